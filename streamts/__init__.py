@@ -1,0 +1,39 @@
+"""Stable, fast online forecasting in the River style."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from streamts import regression as regression
+    from streamts import time_series as time_series
+    from streamts.regression import RLSRegressor as RLSRegressor
+    from streamts.time_series import SNARIMAX as SNARIMAX
+    from streamts.time_series import Differencer as Differencer
+    from streamts.time_series import SeasonalNaive as SeasonalNaive
+
+__version__ = "0.1.0"
+
+# Names load on first use: River and Numba take a second to import, and `--help` needs neither.
+_MODULES = ["regression", "time_series"]
+_HOMES = {
+    "Differencer": "time_series",
+    "RLSRegressor": "regression",
+    "SNARIMAX": "time_series",
+    "SeasonalNaive": "time_series",
+}
+__all__ = [*_HOMES, *_MODULES]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"streamts.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'streamts' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"streamts.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

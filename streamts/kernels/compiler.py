@@ -1,0 +1,161 @@
+"""Compiler settings, in one place.
+
+- `@kernel` is a rule that other compiled code calls.
+- `@generic` is a verb with one kernel for each kind of model, chosen at compile time.
+- `@entry` is a way in from Python, compiled on first use and cached on disk.
+
+Set `NUMBA_DISABLE_JIT=1` to run all three as plain Python under a debugger.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from streamts.kernels.layout import Kind, Plan
+from streamts.kernels.structs import plan_type
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without Numba's runtime (`_nrt`) there is no reference counting, which would take most of an
+# event's time, and no allocation: kernels take scratch space from their plan or their caller.
+# Without fastmath, a result is the same to the last bit through every entry.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_ARGUMENTS = {
+    "int": types.int64,
+    "float": types.float64,
+    "bool": types.boolean,
+    "Ints": types.int64[::1],
+    "Vector": types.float64[::1],
+    "Matrix": types.float64[:, ::1],
+    "Cube": types.float64[:, :, ::1],
+}
+
+
+def kernel(function: Function) -> Function:
+    """Make `function` callable from compiled code, where it is inlined."""
+    return kernel_with(forceinline=True)(function)
+
+
+def kernel_with(**options: Any) -> Callable[[Function], Function]:
+    """A kernel with other Numba options. With none, it is compiled once and not inlined."""
+
+    def register(function: Function) -> Function:
+        jit_options = _OPTIONS | {"no_cpython_wrapper": True} | options
+        overload(function, jit_options=jit_options, strict=False)(lambda *args: function)
+        return function
+
+    return register
+
+
+class Generic:
+    """A verb whose first argument is a struct. The name of its layout selects the rule."""
+
+    def __init__(self) -> None:
+        self.rules: dict[str, Callable[..., Any]] = {}
+
+    def register(self, name: str) -> Callable[[Function], Function]:
+        """Make a kernel the rule for layouts called `name`."""
+
+        def add(function: Function) -> Function:
+            self.rules[name] = function
+            return function
+
+        return add
+
+
+def generic(declaration: Callable[..., Any]) -> Any:
+    """Declare a verb. Models join it with `@verb.register("name")`."""
+    verbs = Generic()
+
+    @functools.wraps(declaration)
+    def verb(struct: Any, *args: Any) -> Any:
+        return verbs.rules[struct._layout.kind.name](struct, *args)
+
+    del verb.__wrapped__  # Numba would check calls against the declaration's argument names
+    jit_options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    overload(verb, jit_options=jit_options, strict=False)(
+        lambda *args: verbs.rules[args[0].kind.name]
+    )
+    verb.register = verbs.register  # type: ignore[attr-defined]
+    return verb
+
+
+@functools.cache
+def _sources_digest() -> str:
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+class Entry:
+    """A function that Python calls. Its annotations are its signature.
+
+    It may take `int`, `float`, `bool`, `Ints`, `Vector`, `Matrix`, `Cube` and, first, a `Plan`.
+    """
+
+    def __init__(self, function: Any, **options: Any) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._options = function, _OPTIONS | options
+        self._annotations = [p.annotation for p in inspect.signature(function).parameters.values()]
+        self._arrays = [
+            (i, np.dtype(array.dtype.name), array.ndim)
+            for i, array in enumerate(map(_ARGUMENTS.get, self._annotations))
+            if isinstance(array, types.Array)
+        ]
+        self._compiled: dict[Kind | None, Callable[..., Any]] = {}
+
+    def __call__(self, *args: Any) -> Any:
+        for i, dtype, ndim in self._arrays:
+            array = args[i]
+            if array.dtype != dtype or array.ndim != ndim or not array.flags.c_contiguous:
+                raise TypeError(f"Argument {i} is not a contiguous {self._annotations[i]}.")
+        return self.unchecked(args[0] if isinstance(args[0], Plan) else None)(*args)
+
+    def unchecked(self, plan: Plan | None = None) -> Callable[..., Any]:
+        """The machine code for this kind of plan. Per-event callers keep it, and call it bare."""
+        kind = None if plan is None else plan.layout.kind
+        compiled = self._compiled.get(kind)
+        if compiled is None:
+            compiled = self._compiled[kind] = self._compile(kind)
+        return compiled
+
+    def _compile(self, kind: Kind | None) -> Callable[..., Any]:
+        if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
+            return self._function
+        known = _ARGUMENTS if kind is None else _ARGUMENTS | {"Plan": plan_type(kind)}
+        signature = tuple(known[name] for name in self._annotations)
+
+        # Numba's cache watches only the entry's own file, and processes that save two signatures
+        # of one name can swap them. So the name covers every kernel's source and the signature.
+        checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+        identity = f"{_sources_digest()} {signature} {checked}".encode()
+        function = FunctionType(self._function.__code__, self._function.__globals__)
+        function.__qualname__ += "_" + hashlib.sha256(identity).hexdigest()[:16]
+
+        dispatcher = numba.njit(**self._options)(function)
+        with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
+            dispatcher.enable_caching()
+        return dispatcher.compile(signature)
+
+
+def entry(function: Callable[..., Any]) -> Entry:
+    """An entry for one event. It keeps the GIL, which is quicker than releasing it."""
+    return Entry(function)
+
+
+def bulk_entry(function: Callable[..., Any]) -> Entry:
+    """An entry for many events. It releases the GIL, so that threads can share the work."""
+    return Entry(function, nogil=True)
