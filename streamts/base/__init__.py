@@ -1,0 +1,1 @@
+"""What every estimator shares: checks on input, named features, and state in compiled form."""

@@ -1,0 +1,5 @@
+"""Online regressors."""
+
+from streamts.regression.rls import RLSRegressor
+
+__all__ = ["RLSRegressor"]

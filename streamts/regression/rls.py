@@ -1,0 +1,100 @@
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamts.base.checks import LARGEST, check_between, check_number
+from streamts.base.features import Names
+from streamts.base.regressor import Regressor, series_like
+from streamts.kernels import linear, rls
+from streamts.kernels.layout import Layout, Struct
+
+
+class RLSRegressor(Regressor):
+    """Linear regression by robust recursive least squares.
+
+    It needs no scaling step and no learning rate. Large errors count for less (Huber weights),
+    and no row corrects more than half of its own error. A feature that is absent, None or NaN
+    counts as its mean, and a row without a target is skipped. An update takes O(n²) time for
+    n features.
+
+    Parameters
+    ----------
+    forgetting
+        How much weight the past keeps at each row. The model remembers about
+        `1 / (1 - forgetting)` rows; 1 remembers all of them.
+
+    Examples
+    --------
+    >>> model = RLSRegressor()
+    >>> for i in range(500):
+    ...     x = {"a": i % 7, "b": 1000 * (i % 5)}
+    ...     model.learn_one(x, 3 + 2 * x["a"] - 0.001 * x["b"])
+    >>> round(model.predict_one({"a": 10, "b": 2000}), 2)
+    21.0
+    >>> {name: round(weight, 3) for name, weight in model.weights.items()}
+    {'a': 2.0, 'b': -0.001}
+    """
+
+    _needs_constant = True
+
+    def __init__(self, forgetting: float = 0.9995) -> None:
+        self.forgetting = check_between("forgetting", forgetting, 0, 1, above=True)
+        self._start()
+
+    def _build_layout(self, n_features: int) -> Layout:
+        return linear.layout(n_features, self.forgetting)
+
+    def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
+        return rls.layout(priors, n_free, self.forgetting)
+
+    def _from_learner(self, learner: Struct, names: Names) -> Self:
+        copy = type(self)(self.forgetting)
+        inputs = [i for i, name in enumerate(names) if name is not None]
+        copy._start(tuple(names[i] for i in inputs))
+        copy._fields.learner.weights[1:] = learner.weights[inputs]
+        copy._fields.counts[1:] = 1
+        return copy
+
+    @functools.cached_property
+    def _learn(self) -> Callable[..., None]:
+        return linear.learn_one.unchecked(self._plan)
+
+    @functools.cached_property
+    def _predict(self) -> Callable[..., float]:
+        return linear.predict_one.unchecked(self._plan)
+
+    @property
+    def weights(self) -> dict[Hashable, float]:
+        """The weight of each feature, in the data's own units."""
+        weights = self._fields.learner.weights[1:].tolist()
+        return dict(zip(self._features.names, weights, strict=True))
+
+    @property
+    def intercept(self) -> float:
+        """The prediction when every feature is zero."""
+        return self.predict_one(dict.fromkeys(self._features.names, 0.0))
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        if not (isinstance(y, float) and -LARGEST <= y <= LARGEST):
+            y = check_number("y", y)
+        row = self._take_row(x)
+        self._learn(self._plan, self._state, row, y)
+
+    def predict_one(self, x: dict[Any, Any]) -> float:
+        return self._predict(self._plan, self._state, self._features.read_known(x))
+
+    def learn_many(self, X: Any, y: Any) -> None:
+        """Learn each row of a data frame, a 2-D array or a list of dicts, in order."""
+        table, ys = self._take_table(X, y)
+        linear.learn_many(self._plan, self._state, table, ys)
+
+    def predict_many(self, X: Any) -> Any:
+        """Predict each row: a series for a data frame, otherwise an array."""
+        table = self._features.read_known_table(X)
+        out = np.empty(len(table))
+        linear.predict_many(self._plan, self._state, table, out)
+        return series_like(X, out)

@@ -1,0 +1,162 @@
+from __future__ import annotations
+
+import collections
+import copy
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from streamts.base.checks import MAX_PERIOD, check_count
+from streamts.base.features import Names
+from streamts.base.forecaster import Forecaster
+from streamts.base.regressor import Regressor
+from streamts.kernels import guard as guard_kernel
+from streamts.kernels import ring
+from streamts.kernels.layout import Layout, Struct
+from streamts.regression.rls import RLSRegressor
+from streamts.time_series.differencer import Differencer
+from streamts.time_series.orders import Orders
+from streamts.time_series.river_arima import RiverArima, lag_name_error
+
+MAX_ORDER = 1_000
+MAX_SEASONAL_ORDER = 100
+MAX_DIFFERENCES = 10
+MAX_REACH = 10_000_000  # steps back to the oldest lag
+
+
+class SNARIMAX(Forecaster):
+    """Seasonal, non-linear, autoregressive, integrated, moving-average model with exogenous inputs.
+
+    A regressor predicts the differenced series from its own lags, its past errors and any
+    features. An order of zero switches that part off. Steps are evenly spaced; None or NaN is a
+    missing one. Until there is history enough to difference, the forecast is the last value.
+
+    With the default regressor, an update takes O(n²) time for n weights, and the model cannot
+    diverge: glitches are held back, level shifts are followed, and forecasts stay near the range
+    that the series has covered, widened by its trend and by unusual features.
+
+    Parameters
+    ----------
+    p, d, q
+        How many past values, differences and past errors to use.
+    m
+        The length of a season. It matters when `sp`, `sd` or `sq` is set.
+    sp, sd, sq
+        The same three orders, in whole seasons.
+    regressor
+        None for an `RLSRegressor`. A streamts regressor lends its settings, and runs compiled.
+        Any other River regressor or pipeline sees what River's SNARIMAX would show it, with no
+        guard and no bounds. The model learns on its own copy, which is `model.regressor`.
+    guard
+        Whether to hold back glitches and detect level shifts.
+
+    Examples
+    --------
+    >>> model = SNARIMAX(p=1, d=0, q=0, m=4, sd=1)
+    >>> model.learn_many([0, 10, 20, 30] * 25)
+    >>> model.learn_one(None)
+    >>> [round(y) for y in model.forecast(horizon=5)]
+    [10, 20, 30, 0, 10]
+    """
+
+    def __init__(
+        self,
+        p: int,
+        d: int,
+        q: int,
+        m: int = 1,
+        sp: int = 0,
+        sd: int = 0,
+        sq: int = 0,
+        regressor: Any = None,
+        *,
+        guard: bool = True,
+    ) -> None:
+        self.p = check_count("p", p, 0, MAX_ORDER)
+        self.d = check_count("d", d, 0, MAX_DIFFERENCES)
+        self.q = check_count("q", q, 0, MAX_ORDER)
+        self.m = check_count("m", m, 1, MAX_PERIOD)
+        most = MAX_REACH // self.m
+        self.sp = check_count("sp", sp, 0, min(most, MAX_SEASONAL_ORDER))
+        self.sd = check_count("sd", sd, 0, min(most, MAX_DIFFERENCES))
+        self.sq = check_count("sq", sq, 0, min(most, MAX_SEASONAL_ORDER))
+        self.guard = bool(guard)
+        self._orders = Orders(self.p, self.d, self.q, self.m, self.sp, self.sd, self.sq)
+        self._regressor: Any = None
+        if regressor is None:
+            self._regressor = _DEFAULT
+        elif isinstance(regressor, Regressor):
+            self._regressor = type(regressor)(**regressor._settings())
+        elif hasattr(regressor, "predict_one") and not isinstance(regressor, type):
+            self._delegate = RiverArima(self._orders, copy.deepcopy(regressor))
+        else:
+            raise ValueError(f"regressor must be a River regressor, but is {regressor!r}.")
+        self._start()
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"p": 2, "d": 1, "q": 1}
+
+    def _settings(self) -> dict[str, Any]:
+        regressor = self._delegate.regressor if self._delegate else self._regressor
+        return self._orders._asdict() | {"regressor": regressor, "guard": self.guard}
+
+    def _build_layout(self, n_features: int) -> Layout:
+        if self._delegate:
+            return Layout("delegated")
+        core = self._orders.core_layout(self._regressor, n_features)
+        return guard_kernel.layout(core, self._periods[0], self.guard, n_features)
+
+    def _check_names(self, names: Names) -> None:
+        for name in set(names).intersection(self._lag_names() if names else ()):
+            raise lag_name_error(name)
+
+    def _lag_names(self) -> list[str]:
+        return [name for lags in self._orders.lags(cross=True) for name in lags]
+
+    @property
+    def _periods(self) -> tuple[int, ...]:
+        return (self.m,)
+
+    @property
+    def _history(self) -> Struct:
+        return self._delegate._fields if self._delegate else self._fields.core.history
+
+    @property
+    def differencer(self) -> Differencer:
+        return self._orders.differencer
+
+    @property
+    def regressor(self) -> Any:
+        """The regressor. A compiled one is a snapshot, whose inputs are centred and differenced."""
+        if self._delegate:
+            return self._delegate.regressor
+        constant = [None] * self._orders.has_constant(self._regressor)
+        names = (*self._lag_names(), *constant, *self._features.names)
+        return self._regressor._from_learner(self._fields.core.learner, names)
+
+    @property
+    def weights(self) -> dict[Hashable, float]:
+        """The weights of a linear regressor: `y-1`, `sy-12`, `e-1`, `se-12` and each feature's."""
+        regressor = self.regressor
+        return dict(getattr(regressor, "_last_step", regressor).weights)
+
+    @property
+    def n_glitches(self) -> int:
+        """How many values were held back as glitches. A run that proves real is not counted."""
+        return 0 if self._delegate else self._fields.n_glitches
+
+    @property
+    def y_trues(self) -> collections.deque[float]:
+        """A copy of the last targets, newest first, with stand-ins for gaps and glitches."""
+        history = self._history
+        return collections.deque(ring.newest_first(history.levels, history.count))
+
+    @property
+    def errors(self) -> collections.deque[float]:
+        """A copy of the errors that the moving average still uses, newest first."""
+        history = self._history
+        count = max(history.count - history.needed, 0) if len(history.ma_lags) else 0
+        return collections.deque(ring.newest_first(history.errors, count))
+
+
+_DEFAULT = RLSRegressor()  # lends its settings, and never learns
