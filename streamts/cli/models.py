@@ -1,0 +1,164 @@
+"""The flags that choose a model, and the model that they describe.
+
+`--model` is written like a call, `SNARIMAX(2, 1, 1)`. It is parsed and never evaluated: its
+arguments are literals or other streamts models.
+"""
+
+from __future__ import annotations
+
+import argparse
+import ast
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import streamts
+from streamts.cli.messages import CommandError, quote
+
+DEFAULT_MODEL = "auto"
+DEFAULT_LEVELS = (90,)
+MODEL_HELP = (
+    "auto, snarimax, holtwinters, seasonal-naive or naive; or with arguments as in Python, "
+    "such as 'SNARIMAX(2, 1, 1, sp=1)'"
+)
+_FORECASTERS = {
+    "auto": "AutoForecaster",
+    "autoforecaster": "AutoForecaster",
+    "ensemble": "Ensemble",
+    "holtwinters": "HoltWinters",
+    "naive": "SeasonalNaive",
+    "seasonalnaive": "SeasonalNaive",
+    "snarimax": "SNARIMAX",
+}
+_REGRESSORS = {
+    "anfis": "ANFISRegressor",
+    "anfisregressor": "ANFISRegressor",
+    "rls": "RLSRegressor",
+    "rlsregressor": "RLSRegressor",
+}
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
+    """Add `--model`, `--period`, `--horizon` and `--levels`. Each is None unless it is given."""
+    group = parser.add_argument_group("the model")
+    group.add_argument(
+        "--model",
+        action="append" if several else "store",
+        help=f"{MODEL_HELP} ({'repeat it to compare several' if several else 'default: auto'})",
+    )
+    group.add_argument(
+        "--period",
+        "--periods",
+        dest="periods",
+        type=_periods,
+        action="extend",
+        metavar="M[,M]",
+        help="the length of each season in steps, such as 24,168; 1 for none",
+    )
+    group.add_argument("--horizon", type=positive, metavar="N", help="how many steps to forecast")
+    group.add_argument(
+        "--levels",
+        "--level",
+        type=_levels,
+        action="extend",
+        metavar="L[,L]",
+        help="the coverage of each interval in percent, or 'none' (default: 90)",
+    )
+
+
+def positive(text: str) -> int:
+    """An argparse type: a whole number from 1 up."""
+    if not text.strip().isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a whole number from 1 up, not {quote(text)}")
+    return int(text)
+
+
+def _periods(text: str) -> list[int]:
+    return [positive(part) for part in text.split(",")]
+
+
+def _levels(text: str) -> list[float]:
+    if text.lower() == "none":
+        return []
+    try:
+        levels = [float(part) for part in text.split(",")]
+    except ValueError:
+        levels = []
+    if not levels or not all(1 <= level < 100 for level in levels):
+        raise argparse.ArgumentTypeError(
+            f"needs percentages from 1 to below 100, such as 80,95, or 'none', not {quote(text)}"
+        )
+    return [int(level) if level.is_integer() else level for level in levels]
+
+
+def build_model(
+    spec: str | None, periods: Sequence[int] | None, horizon: int, levels: Sequence[float] | None
+) -> Any:
+    """The forecaster that the flags describe, inside `Conformal` unless `levels` is empty.
+
+    `periods` and `horizon` fill the arguments that `spec` leaves out. None means the default.
+
+    >>> model = build_model("SNARIMAX(2, 1, 1, sq=1)", periods=[24, 168], horizon=12, levels=[])
+    >>> model.p, model.m, model.sq
+    (2, 24, 1)
+    """
+    spec = DEFAULT_MODEL if spec is None else spec
+    name, bracket, arguments = spec.strip().partition("(")
+    try:
+        call = ast.parse(name.replace("-", "") + bracket + arguments, mode="eval").body
+        model = _construct(call, _FORECASTERS, sorted(set(periods or [1])), horizon)
+    except (SyntaxError, RecursionError):
+        raise CommandError(f"Cannot read --model {quote(spec)}. Give {MODEL_HELP}.") from None
+    except (TypeError, ValueError) as error:
+        raise CommandError(f"--model {quote(spec)}: {error}") from None
+    levels = DEFAULT_LEVELS if levels is None else tuple(sorted(set(levels)))
+    return streamts.Conformal(model, horizon, levels) if levels else model
+
+
+def _construct(node: ast.expr, choices: dict[str, str], periods: list[int], horizon: int) -> Any:
+    call = node if isinstance(node, ast.Call) else ast.Call(node, [], [])
+    name = call.func.id.lower().replace("_", "") if isinstance(call.func, ast.Name) else ""
+    if name not in choices:
+        raise SyntaxError
+    cls = getattr(streamts, choices[name])
+    given = inspect.signature(cls).bind_partial(
+        *(_argument(value, periods, horizon) for value in call.args),
+        **{str(item.arg): _argument(item.value, periods, horizon) for item in call.keywords},
+    )
+    if name == "naive":
+        periods = [1]
+    return cls(**_defaults(choices[name], given.arguments, periods, horizon) | given.arguments)
+
+
+def _argument(node: ast.expr, periods: list[int], horizon: int) -> Any:
+    if isinstance(node, ast.List):
+        return [_argument(item, periods, horizon) for item in node.elts]
+    if isinstance(node, ast.Call | ast.Name):
+        return _construct(node, _FORECASTERS | _REGRESSORS, periods, horizon)
+    try:
+        return ast.literal_eval(node)
+    except ValueError:
+        raise SyntaxError from None
+
+
+def _defaults(name: str, given: dict[str, Any], periods: list[int], horizon: int) -> dict[str, Any]:
+    """The arguments that `--model` may leave out. A model with one season takes the shortest."""
+    m = periods[0]
+    match name:
+        case "AutoForecaster":
+            return {"m": tuple(periods) if len(periods) > 1 else m, "horizon": horizon}
+        case "Ensemble":
+            return {"horizon": horizon}
+        case "SeasonalNaive":
+            return {"m": m}
+        case "SNARIMAX" if given.keys() & {"p", "d", "q", "sp", "sd", "sq"}:
+            return {"p": 0, "d": 0, "q": 0, "m": m}
+        case "SNARIMAX" if given.get("m", m) != 1:
+            return {"p": 2, "d": 0, "q": 1, "m": m, "sd": 1, "sq": 1}
+        case "SNARIMAX":
+            return {"p": 2, "d": 1, "q": 1}
+        case "HoltWinters" if given.get("seasonality", m) not in (0, 1):
+            return {"alpha": 0.3, "gamma": 0.1, "seasonality": m}
+        case "HoltWinters":
+            return {"alpha": 0.3}
+    return {}
