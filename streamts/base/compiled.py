@@ -55,6 +55,8 @@ class Compiled(base.Estimator):
         layout = self._layout(len(names))
         self._state = layout.new_state() if state is None else state
         self._features, self._plan = features, layout.new_plan()
+        for name in _bound_entries(type(self)):  # other features may call for other compiled code
+            vars(self).pop(name, None)
 
     def _grow(self, new: Names) -> None:
         names = Features(self._features.names + new).names  # refuses too many before allocating
@@ -94,6 +96,12 @@ class Compiled(base.Estimator):
 @functools.cache
 def _parameters(cls: type) -> tuple[str, ...]:
     return tuple(inspect.signature(cls).parameters)
+
+
+@functools.cache
+def _bound_entries(cls: type) -> tuple[str, ...]:
+    members = inspect.getmembers(cls, lambda member: isinstance(member, functools.cached_property))
+    return tuple(name for name, _ in members)
 
 
 def _key(setting: Any) -> Hashable:

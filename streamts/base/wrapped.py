@@ -1,0 +1,52 @@
+"""Driving a forecaster that may be anyone's: ours, River's, or a pipeline that ends in either."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from river import compose
+from river.base import unwrap_estimator
+
+from streamts.base.forecaster import Forecaster
+
+
+def check_forecaster(name: str, model: Any) -> Any:
+    last = unwrap_estimator(model) if isinstance(model, compose.Pipeline) else model
+    if isinstance(last, type) or not (hasattr(last, "forecast") and hasattr(last, "learn_one")):
+        raise ValueError(
+            f"{name} must be a forecaster or a pipeline that ends in one, but is {model!s}."
+        )
+    return model
+
+
+def learn(model: Any, y: float, x: Any) -> None:
+    """Take one step, which is missing if `y` is NaN."""
+    last = model
+    if isinstance(model, compose.Pipeline):
+        last = unwrap_estimator(model)
+        if not x:  # transformers fail without features
+            model = last
+        elif y != y:  # and supervised ones are ruined by NaN
+            model, x = last, model._transform_one(x)[0]
+    if y != y and not isinstance(last, Forecaster):
+        # River's forecasters never recover from NaN. Their own forecast keeps the season's phase.
+        stand_in = forecast(model, 1, [x] if x else None)
+        if stand_in is None:
+            return
+        y = stand_in[0]
+    model.learn_one(y=y, x=x)
+
+
+def forecast(model: Any, horizon: int, xs: Sequence[Any] | None = None) -> list[float] | None:
+    """Forecast, or return None if the model cannot yet. `xs` may have None for a step."""
+    if isinstance(model, compose.Pipeline):
+        if xs is not None:
+            xs = [model._transform_one(x)[0] if x else {} for x in xs]
+        model = unwrap_estimator(model)
+    try:
+        return model.forecast(horizon=horizon, xs=xs)
+    except IndexError:  # River's HoltWinters, until it has seen a season
+        if isinstance(model, Forecaster):
+            raise
+        return None
