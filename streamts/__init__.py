@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamts import datasets as datasets
+    from streamts import evaluate as evaluate
     from streamts import regression as regression
     from streamts import stream as stream
     from streamts import time_series as time_series
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
-_MODULES = ["datasets", "regression", "stream", "time_series"]
+_MODULES = ["datasets", "evaluate", "regression", "stream", "time_series"]
 _HOMES = {
     "Differencer": "time_series",
     "RLSRegressor": "regression",

@@ -1,0 +1,189 @@
+"""Progressive validation with River's metrics, under River's signature."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from river import base, metrics, time_series
+
+from streamts.evaluate.backtesting import forecast_from
+from streamts.evaluate.metrics import MASE
+from streamts.evaluate.origins import Origins, check_scored
+from streamts.kernels.layout import Vector
+
+Aggregate = Callable[[list[float]], float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """A metric's value at each step ahead, or their aggregate, as it stood at one origin."""
+
+    value: Any
+
+    def get(self) -> Any:
+        return self.value
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """What happened at one origin. It unpacks as River's tuple: `x, y, forecast, metric`.
+
+    Attributes
+    ----------
+    origin
+        The position, from 0, of the last row that the model had learned.
+    x, y
+        That row.
+    truth
+        The `horizon` values after it, with NaN for a missing one.
+    forecast
+        The forecast of those values.
+    metric
+        The scores up to and including this origin; `metric.get()` returns them.
+    """
+
+    origin: int
+    x: Any
+    y: float
+    truth: list[float]
+    forecast: list[float]
+    metric: Scores
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.x, self.y, self.forecast, self.metric))
+
+    def __getitem__(self, index: Any) -> Any:
+        return tuple(self)[index]
+
+
+def evaluate(
+    dataset: Iterable[Any],
+    model: Any,
+    metric: Any,
+    horizon: int,
+    agg_func: Aggregate | None = None,
+    *,
+    warmup: int | None = None,
+) -> time_series.HorizonMetric:
+    """Score a forecaster at each step ahead, on values that it has not yet learned.
+
+    After it learns row `t`, its forecast is scored against rows `t + 1` to `t + horizon`. A missing
+    target is not scored. Memory does not grow with the dataset.
+
+    Parameters
+    ----------
+    dataset
+        `(x, y)` pairs or bare numbers, oldest first. Each `x` counts as known ahead.
+    model
+        Any forecaster, or a pipeline that ends in one. It ends having learned every row.
+    metric
+        A River regression metric, several joined with `+`, or `MASE`. Each step gets a fresh copy.
+    horizon
+        How many steps to forecast from each origin.
+    agg_func
+        Turns the list of each step's scores into one number.
+    warmup
+        How many rows to learn before the first forecast; by default, `horizon`.
+
+    Examples
+    --------
+    >>> from streamts import SeasonalNaive
+    >>> evaluate(range(20), SeasonalNaive(), metrics.MAE(), horizon=3).get()
+    [1.0, 2.0, 3.0]
+    """
+    origins = Origins(dataset, model, horizon, warmup)
+    result = _horizon_metric(metric, origins.horizon, agg_func)
+    counts = np.zeros(origins.horizon, int)
+    for block in origins.blocks():
+        truths = np.where(block.forecasts.made[:, None], block.truths, np.nan)
+        counts += (truths == truths).sum(axis=0)
+        for step, step_metric in enumerate(result.metrics):
+            for member in _members(step_metric):
+                _update_many(member, truths[:, step], block.forecasts.points[:, step])
+    check_scored(counts)
+    return result
+
+
+def iter_evaluate(
+    dataset: Iterable[Any],
+    model: Any,
+    metric: Any,
+    horizon: int,
+    agg_func: Aggregate | None = None,
+    *,
+    warmup: int | None = None,
+) -> Iterator[Record]:
+    """As `evaluate`, but yield a `Record` for each origin as soon as its targets have been read.
+
+    Examples
+    --------
+    >>> from streamts import SeasonalNaive
+    >>> for record in iter_evaluate([5, 6, 8, 11, 15], SeasonalNaive(), metrics.MAE(), horizon=2):
+    ...     print(record.origin, record.truth, record.forecast, record.metric.get())
+    1 [8.0, 11.0] [6.0, 6.0] [2.0, 5.0]
+    2 [11.0, 15.0] [8.0, 8.0] [2.5, 6.0]
+    """
+    origins = Origins(dataset, model, horizon, warmup)
+    return _records(origins, _horizon_metric(metric, origins.horizon, agg_func))
+
+
+def _records(origins: Origins, result: time_series.HorizonMetric) -> Iterator[Record]:
+    members = [
+        (step, member.update, _takes_gaps(member))
+        for step, step_metric in enumerate(result.metrics)
+        for member in _members(step_metric)
+    ]
+    for origin, (x, y, future, truth) in enumerate(origins.windows(), origins.warmup - 1):
+        forecast = forecast_from(origins.model, future)
+        if forecast is None:
+            continue
+        for step, update, takes_gaps in members:
+            if takes_gaps or not math.isnan(truth[step]):
+                update(truth[step], forecast[step])
+        yield Record(origin, x, y, truth, list(forecast), Scores(result.get()))
+
+
+def _horizon_metric(
+    metric: Any, horizon: int, agg_func: Aggregate | None
+) -> time_series.HorizonMetric:
+    if not all(isinstance(_bare(m), metrics.base.RegressionMetric) for m in _members(metric)):
+        raise TypeError(
+            f"metric must be a regression metric such as metrics.MAE(), but is {metric!r}."
+        )
+    if agg_func is None:
+        result = time_series.HorizonMetric(metric)
+    elif callable(agg_func):
+        result = time_series.HorizonAggMetric(metric, agg_func)
+    else:
+        raise TypeError(f"agg_func must be a function such as max, but is {agg_func!r}.")
+    # Rolling's `clone` is that of the metric inside it, which would lose the window.
+    fresh: Any = metric.clone if isinstance(metric, base.Base) else lambda: copy.deepcopy(metric)
+    result.metrics = [fresh() for _ in range(horizon)]
+    return result
+
+
+def _members(metric: Any) -> Iterable[Any]:
+    return metric if isinstance(metric, metrics.base.Metrics) else [metric]
+
+
+def _bare(metric: Any) -> Any:
+    """The metric inside a `river.utils.Rolling`."""
+    return getattr(metric, "obj", metric)
+
+
+def _takes_gaps(metric: Any) -> bool:
+    return isinstance(_bare(metric), MASE)  # which needs them to keep its season
+
+
+def _update_many(metric: Any, truths: Vector, forecasts: Vector) -> None:
+    if not _takes_gaps(metric):
+        known = truths == truths
+        truths, forecasts = truths[known], forecasts[known]
+    update = metric.update
+    for truth, forecast in zip(truths.tolist(), forecasts.tolist(), strict=True):
+        update(truth, forecast)

@@ -1,0 +1,37 @@
+import math
+
+import numpy as np
+import pytest
+from river import utils
+
+from streamts.evaluate import MASE
+from tests.series import load
+
+
+def score(metric, truths, forecasts):
+    for truth, forecast in zip(truths, forecasts, strict=True):
+        metric.update(truth, forecast)
+    return metric.get()
+
+
+def test_mase_equals_its_formula_across_gaps():
+    truths, forecasts = load(200), load(200, seed=1)
+    truths[[30, 31, 90]] = np.nan
+    error = np.nanmean(np.abs(truths - forecasts))
+    scale = np.nanmean(np.abs(truths[24:] - truths[:-24]))
+    assert score(MASE(24), truths, forecasts) == pytest.approx(error / scale)
+    assert score(MASE(scale=4), truths, forecasts) == pytest.approx(error / 4)
+
+
+def test_mase_over_a_rolling_window():
+    truths, forecasts = load(200), load(200, seed=1)
+    error = np.abs(truths - forecasts)[-50:].mean()
+    scale = np.abs(truths[3:] - truths[:-3])[-50:].mean()
+    rolling = utils.Rolling(MASE, window_size=50, m=3)
+    assert score(rolling, truths, forecasts) == pytest.approx(error / scale)
+
+
+def test_mase_without_a_scale():
+    assert math.isnan(score(MASE(3), [1, 2, 3], [1, 2, 4]))
+    assert score(MASE(), [5, 5], [5, 5]) == 0
+    assert score(MASE(), [5, 5], [5, 6]) == math.inf

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from river import metrics, time_series
+
+import streamts as st
+from streamts.evaluate import MASE, evaluate, origins, report
+from tests.series import load
+
+
+class FixedBands(time_series.base.Forecaster):
+    """Forecasts 0, within ±1 at level 80, once it has learned two values."""
+
+    seen = 0
+
+    def learn_one(self, y, x=None):
+        self.seen += 1
+
+    def forecast(self, horizon, xs=None):
+        return [0.0] * horizon
+
+    def forecast_interval(self, horizon, xs=None):
+        low, high = (-1.0, 1.0) if self.seen >= 2 else (None, None)
+        return [{"step": 1, "forecast": 0.0, "lo_80": low, "hi_80": high}] * horizon
+
+
+@pytest.mark.parametrize("block_rows", [1, 10, 4096])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: st.SNARIMAX(2, 1, 1), lambda: time_series.HoltWinters(0.5, 0.1, 0.1, seasonality=24)],
+)
+def test_point_scores_equal_rivers_metrics(make, block_rows, monkeypatch):
+    monkeypatch.setattr(origins, "_BLOCK_ROWS", block_rows)
+    ys = load(200)
+    ys[[60, 61, 130]] = np.nan
+    columns = report(ys, make(), 4, m=24).columns
+    expected = evaluate(ys, make(), metrics.MAE() + metrics.RMSE() + MASE(24), 4).get()
+    np.testing.assert_allclose(
+        [columns[n] for n in ("mae", "rmse", "mase")], np.transpose(expected)
+    )
+
+
+def test_interval_scores_worked_by_hand():
+    # 9 comes before there are bounds. Of the rest, 3 misses by 2 and -2 by 1, at 2 / 0.2 each.
+    scores = report([0, 9, 0.5, 3, None, 1, -2], FixedBands(), 1).overall
+    assert scores["n"] == 5
+    assert scores["coverage_80"] == 0.5
+    assert scores["width_80"] == 2
+    assert scores["interval_score_80"] == pytest.approx(2 + 10 * (2 + 1) / 4)
+
+
+def test_intervals_that_never_had_bounds_score_nan():
+    assert np.isnan(report([0, 1], FixedBands(), 1).overall["coverage_80"])
+
+
+def test_pooling_weighs_forecasts_alike_and_scales_each_series_alone():
+    small = report(range(11), st.SeasonalNaive(), 1)
+    large = report(range(0, 3100, 100), st.SeasonalNaive(), 1)
+    rmse = ((10 + 30 * 100**2) / 40) ** 0.5
+    assert (small + large).overall == pytest.approx(
+        {"n": 40, "mae": 75.25, "rmse": rmse, "mase": 1}
+    )
+    with pytest.raises(ValueError, match="horizons"):
+        small + report(range(11), st.SeasonalNaive(), 2)
+
+
+def test_a_model_that_diverges_is_not_let_off():
+    model = FixedBands()
+    model.forecast_interval = lambda horizon, xs: [{"forecast": float("nan")}]
+    assert np.isnan(report(range(9), model, 1).overall["mae"])
