@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import copy
 import dataclasses
 import math
@@ -17,6 +18,13 @@ from streamts.evaluate.origins import Origins, check_scored
 from streamts.kernels.layout import Vector
 
 Aggregate = Callable[[list[float]], float]
+
+# These metrics keep the mean of a loss, which NumPy works out faster than they do.
+_LOSSES: dict[type, np.ufunc] = {
+    metrics.MAE: np.abs,
+    metrics.MSE: np.square,
+    metrics.RMSE: np.square,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -184,6 +192,8 @@ def _update_many(metric: Any, truths: Vector, forecasts: Vector) -> None:
     if not _takes_gaps(metric):
         known = truths == truths
         truths, forecasts = truths[known], forecasts[known]
-    update = metric.update
-    for truth, forecast in zip(truths.tolist(), forecasts.tolist(), strict=True):
-        update(truth, forecast)
+    if loss := _LOSSES.get(type(metric)):
+        updates = map(metric._mean.update, loss(truths - forecasts).tolist())
+    else:
+        updates = map(metric.update, truths.tolist(), forecasts.tolist())
+    collections.deque(updates, maxlen=0)
