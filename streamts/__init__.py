@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamts import datasets as datasets
     from streamts import evaluate as evaluate
+    from streamts import plot as plot
     from streamts import regression as regression
     from streamts import stream as stream
     from streamts import time_series as time_series
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
 _MODULES = ["datasets", "evaluate", "regression", "stream", "time_series"]
+_EXTRAS = ["plot"]  # left out of `import *`, which must work without their dependencies
 _HOMES = {
     "Differencer": "time_series",
     "RLSRegressor": "regression",
@@ -30,7 +32,7 @@ __all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:
-    if name in _MODULES:
+    if name in _MODULES or name in _EXTRAS:
         return importlib.import_module(f"streamts.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'streamts' has no attribute {name!r}")
