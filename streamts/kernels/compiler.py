@@ -1,6 +1,6 @@
 """Compiler settings, in one place.
 
-- `@kernel` is a rule that other compiled code calls.
+- `@kernel` is a rule that other compiled code calls, and inlines.
 - `@generic` is a verb with one kernel for each kind of model, chosen at compile time.
 - `@entry` is a way in from Python, compiled on first use and cached on disk.
 
@@ -21,9 +21,9 @@ from typing import Any, TypeVar
 import numba
 import numpy as np
 from numba import types
-from numba.extending import overload
 
 from streamts.kernels.layout import Kind, Plan
+from streamts.kernels.linking import Translator, link
 from streamts.kernels.structs import plan_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -43,52 +43,43 @@ _ARGUMENTS = {
 }
 
 
-def kernel(function: Function) -> Function:
-    """Make `function` callable from compiled code, where it is inlined."""
-    return kernel_with(forceinline=True)(function)
-
-
-def kernel_with(**options: Any) -> Callable[[Function], Function]:
-    """A kernel with other Numba options. With none, it is compiled once and not inlined."""
+def kernel_with(*attributes: str, **options: Any) -> Callable[[Function], Function]:
+    """A kernel that is not inlined, with these LLVM attributes and other Numba options."""
 
     def register(function: Function) -> Function:
-        jit_options = _OPTIONS | {"no_cpython_wrapper": True} | options
-        overload(function, jit_options=jit_options, strict=False)(lambda *args: function)
+        inlining = () if "alwaysinline" in attributes else ("noinline",)
+        translator = Translator(function, _OPTIONS | options, inlining + attributes)
+        function.translator = translator  # type: ignore[attr-defined]
+        link(function, lambda args: translator)
         return function
 
     return register
 
 
-class Generic:
-    """A verb whose first argument is a struct. The name of its layout selects the rule."""
+kernel = kernel_with("alwaysinline")
+rare_kernel = kernel_with("optsize")  # not vectorised or unrolled, so it is quick to compile
 
-    def __init__(self) -> None:
-        self.rules: dict[str, Callable[..., Any]] = {}
 
-    def register(self, name: str) -> Callable[[Function], Function]:
-        """Make a kernel the rule for layouts called `name`."""
+def generic(declaration: Callable[..., Any]) -> Any:
+    """Declare a verb whose first argument is a struct. The name of its layout selects the rule.
 
+    A model joins with `@verb.register("name")`, which also makes its rule a kernel.
+    """
+    rules: dict[str, Any] = {}
+
+    @functools.wraps(declaration)
+    def verb(struct: Any, *args: Any) -> Any:
+        return rules[struct._layout.kind.name](struct, *args)
+
+    def register(name: str) -> Callable[[Function], Function]:
         def add(function: Function) -> Function:
-            self.rules[name] = function
+            rules[name] = function if hasattr(function, "translator") else kernel(function)
             return function
 
         return add
 
-
-def generic(declaration: Callable[..., Any]) -> Any:
-    """Declare a verb. Models join it with `@verb.register("name")`."""
-    verbs = Generic()
-
-    @functools.wraps(declaration)
-    def verb(struct: Any, *args: Any) -> Any:
-        return verbs.rules[struct._layout.kind.name](struct, *args)
-
-    del verb.__wrapped__  # Numba would check calls against the declaration's argument names
-    jit_options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    overload(verb, jit_options=jit_options, strict=False)(
-        lambda *args: verbs.rules[args[0].kind.name]
-    )
-    verb.register = verbs.register  # type: ignore[attr-defined]
+    link(verb, lambda args: rules[args[0].kind.name].translator)
+    verb.register = register  # type: ignore[attr-defined]
     return verb
 
 
