@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from streamts import datasets as datasets
     from streamts import evaluate as evaluate
+    from streamts import keyed as keyed
     from streamts import plot as plot
     from streamts import regression as regression
+    from streamts import state as state
     from streamts import stream as stream
     from streamts import time_series as time_series
+    from streamts.keyed import Panel as Panel
     from streamts.regression import RLSRegressor as RLSRegressor
+    from streamts.state import StateError as StateError
+    from streamts.state import dumps as dumps
+    from streamts.state import load as load
+    from streamts.state import loads as loads
+    from streamts.state import save as save
     from streamts.time_series import SNARIMAX as SNARIMAX
     from streamts.time_series import Differencer as Differencer
     from streamts.time_series import SeasonalNaive as SeasonalNaive
@@ -20,13 +28,19 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
-_MODULES = ["datasets", "evaluate", "regression", "stream", "time_series"]
+_MODULES = ["datasets", "evaluate", "keyed", "regression", "state", "stream", "time_series"]
 _EXTRAS = ["plot"]  # left out of `import *`, which must work without their dependencies
 _HOMES = {
     "Differencer": "time_series",
+    "Panel": "keyed",
     "RLSRegressor": "regression",
     "SNARIMAX": "time_series",
     "SeasonalNaive": "time_series",
+    "StateError": "state",
+    "dumps": "state",
+    "load": "state",
+    "loads": "state",
+    "save": "state",
 }
 __all__ = [*_HOMES, *_MODULES]
 

@@ -1,0 +1,130 @@
+"""Frames of events on their way to a runner, and its forecasts on their way back."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from streamts.kernels import keyed
+from streamts.kernels.layout import Cube, Ints, Matrix
+from streamts.kernels.timeline import INVALID, STATUSES
+from streamts.keyed import frames
+from streamts.keyed.clock import DATE, NUMBER, Clock
+from streamts.keyed.frames import Frame
+from streamts.keyed.frequency import DAY
+from streamts.keyed.runner import Results, Runner
+from streamts.keyed.table import Key
+
+
+def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: bool) -> Ints:
+    """The order in which to take events. Those with a negative row are left out.
+
+    With `sort`, each row's events go in time order. If `grouped`, they go one row after another.
+    """
+    if not grouped:
+        order = np.flatnonzero(rows >= 0)
+        return order[np.argsort(positions[order], kind="stable")] if sort else order
+    starts, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
+    if keyed.group(rows, positions, starts, order) or not sort:
+        return order[: starts[-1]]
+    by_time = np.argsort(positions, kind="stable")
+    return by_time[schedule(rows[by_time], positions, n_rows, sort=False, grouped=True)]
+
+
+def last_positions(runner: Runner, clock: Clock, rows: Ints) -> tuple[Ints, Ints]:
+    """The position and the style of each row's last step."""
+    step, offset, styles = (
+        runner.table.column(name)[rows].astype(np.int64) for name in ("step", "offset", "style")
+    )
+    return offset + step * clock.widths(styles), styles
+
+
+def read_future(
+    runner: Runner, clock: Clock, key: str, rows: Ints, horizon: int, future: Any
+) -> Any:
+    """The features of each row's next steps, found by key and time in the frame `future`."""
+    frame = Frame(future)
+    frame.require([key, clock.name, *runner.features])
+    codes, keys = frame.keys(key)
+    (positions, _), table = frame.times(clock), runner.read_table(frame)
+    if frame.faults is not None:
+        first = int(np.argmin(frame.sound()))
+        raise ValueError(f"Row {first} of future cannot be read. {frame.faults[first]}")
+
+    place_of = np.full(len(runner.table.states) + 1, -1)  # its last item serves unknown keys
+    place_of[rows] = np.arange(len(rows))
+    known = np.flatnonzero((owners := place_of[runner.table.find(keys)][codes]) >= 0)
+    lasts, styles = last_positions(runner, clock, rows[owners[known]])
+    widths = clock.widths(styles)
+    steps = (positions[known] - lasts + widths // 2) // widths - 1
+    within = (steps >= 0) & (steps < horizon)
+    places = np.full((len(rows), horizon), -1)
+    places[owners[known][within], steps[within]] = known[within]
+    if lacking := int((places < 0).sum()):
+        warnings.warn(
+            f"future lacks {lacking:,} of the {places.size:,} steps to forecast, so their features "
+            "take their usual values. Give a row for each key and each step after its last.",
+            stacklevel=3,
+        )
+    return runner.spread(table, places)
+
+
+def forecast_columns(runner: Runner, forecasts: Matrix, bounds: Cube) -> dict[str, Any]:
+    columns = {name: bounds[..., i] for i, name in enumerate(runner.bound_names)}
+    return {"forecast": forecasts} | columns
+
+
+def long_frame(
+    columns: dict[str, Matrix],
+    key: str,
+    keys: list[Key],
+    clock: Clock,
+    lasts: tuple[Ints, Ints],
+    like: tuple[str, str],
+) -> Any:
+    """One row for each key and step ahead. `like` is the frame's backend and its time unit."""
+    horizon, styles = columns["forecast"].shape[1], lasts[1]
+    times = clock.times(clock.ahead(*lasts, horizon), styles).reshape(-1)
+    used = set(np.flatnonzero(np.bincount(styles)).tolist())
+    if used == {DATE} and not (times.view(np.int64) % DAY).any():
+        times = times.astype("M8[D]")
+    zones = {clock.styles[style].zone for style in used}
+    zone = None if zones <= {None} or NUMBER in used else "UTC"
+    if len(zones) == 1 and isinstance(only := zones.pop(), str):
+        zone = only
+
+    whole = bool(keys) and all(type(k) is int and k < 2**63 for k in keys)
+    head = {
+        key: np.repeat(np.array(keys, np.int64 if whole else object), horizon),
+        clock.name: times,
+    }
+    flat = {name: values.reshape(-1) for name, values in columns.items()}
+    return frames.write(head | flat, like[0], clock.name, zone, like[1])
+
+
+def result_columns(
+    runner: Runner, clock: Clock, frame: Frame, styles: Ints, out: Results
+) -> dict[str, Any]:
+    """What `process_many` returns, but for the keys."""
+    statuses, positions, lasts, last_styles = out.outcomes.T
+    valid = statuses != INVALID
+    out.forecasts[~valid] = out.bounds[~valid] = np.nan
+
+    def spread(times: Any) -> Any:
+        empty = 0 if times.dtype.kind == "i" else None
+        full = np.full((frame.size, *times.shape[1:]), empty, times.dtype)
+        full[valid] = times
+        return full
+
+    ahead = clock.ahead(lasts[valid], last_styles[valid], runner.horizon)
+    errors = np.full(frame.size, None, object) if frame.faults is None else frame.faults
+    errors[~valid & ~errors.astype(bool)] = clock.mixture
+    return {
+        clock.name: spread(clock.times(positions[valid], styles[valid])),
+        "status": np.array(STATUSES, object)[statuses],
+        "forecast_" + clock.name: spread(clock.times(ahead, last_styles[valid])),
+        **forecast_columns(runner, out.forecasts, out.bounds),
+        "error": errors,
+    }

@@ -1,0 +1,246 @@
+"""Reads the times that events carry as positions on the grid, and writes positions as times."""
+
+from __future__ import annotations
+
+import datetime as dt
+import numbers
+import re
+import reprlib
+import warnings
+import zoneinfo
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamts.kernels.layout import Ints
+from streamts.keyed.frequency import DAY, MICROSECOND, SECOND, Frequency
+
+EPOCH = dt.datetime(1970, 1, 1)
+EPOCH_UTC = EPOCH.replace(tzinfo=dt.UTC)
+EARLIEST = (dt.datetime.min - EPOCH) // MICROSECOND
+LATEST = (dt.datetime.max - EPOCH) // MICROSECOND
+LARGEST_STEP = 2**53 - 1
+UNITS = {"s": (SECOND, 1), "ms": (1_000, 1), "us": (1, 1), "ns": (1, 1_000)}  # µs, as a fraction
+BLOCK = 64  # steps whose labels are written together
+MAX_CACHED = 100_000
+_MONTH = re.compile(r"\d{4}-\d\d")
+
+Zone = str | int | None  # a name, or seconds east of UTC
+
+
+class Style(NamedTuple):
+    """How a time was written. Results use the same style."""
+
+    form: str  # "number", "date" or "time"
+    zone: Zone = None
+
+
+NUMBER, DATE, NAIVE = range(3)
+
+
+def zone_of(time: dt.datetime) -> Zone:
+    offset = time.utcoffset()
+    if offset is None:
+        return None
+    name = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
+    return name if name and name != "UTC" else int(offset.total_seconds())
+
+
+def tzinfo_of(zone: str | int) -> dt.tzinfo:
+    if isinstance(zone, int):
+        return dt.timezone(dt.timedelta(seconds=zone))
+    try:
+        return dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{zone!r} is not a time zone. Use a name like 'Europe/Paris'.") from None
+
+
+class Clock:
+    """Times of one frequency. `name` is what the caller calls them."""
+
+    def __init__(
+        self, name: str, frequency: Frequency, horizon: int, tz: str | None, unit: str | None
+    ) -> None:
+        if unit is not None and (unit not in UNITS or not frequency.width):
+            raise ValueError(
+                f"time_unit must be one of {', '.join(UNITS)}, with a freq that is a length of "
+                f"time, but is {unit!r}."
+            )
+        self.name, self.frequency, self.horizon = name, frequency, horizon
+        self.tz, self.unit = tz, unit
+        self._tzinfo = None if tz is None else tzinfo_of(tz)
+        self.styles = [Style("number"), Style("date"), Style("time")]
+        self._numbers = {style: i for i, style in enumerate(self.styles)}
+        self._known: dict[Any, tuple[int, int]] = {}
+        self._blocks: dict[tuple[int, int], list[Any]] = {}
+        self._warned = False
+
+    def style(self, form: str, zone: Zone = None) -> int:
+        """The number that kernels know a style by."""
+        style = Style(form, zone)
+        if style not in self._numbers:
+            if form != "time" or zone is None:
+                raise ValueError(f"{style} is not a way to write a time.")
+            tzinfo_of(zone)
+            self._numbers[style] = len(self.styles)
+            self.styles.append(style)
+        return self._numbers[style]
+
+    def widths(self, styles: Any) -> Ints:
+        return np.where(styles, self.frequency.width, self.frequency.stride)
+
+    @property
+    def mixture(self) -> str:
+        """Why a key refuses a time that can be read."""
+        return f"{self.name} must be a time in all of a key's events, or a number in all."
+
+    def read(self, time: Any) -> tuple[int, int]:
+        """Return the position and the style of `time`."""
+        if type(time) is str:
+            key: Any = time
+        elif isinstance(time, dt.datetime):
+            key = time, time.fold, id(time.tzinfo)  # equal instants may differ in style
+        elif type(time) is int and self.unit is None and -(10**9) < time < 10**9:
+            return time, NUMBER
+        else:
+            return self._read(time)
+        known = self._known.get(key)
+        if known is None:
+            if len(self._known) >= MAX_CACHED:
+                self._known.clear()
+            known = self._known[key] = self._read(time)
+        return known
+
+    def _read(self, time: Any) -> tuple[int, int]:
+        given = time
+        try:
+            if isinstance(time, str):
+                time = _parse(time)
+            elif isinstance(time, np.datetime64):
+                time = time.item() if time.dtype == "M8[D]" else time.astype("M8[us]").item()
+                time = time if isinstance(time, dt.date) else None
+            elif isinstance(time, numbers.Real) and not isinstance(time, bool):
+                if self.unit is None:
+                    return self._read_number(time), NUMBER
+                times, per = UNITS[self.unit]
+                time = time.item() if isinstance(time, np.generic) else time
+                time = EPOCH_UTC + round(time * times) // per * MICROSECOND
+            if isinstance(time, dt.date) and time == time and self.frequency.width:
+                return self._read_time(time)
+        except (ValueError, OverflowError):
+            pass
+        forms = "a datetime, a date, ISO 8601 text or " if self.frequency.width else ""
+        number = "a whole step number" if self.unit is None else f"{self.unit} since 1970"
+        raise ValueError(f"{self.name} must be {forms}{number}, but is {reprlib.repr(given)}.")
+
+    def _read_number(self, number: Any) -> int:
+        if int(number) != number or abs(int(number)) > LARGEST_STEP:
+            raise ValueError(number)
+        self.doubt_step_number(number)
+        return int(number)
+
+    def doubt_step_number(self, number: float) -> None:
+        if self.frequency.width and not self._warned and 1.2e9 < number < 4e12:
+            self._warned = True
+            warnings.warn(
+                f"{self.name} is {number}, which is taken as a step number. If it counts from "
+                "1970, set the time unit to 's' or 'ms'.",
+                stacklevel=2,
+            )
+
+    def _read_time(self, time: dt.date) -> tuple[int, int]:
+        frequency = self.frequency
+        if not isinstance(time, dt.datetime):
+            if frequency.width % DAY == 0:
+                midnight = (time - EPOCH.date()).days * DAY
+                return int(frequency.calendar.position(midnight)), DATE
+            time = dt.datetime.combine(time, dt.time())
+        elif type(time) is not dt.datetime:  # pandas' arithmetic is slow, and has a narrow range
+            time = dt.datetime.combine(time.date(), time.timetz())
+        if self._tzinfo is not None:
+            time = (
+                time.astimezone(self._tzinfo) if time.tzinfo else time.replace(tzinfo=self._tzinfo)
+            )
+        if time.tzinfo is None:
+            since, style = time - EPOCH, NAIVE
+        else:
+            since = time.replace(tzinfo=None) - EPOCH if frequency.local else time - EPOCH_UTC
+            style = self.style("time", zone_of(time))
+        return int(frequency.calendar.position(since // MICROSECOND)), style
+
+    def labels(self, position: int, style: int) -> tuple[Any, list[Any]]:
+        """The step at `position`, and the steps of the horizon after it, ready for JSON."""
+        width = self.frequency.width if style else self.frequency.stride
+        i = position // width % BLOCK
+        key = position - i * width, style
+        block = self._blocks.get(key)
+        if block is None:
+            size = BLOCK + self.horizon
+            if len(self._blocks) * size >= MAX_CACHED:
+                self._blocks.clear()
+            block = self._blocks[key] = self._write(key[0], size, style)
+        return block[i], block[i + 1 : i + 1 + self.horizon]
+
+    def _write(self, first: int, count: int, style: int) -> list[Any]:
+        """ISO 8601 text, or None outside the years 1 to 9999."""
+        width = int(self.widths(style))
+        if style == NUMBER:
+            return list(range(first, first + count * width, width))
+        times = self.frequency.calendar.time(self.ahead(np.array(first - width), style, count))
+        form, zone = self.styles[style]
+        if isinstance(zone, str):
+            return [_text(self._zoned(time, zone)) for time in times.tolist()]
+        if zone and not self.frequency.local:
+            times = times + zone * SECOND
+        unit = "us" if (times % SECOND).any() else "s"
+        if form == "date" and not (times % DAY).any():
+            unit = "D"
+        labels = times.astype("M8[us]").astype(f"M8[{unit}]").astype("S").tolist()
+        suffix = "" if zone is None else EPOCH.replace(tzinfo=tzinfo_of(zone)).isoformat()[19:]
+        labels = [label.decode() + suffix for label in labels]
+        for i in np.flatnonzero((times < EARLIEST) | (times > LATEST)):
+            labels[i] = None
+        return labels
+
+    def _zoned(self, time: int, zone: str | int) -> dt.datetime | None:
+        try:
+            if self.frequency.local:
+                return (EPOCH + time * MICROSECOND).replace(tzinfo=tzinfo_of(zone))
+            return (EPOCH_UTC + time * MICROSECOND).astimezone(tzinfo_of(zone))
+        except OverflowError:
+            return None
+
+    def ahead(self, positions: Ints, styles: Any, horizon: int) -> Ints:
+        """The positions of the `horizon` steps after each position, along a new last axis."""
+        widths = self.widths(styles)[..., None]
+        farthest = 2**62 // widths  # far past the year 9999, but short of an overflow
+        return positions[..., None] + np.minimum(np.arange(1, horizon + 1), farthest) * widths
+
+    def times(self, positions: Ints, styles: Ints) -> Any:
+        """Rows of positions, with a style each, as numbers or datetime64 (UTC, given a zone)."""
+        used = np.flatnonzero(np.bincount(styles)).tolist()
+        if used == [NUMBER] or not self.frequency.width:
+            return positions
+        if NUMBER in used:
+            mixed, timed = positions.astype(object), styles != NUMBER
+            mixed[timed] = self.times(positions[timed], styles[timed]).astype(object)
+            return mixed
+        times = np.array(self.frequency.calendar.time(positions))
+        for style in used if self.frequency.local else ():
+            if (zone := self.styles[style].zone) is not None:
+                walls, where = np.unique(times[styles == style], return_inverse=True)
+                zoned = [self._zoned(wall, zone) for wall in walls.tolist()]
+                shifts = [time and time.utcoffset() // MICROSECOND for time in zoned]  # type: ignore[operator]
+                times[styles == style] -= np.array([shift or 0 for shift in shifts])[where]
+        return times.view("M8[us]")
+
+
+def _parse(text: str) -> dt.date:
+    text = text.strip().upper()
+    if len(text) > 10:
+        return dt.datetime.fromisoformat(text)
+    return dt.date.fromisoformat(text + "-01" if _MONTH.fullmatch(text) else text)
+
+
+def _text(time: dt.datetime | None) -> str | None:
+    return None if time is None else time.isoformat()

@@ -1,0 +1,151 @@
+"""Compiled models, as rows of one matrix."""
+
+from __future__ import annotations
+
+import bisect
+import copy
+import functools
+import itertools
+import math
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from streamts.base.checks import check_horizon
+from streamts.base.features import Features
+from streamts.base.forecaster import Forecaster
+from streamts.kernels import keyed
+from streamts.kernels.compiler import Entry
+from streamts.kernels.layout import Cube, Ints, Layout, Matrix, Plan
+from streamts.kernels.timeline import STATUSES
+from streamts.keyed.frames import REFUSALS, Frame
+from streamts.keyed.runner import Events, Results, Runner, bound_names
+
+WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
+
+
+class CompiledRunner(Runner):
+    def __init__(
+        self, model: Forecaster, line: Layout, features: tuple[Any, ...], horizon: int
+    ) -> None:
+        features = features if model._reads_features else ()
+        model._check_names(features)
+        self._features = Features(features)
+        n_features, n_bounds = len(features), len(bound_names(model))
+        layout = keyed.layout(line, model._layout(n_features), n_features, horizon, n_bounds)
+        super().__init__(model, layout, features, horizon)
+        self._patient = bool(line.declared["patience"].value)
+        series = layout.view(self.plan, layout.new_state())
+        self._x, self._xs = series.x, series.xs
+        self._forecasts, self._bounds = series.forecasts, series.bounds.T
+
+    @functools.cached_property
+    def _process(self) -> Callable[..., tuple[int, int]]:
+        return keyed.process_one.unchecked(self.plan)
+
+    def stage(self, event: Any, xs: Sequence[Any] | None) -> None:
+        if xs is not None:
+            check_horizon(self.horizon, xs)
+        if self.features:
+            self._x[:] = self._features.read_known({k: event.get(k) for k in self.features})
+            self._xs[:] = self._read_future(xs)
+
+    def _read_future(self, xs: Sequence[Any] | None) -> Matrix:
+        if isinstance(xs, list) and xs and type(xs[0]) is dict and len(xs[0]) > len(self.features):
+            xs = [x and {k: x[k] for k in self.features if k in x} for x in xs]  # whole events
+        return self._features.read_future(xs, self.horizon)
+
+    def process(
+        self, row: int, position: int, style: int, y: float, result: dict[str, Any]
+    ) -> tuple[int, int]:
+        outcome = self._process(
+            self.plan, self.table.states, self.progress, row, position, style, y
+        )
+        result["forecast"] = self._forecasts.tolist()
+        if self.bound_names:
+            for name, bounds in zip(self.bound_names, self._bounds.tolist(), strict=True):
+                result[name] = [b if b == b else None for b in bounds]
+        return outcome
+
+    def read_table(self, frame: Frame) -> Matrix:
+        table = np.empty((frame.size, len(self.features)))
+        for i, name in enumerate(self.features):
+            table[:, i] = frame.numbers(name, f"Feature {name!r}", ignore_times=True)
+        return table
+
+    def read_futures(self, frame: Frame, xs: Sequence[Any] | None) -> Cube:
+        if xs is None:
+            return self._features.read_future(None, self.horizon)[None]
+        futures = np.empty((frame.size, self.horizon, len(self.features)))
+        for i, future in enumerate(xs):
+            try:
+                check_horizon(self.horizon, future)
+                if self.features:
+                    futures[i] = self._read_future(future)
+            except REFUSALS as error:
+                frame.refuse(i, str(error))
+        return futures
+
+    def spread(self, table: Matrix, places: Ints) -> Cube:
+        return np.vstack([table, np.full(table.shape[1], math.nan)])[places]
+
+    def learn_many(self, events: Events, frame: Frame) -> Ints:
+        def work(plan: Plan, order: Ints) -> Ints:
+            counts = np.zeros(len(STATUSES), np.int64)
+            keyed.learn_many(plan, self.table.states, self.progress, order, *events[1:], counts)
+            return counts
+
+        return np.sum(self._share(keyed.learn_many, work, events.order, events.rows), axis=0)
+
+    def process_many(self, events: Events, frame: Frame, futures: Cube, out: Results) -> None:
+        outputs = futures, out.outcomes.reshape(-1), out.forecasts, out.bounds
+
+        def work(plan: Plan, order: Ints) -> None:
+            keyed.process_many(plan, self.table.states, self.progress, order, *events[1:], *outputs)
+
+        self._share(keyed.process_many, work, events.order, events.rows)
+
+    def forecast_many(self, rows: Ints, horizon: int, futures: Cube | None) -> tuple[Matrix, Cube]:
+        if futures is None:
+            futures = self._features.read_future(None, horizon)[None]
+        out = self.new_forecasts(len(rows), horizon)
+
+        def work(plan: Plan, order: Ints) -> None:
+            keyed.forecast_many(plan, self.table.states, order, rows, futures, *out)
+
+        self._share(keyed.forecast_many, work, np.arange(len(rows)), rows)
+        return out
+
+    def _share(
+        self, entry: Entry, work: Callable[[Plan, Ints], Any], order: Ints, rows: Ints
+    ) -> list[Any]:
+        """Split `order`, which is grouped by row, among threads. Each has a plan of its own."""
+        n_threads = min(_cores(), len(order) * self.table.layout.size // WORDS_PER_THREAD)
+        if n_threads < 2 or self._patient:  # expiry makes each key depend on all the others
+            return [work(self.plan, order)]
+        entry.unchecked(self.plan)  # compiles once, here
+        cuts = [0]
+        for part in range(1, n_threads):
+            row = rows[order[part * len(order) // n_threads]]
+            cuts.append(_first_of(row, order, rows, cuts[-1], part * len(order) // n_threads))
+        parts = [order[a:b] for a, b in itertools.pairwise([*cuts, len(order)])]
+        with ThreadPoolExecutor(n_threads) as pool:
+            return list(pool.map(work, [self.table.layout.new_plan() for _ in parts], parts))
+
+    def model_of(self, row: int) -> Forecaster:
+        state = self.table.layout.view(self.plan, self.table.states[row]).model._state
+        model = copy.deepcopy(self.model)
+        model._start(self.features, state.copy())
+        return model
+
+
+def _first_of(row: int, order: Ints, rows: Ints, low: int, high: int) -> int:
+    """Where the run of events for `row`, which includes `order[high]`, begins."""
+    return bisect.bisect_left(order, True, low, high, key=lambda i: rows[i] == row)
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

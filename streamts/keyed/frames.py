@@ -1,0 +1,216 @@
+"""Long frames: pandas, Polars, Arrow, or a dict of NumPy columns."""
+
+from __future__ import annotations
+
+import importlib.util
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from streamts.base.checks import LARGEST, check_number
+from streamts.base.features import TIMES, is_frame
+from streamts.kernels.layout import Ints, Vector
+from streamts.keyed.clock import EARLIEST, LARGEST_STEP, LATEST, NAIVE, NUMBER, Clock
+from streamts.keyed.table import check_key
+
+BACKENDS = ("pandas", "polars", "pyarrow")
+REFUSALS = (ValueError, TypeError, OverflowError)
+
+
+class Frame:
+    """Reads columns. A value that cannot be read marks its row in `faults`, and raises nothing."""
+
+    def __init__(self, frame: Any) -> None:
+        self.backend, self.time_unit = "numpy", "us"
+        self.columns: dict[Any, Any]
+        if isinstance(frame, Mapping):
+            self.columns = {name: _array(values) for name, values in frame.items()}
+        elif is_frame(frame):
+            table = nw.from_native(frame, eager_only=True)
+            self.columns = {name: table.get_column(name) for name in table.columns}
+            self.backend = table.implementation.value
+        else:
+            raise TypeError(
+                "Pass a pandas, Polars or Arrow data frame, or a dict of columns, and not a "
+                f"{type(frame).__name__}."
+            )
+        lengths = set(map(len, self.columns.values()))
+        if len(lengths) > 1:
+            raise ValueError(f"The columns differ in length: {sorted(lengths)}.")
+        self.size = max(lengths, default=0)
+        self.faults: Any = None  # once there is one: each row's message, or None
+
+    def require(self, names: Sequence[Any]) -> None:
+        if absent := [name for name in names if name not in self.columns]:
+            raise ValueError(
+                f"The frame has no column {', '.join(map(repr, absent))}. "
+                f"Its columns are {', '.join(map(repr, list(self.columns)[:20]))}."
+            )
+
+    def refuse(self, where: Any, messages: Any) -> None:
+        if self.faults is None:
+            self.faults = np.full(self.size, None, object)
+        self.faults[where] = messages
+
+    def sound(self) -> Any:
+        """A mask of the rows without a fault, or None if that is all of them."""
+        return None if self.faults is None else np.equal(self.faults, np.array(None))
+
+    def keys(self, name: str) -> tuple[Ints, list[Any]]:
+        """The distinct keys in order of arrival, and each row's place among them."""
+        codes, keys = _factorize(self.columns[name])
+        return codes, self._read_each(codes, keys, lambda key: check_key(name, key), None)
+
+    def numbers(self, name: Any, label: str, *, ignore_times: bool = False) -> Vector:
+        column = self.columns[name]
+        values = column if isinstance(column, np.ndarray) else column.to_numpy()
+        if values.dtype.kind in "mM" and ignore_times:
+            return np.full(self.size, math.nan)
+
+        def read(value: Any) -> float:
+            skip = ignore_times and isinstance(value, TIMES)
+            return math.nan if skip else check_number(label, value)
+
+        if values.dtype.kind in "fiub":
+            vector = np.require(values, np.float64, "CAE")
+            if (
+                not max(np.fmax.reduce(vector, initial=0), -np.fmin.reduce(vector, initial=0))
+                > LARGEST
+            ):
+                return vector
+        return np.array(self._read_each(None, _values(column), read, math.nan), np.float64)
+
+    def times(self, clock: Clock) -> tuple[Ints, Ints]:
+        """Each row's position and style."""
+        column = self.columns[clock.name]
+        if whole := self._times_at_once(column, clock):
+            return np.require(whole[0], np.int64, "CA"), np.full(self.size, whole[1])
+        codes, times = _factorize(column)
+        read = np.array(self._read_each(codes, times, clock.read, (0, 0)), np.int64).reshape(-1, 2)
+        return read[:, 0][codes], read[:, 1][codes]
+
+    def _times_at_once(self, column: Any, clock: Clock) -> tuple[Ints, int] | None:
+        """The positions and the one style of a column that needs no look at each value."""
+        zone, values = None, column
+        if not isinstance(column, np.ndarray):
+            if column.dtype == nw.Datetime:
+                zone, self.time_unit = column.dtype.time_zone, column.dtype.time_unit
+            elif not column.dtype.is_integer():
+                return None
+            values = column.to_numpy()
+        if not self.size:
+            return None
+        if values.dtype.kind in "iu" and clock.unit is None:
+            if values.min() >= -LARGEST_STEP and (last := values.max()) <= LARGEST_STEP:
+                clock.doubt_step_number(last)
+                return values, NUMBER
+        elif values.dtype.kind == "M" and values.dtype != "M8[D]" and clock.frequency.width:
+            times = values.astype("M8[us]", copy=False).view(np.int64)
+            if times.min() < EARLIEST or times.max() > LATEST:  # NaT is the least of all
+                return None
+            if zone is None and clock.tz is None:
+                return clock.frequency.calendar.position(times), NAIVE
+            if zone is not None and not clock.frequency.local:
+                style = clock.read(_values(column[:1])[0])[1]
+                if zone == "UTC" or isinstance(clock.styles[style].zone, str):
+                    return times, style
+        return None
+
+    def dicts(self, names: Sequence[Any]) -> list[dict[Any, Any]]:
+        columns = [_values(self.columns[name]) for name in names]
+        if not columns:
+            return [{}] * self.size
+        return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def _read_each(
+        self, codes: Ints | None, values: list[Any], read: Callable[[Any], Any], default: Any
+    ) -> list[Any]:
+        results, messages = [], np.full(len(values), None, object)
+        for i, value in enumerate(values):
+            try:
+                results.append(read(value))
+            except REFUSALS as error:
+                results.append(default)
+                messages[i] = str(error)
+        if (refused := messages.astype(bool)).any():
+            where = refused if codes is None else refused[codes]
+            self.refuse(where, messages[where if codes is None else codes[where]])
+        return results
+
+
+def _array(values: Any) -> Any:
+    if np.ma.isMaskedArray(values):
+        values = values.tolist()
+    if isinstance(values, np.ndarray) and values.ndim == 1:
+        return values
+    if nw.dependencies.is_into_series(values):
+        return nw.from_native(values, series_only=True)
+    return np.fromiter(values, object)
+
+
+def _values(column: Any) -> list[Any]:
+    if not isinstance(column, np.ndarray):
+        return column.to_list()
+    if column.dtype.kind == "M" and column.dtype != "M8[D]":
+        column = column.astype("M8[us]")
+    return list(column) if column.dtype.kind == "m" else column.tolist()
+
+
+def _factorize(column: Any) -> tuple[Ints, list[Any]]:
+    """Each row's place among the distinct values, and those values in order of arrival."""
+    if isinstance(column, np.ndarray) or column.dtype == nw.Object:
+        return _factorize_values(column)
+    native = column.to_native()
+    if column.implementation.is_pandas_like():
+        codes, distinct = native.factorize(use_na_sentinel=False)
+        return codes.astype(np.int64, copy=False), distinct.tolist()
+    if column.dtype in (nw.Categorical, nw.Enum):
+        column = column.cast(nw.String)
+    if column.implementation.is_pyarrow():
+        encoded = column.to_native().combine_chunks().dictionary_encode(null_encoding="encode")
+        return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
+    distinct = column.unique(maintain_order=True).to_native()  # Polars
+    codes = column.to_native().replace_strict(distinct, np.arange(len(distinct)))
+    return codes.to_numpy().astype(np.int64, copy=False), distinct.to_list()
+
+
+def _factorize_values(column: Any) -> tuple[Ints, list[Any]]:
+    if isinstance(column, np.ndarray) and column.dtype.kind != "O":
+        _, firsts, codes = np.unique(column, return_index=True, return_inverse=True)
+        return np.argsort(np.argsort(firsts))[codes], _values(column[np.sort(firsts)])
+    values = _values(column)
+    if not set(map(type, values)) <= {str, int, type(None)}:  # True is 1, and lists have no hash
+        return np.arange(len(values)), values
+    places = {value: i for i, value in enumerate(dict.fromkeys(values))}
+    return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
+
+
+def default_backend() -> str:
+    return next((name for name in BACKENDS if importlib.util.find_spec(name)), "numpy")
+
+
+def write(
+    columns: dict[str, Any], backend: str, time: str, zone: str | None, time_unit: str
+) -> Any:
+    """A frame of NumPy columns. Its `time` column is in UTC if there is a `zone`."""
+    if backend == "numpy":
+        return columns
+    times = columns[time]
+    if times.dtype.kind == "M" and (times.dtype != "M8[D]" or backend == "pandas"):
+        converted = times.astype(f"M8[{time_unit}]")
+        fits = (converted.astype(times.dtype) == times).all()
+        columns[time] = converted if fits else times.astype("M8[us]")
+    if backend != "pandas":
+        columns = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
+    frame = nw.from_dict(columns, backend=backend)  # type: ignore[arg-type]
+    if zone is not None:
+        frame = frame.with_columns(
+            nw.col(time).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        )
+    if backend != "pandas":  # where NaN is a value, and not a missing one
+        floats = [name for name, dtype in frame.schema.items() if dtype.is_float()]
+        frame = frame.with_columns(nw.col(*floats).fill_nan(None))
+    return frame.to_native()

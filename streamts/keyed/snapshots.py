@@ -1,0 +1,112 @@
+"""A Panel's keys as plain data, and one key's state as bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from streamts.kernels.layout import Ints, Matrix
+from streamts.keyed.clock import LARGEST_STEP, NAIVE, Clock
+from streamts.keyed.runner import Runner
+from streamts.keyed.table import MAX_KEY_LENGTH, Key
+from streamts.state import fields
+from streamts.state.container import PREAMBLE, Envelope, StateError
+
+STYLE_FIELDS = ("line.style", "line.held_style")
+
+
+def export_rows(runner: Runner, clock: Clock, rows: Ints) -> dict[str, Any]:
+    """Some rows, in a form that does not depend on what else the panel has seen."""
+    table = runner.table
+    in_order = np.array_equal(rows, np.arange(len(rows)))
+    states = table.states[: len(rows)] if in_order else table.states[rows]
+    columns = _style_columns(runner)
+    used = [style for style in np.unique(states[:, columns]).astype(int).tolist() if style > NAIVE]
+    ranked = sorted(used, key=lambda style: str(clock.styles[style].zone))
+    if ranked != list(range(NAIVE + 1, NAIVE + 1 + len(ranked))):
+        numbers = np.arange(len(clock.styles))
+        numbers[ranked] = NAIVE + 1 + np.arange(len(ranked))
+        states = states.copy()
+        states[:, columns] = numbers[states[:, columns].astype(int)]
+    objects = runner.objects
+    return {
+        "zones": [clock.styles[style].zone for style in ranked],
+        "objects": [objects[row] for row in rows.tolist()] if objects else [],
+        "fields": fields.describe(table.layout),
+        "values": states,
+    }
+
+
+def checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Matrix:
+    """The stored rows, in this panel's layout and with its numbers for styles."""
+    layout, columns = runner.table.layout, _style_columns(runner)
+    states = fields.arrange(layout, stored["fields"], stored["values"], ndim=2)
+    numbers = np.array([*range(NAIVE + 1), *(clock.style("time", z) for z in stored["zones"])])
+    styles = states[:, columns].astype(int)
+    steps = states[:, [layout.fields[name].start for name in ("line.step", "line.held_step")]]
+    if (styles >= len(numbers)).any() or not (np.abs(steps) <= 64 * LARGEST_STEP).all():
+        raise StateError("The state was altered: a key's time is out of range.")
+    states[:, columns] = numbers[styles]
+    return states
+
+
+def check_keys(keys: Sequence[Key], n_rows: int) -> None:
+    if (
+        not set(map(type, keys)) <= {str, int}
+        or not len(keys) == len(set(keys)) == n_rows
+        or any(len(key) > MAX_KEY_LENGTH for key in keys if type(key) is str)
+    ):
+        raise StateError("The state was altered: its keys do not match its rows.")
+
+
+def _style_columns(runner: Runner) -> list[int]:
+    return [runner.table.layout.fields[name].start for name in STYLE_FIELDS]
+
+
+class KeyEnvelopes:
+    """The short way to one compiled key's bytes and back, once a like key has gone the long way."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._table, self._size = runner.table, runner.table.layout.size
+        self._style, self._held_style = _style_columns(runner)
+        self._written: dict[tuple[float, float], tuple[Envelope, Any]] = {}
+        self._read: dict[bytes, tuple[Envelope, Any, Any]] = {}
+
+    def dump(self, row: int) -> bytes | None:
+        words = self._table.states[row]
+        styles = words.item(self._style), words.item(self._held_style)
+        if (known := self._written.get(styles)) is None:
+            return None
+        envelope, stored = known
+        if stored != styles:
+            words = words.copy()
+            words[self._style], words[self._held_style] = stored
+        return envelope.seal(words.tobytes())
+
+    def open(self, data: bytes) -> Any:
+        envelope, stored, styles = self._read.get(data[: PREAMBLE.size]) or (None, None, None)
+        if envelope is None or (opened := envelope.open(data)) is None:
+            return None
+        words = np.frombuffer(opened)
+        if (words.item(self._style), words.item(self._held_style)) != stored:
+            return None
+        fields.checker(self._table.layout)(words)
+        if stored != styles:
+            words[self._style], words[self._held_style] = styles
+        return words
+
+    def remember(self, row: int, data: bytes, *, written: bool) -> None:
+        """Note that `row` was just `written` to `data`, or else read from it."""
+        ours = self._table.states[row].copy()
+        theirs = np.frombuffer(data, np.float64, self._size, len(data) - 4 - 8 * self._size)
+        columns = [self._style, self._held_style]
+        styles, stored = tuple(ours[columns].tolist()), tuple(theirs[columns].tolist())
+        ours[columns] = stored
+        if ours.tobytes() != theirs.tobytes():
+            return
+        if written:
+            self._written[styles] = Envelope(data, self._size), stored
+        else:
+            self._read[data[: PREAMBLE.size]] = Envelope(data, self._size), stored, styles

@@ -1,0 +1,78 @@
+"""Store a model or a Panel in a versioned, checksummed format that holds no code.
+
+>>> import streamts as st
+>>> model = st.SeasonalNaive(m=2)
+>>> model.learn_many([1, 2, 3])
+>>> st.loads(st.dumps(model)).forecast(2)
+[2.0, 3.0]
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any
+
+from streamts.state import container, moulds
+from streamts.state.container import StateError
+from streamts.state.files import write_atomically
+from streamts.state.values import Decoder, Encoder
+
+__all__ = ["StateError", "dumps", "load", "loads", "save"]
+
+
+def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
+    """Return the state of `model` as bytes.
+
+    A part that is not from streamts, such as a River pipeline, is refused without `allow_pickle`.
+    """
+    data = moulds.dumps(model)
+    if data is None:
+        data = b"".join(_pieces(model, allow_pickle))
+        moulds.remember(model, data, written=True)
+    return data
+
+
+def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
+    """Rebuild what `dumps` stored. Truncated, altered or newer state raises `StateError`.
+
+    No code from `data` runs, unless you `allow_pickle`: do that only for a source that you trust.
+    """
+    if type(data) is not bytes:
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise TypeError(f"loads takes bytes, not {type(data).__name__}. For a path, use load.")
+        data = bytes(data)
+    model = moulds.loads(data)
+    if model is None:
+        header, payload = container.unpack(data)
+        try:
+            model = Decoder(payload, allow_pickle).decode(json.loads(header))
+        except StateError:
+            raise
+        except Exception as error:  # whatever a constructor makes of the file's contents
+            raise StateError(f"The state cannot be loaded by this release: {error}") from error
+        moulds.remember(model, data, written=False)
+    return model
+
+
+def save(model: Any, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> None:
+    """As `dumps`, to a file. After a crash, the file holds the old state or the new, whole."""
+    write_atomically(path, _pieces(model, allow_pickle))
+
+
+def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
+    """As `loads`, from a file."""
+    try:
+        with open(path, "rb") as file:
+            start = file.read(container.PREAMBLE.size)
+            container.stated_size(start)  # refuses another kind of file without reading it all
+            data = start + file.read()
+        return loads(data, allow_pickle=allow_pickle)
+    except StateError as error:
+        raise StateError(f"{os.fspath(path)}: {error}") from error.__cause__
+
+
+def _pieces(model: Any, allow_pickle: bool) -> list[Any]:
+    encoder = Encoder(allow_pickle)
+    header = json.dumps(encoder.encode(model), separators=(",", ":"))
+    return container.pack(header.encode(), encoder.payload)
