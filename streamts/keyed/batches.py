@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,35 @@ from streamts.keyed import frames
 from streamts.keyed.clock import DATE, NUMBER, Clock
 from streamts.keyed.frames import Frame
 from streamts.keyed.frequency import DAY
-from streamts.keyed.runner import Results, Runner
+from streamts.keyed.roster import Roster
+from streamts.keyed.runner import Events, Results, Runner
 from streamts.keyed.table import Key
+
+
+@contextlib.contextmanager
+def events(
+    roster: Roster, clock: Clock, frame: Frame, key: str, target: str, sort: bool
+) -> Iterator[Events]:
+    """Read a frame, and give its new keys rows. Those that learn nothing lose them again."""
+    table = roster.table
+    xs, ys = roster.runner.read_table(frame), frame.numbers(target, target)
+    positions, styles = frame.times(clock)
+    codes, keys = frame.keys(key)
+    sound = frame.sound()
+    wanted = keys if sound is None else [keys[i] for i in dict.fromkeys(codes[sound].tolist())]
+    new, new_rows = roster.admit(wanted)
+    try:
+        rows = table.find(keys)[codes]
+        if len(table.rows) >= roster.max_keys and (left_out := rows < 0).any():
+            frame.refuse(left_out if sound is None else left_out & sound, roster.full)
+        if sound is not None:
+            rows[~sound] = -1
+        grouped = roster.expire_after is None  # expiry depends on the order across keys
+        order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped)
+        yield Events(order, rows, positions, styles, ys, xs)
+    finally:
+        for i in np.flatnonzero(table.column("count")[new_rows] == 0):
+            roster.forget(new[i])
 
 
 def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: bool) -> Ints:
@@ -82,9 +111,9 @@ def long_frame(
     keys: list[Key],
     clock: Clock,
     lasts: tuple[Ints, Ints],
-    like: tuple[str, str],
+    kind: frames.Kind,
 ) -> Any:
-    """One row for each key and step ahead. `like` is the frame's backend and its time unit."""
+    """One row for each key and step ahead."""
     horizon, styles = columns["forecast"].shape[1], lasts[1]
     times = clock.times(clock.ahead(*lasts, horizon), styles).reshape(-1)
     used = set(np.flatnonzero(np.bincount(styles)).tolist())
@@ -101,7 +130,7 @@ def long_frame(
         clock.name: times,
     }
     flat = {name: values.reshape(-1) for name, values in columns.items()}
-    return frames.write(head | flat, like[0], clock.name, zone, like[1])
+    return frames.write(head | flat, kind, clock.name, zone)
 
 
 def result_columns(

@@ -210,7 +210,7 @@ class Clock:
         except OverflowError:
             return None
 
-    def ahead(self, positions: Ints, styles: Any, horizon: int) -> Ints:
+    def ahead(self, positions: Ints, styles: Any, horizon: int) -> Any:
         """The positions of the `horizon` steps after each position, along a new last axis."""
         widths = self.widths(styles)[..., None]
         farthest = 2**62 // widths  # far past the year 9999, but short of an overflow

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import importlib.util
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -14,24 +15,32 @@ from streamts.base.checks import LARGEST, check_number
 from streamts.base.features import TIMES, is_frame
 from streamts.kernels.layout import Ints, Vector
 from streamts.keyed.clock import EARLIEST, LARGEST_STEP, LATEST, NAIVE, NUMBER, Clock
-from streamts.keyed.table import check_key
+from streamts.keyed.table import are_plain, check_key
 
 BACKENDS = ("pandas", "polars", "pyarrow")
 REFUSALS = (ValueError, TypeError, OverflowError)
+
+
+@dataclasses.dataclass
+class Kind:
+    """What results should be like, to go with a caller's frames."""
+
+    backend: str = "numpy"
+    time_unit: str = "us"
 
 
 class Frame:
     """Reads columns. A value that cannot be read marks its row in `faults`, and raises nothing."""
 
     def __init__(self, frame: Any) -> None:
-        self.backend, self.time_unit = "numpy", "us"
+        self.kind = Kind()
         self.columns: dict[Any, Any]
         if isinstance(frame, Mapping):
             self.columns = {name: _array(values) for name, values in frame.items()}
         elif is_frame(frame):
             table = nw.from_native(frame, eager_only=True)
             self.columns = {name: table.get_column(name) for name in table.columns}
-            self.backend = table.implementation.value
+            self.kind.backend = table.implementation.value
         else:
             raise TypeError(
                 "Pass a pandas, Polars or Arrow data frame, or a dict of columns, and not a "
@@ -62,6 +71,8 @@ class Frame:
     def keys(self, name: str) -> tuple[Ints, list[Any]]:
         """The distinct keys in order of arrival, and each row's place among them."""
         codes, keys = _factorize(self.columns[name])
+        if are_plain(keys):
+            return codes, keys
         return codes, self._read_each(codes, keys, lambda key: check_key(name, key), None)
 
     def numbers(self, name: Any, label: str, *, ignore_times: bool = False) -> Vector:
@@ -75,7 +86,7 @@ class Frame:
             return math.nan if skip else check_number(label, value)
 
         if values.dtype.kind in "fiub":
-            vector = np.require(values, np.float64, "CAE")
+            vector = np.require(values, np.float64, ["C", "A", "E"])
             if (
                 not max(np.fmax.reduce(vector, initial=0), -np.fmin.reduce(vector, initial=0))
                 > LARGEST
@@ -87,7 +98,7 @@ class Frame:
         """Each row's position and style."""
         column = self.columns[clock.name]
         if whole := self._times_at_once(column, clock):
-            return np.require(whole[0], np.int64, "CA"), np.full(self.size, whole[1])
+            return np.require(whole[0], np.int64, ["C", "A"]), np.full(self.size, whole[1])
         codes, times = _factorize(column)
         read = np.array(self._read_each(codes, times, clock.read, (0, 0)), np.int64).reshape(-1, 2)
         return read[:, 0][codes], read[:, 1][codes]
@@ -97,7 +108,7 @@ class Frame:
         zone, values = None, column
         if not isinstance(column, np.ndarray):
             if column.dtype == nw.Datetime:
-                zone, self.time_unit = column.dtype.time_zone, column.dtype.time_unit
+                zone, self.kind.time_unit = column.dtype.time_zone, column.dtype.time_unit
             elif not column.dtype.is_integer():
                 return None
             values = column.to_numpy()
@@ -192,10 +203,9 @@ def default_backend() -> str:
     return next((name for name in BACKENDS if importlib.util.find_spec(name)), "numpy")
 
 
-def write(
-    columns: dict[str, Any], backend: str, time: str, zone: str | None, time_unit: str
-) -> Any:
+def write(columns: dict[str, Any], kind: Kind, time: str, zone: str | None) -> Any:
     """A frame of NumPy columns. Its `time` column is in UTC if there is a `zone`."""
+    backend, time_unit = kind.backend, kind.time_unit
     if backend == "numpy":
         return columns
     times = columns[time]

@@ -23,6 +23,8 @@ from streamts.keyed.runner import Events, Results, Runner
 class ObjectRunner(Runner):
     """A row's objects are its model, its last value, and the `y` and `x` that it holds, if any."""
 
+    keeps_objects = True
+
     def __init__(self, model: Any, line: Layout, features: tuple[Any, ...], horizon: int) -> None:
         super().__init__(model, _layout(line), features, horizon)
         self._objects: dict[int, Any] = {}
@@ -74,7 +76,7 @@ class ObjectRunner(Runner):
         model, last, held = self._objects.get(row) or (None, None, None)
         if afresh:
             model, last = copy.deepcopy(self.model), None
-        if before_held >= 0:
+        if held and before_held >= 0:
             self._fill(model, before_held)
             try:
                 wrapped.learn(model, *held)

@@ -3,7 +3,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import datetime as dt
-import itertools
 import operator
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,14 +16,15 @@ from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
 from streamts.kernels import timeline
-from streamts.kernels.timeline import ELAPSED, INVALID, STATUSES
+from streamts.kernels.timeline import INVALID, STATUSES
 from streamts.keyed import batches, frames, frequency, snapshots
 from streamts.keyed.clock import Clock
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
+from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Events, Results, Runner
-from streamts.keyed.table import MAX_KEY_LENGTH, Key, check_key
+from streamts.keyed.table import Key, check_key
 from streamts.state.models import check_room
 
 MAX_HORIZON = 100_000
@@ -35,7 +35,7 @@ _SETTINGS = (
 )
 
 
-class Panel(base.Base):
+class Panel:
     """One forecaster for each key of a stream, kept on event time.
 
     Each event goes to its nearest step, and steps that were skipped count as missing. A key learns
@@ -129,18 +129,30 @@ class Panel(base.Base):
         runner = CompiledRunner if compiled else ObjectRunner
         self._runner: Runner = runner(self.model, line, self.features, self.horizon)
         self._table = self._runner.table
+        self._roster = Roster(self._runner, self.max_keys, self.expire_after)
         self._envelopes = snapshots.KeyEnvelopes(self._runner)
         self._compiled = compiled
         self._stages = bool(self._runner.features) or not compiled
         self._pick = operator.itemgetter(self.key, self.time, self.target)
         self._ahead = "forecast_" + self.time
         self._blank = dict.fromkeys([self.key, self.time, "status", self._ahead, "forecast"])
-        self._like: tuple[str, str] | None = None  # the backend and time unit of the last frame
-        self._swept = 0
+        self._last_frame: frames.Kind | None = None
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
-        """A panel with the same settings, but for `new_params`, and no keys."""
-        return type(self)(**self._settings() | (new_params or {}))
+        """A panel with the same settings, but for `new_params`.
+
+        It has no keys, unless you `include_attributes`. Then its model and grid cannot change.
+        """
+        clone = type(self)(**self._settings() | (new_params or {}))
+        if include_attributes:
+            clone._check_fits(self)
+            stored = copy.deepcopy(self.__getstate__())
+            snapshots.import_all(clone._runner, clone._clock, stored)
+        return clone
+
+    def __repr__(self) -> str:
+        settings = (f"{name}={_one_line(value)}" for name, value in self._settings().items())
+        return f"Panel({', '.join(settings)})"
 
     def _settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SETTINGS}
@@ -166,7 +178,7 @@ class Panel(base.Base):
                 self._runner.stage(event, xs)
             row = self._table.rows.get(key)
             if row is None:
-                row = self._add(key)
+                row = self._roster.row_for(check_key(self.key, key))
             status, position = self._runner.process(row, position, style, y, result)
         except (*REFUSALS, LookupError, AttributeError) as error:
             return self._refusal(event, str(error))
@@ -193,19 +205,6 @@ class Panel(base.Base):
                 time = self._clock.labels(*self._clock.read(event[self.time]))[0]
         lists: Any = {name: [] for name in [self._ahead, "forecast", *self._runner.bound_names]}
         return {self.key: key, self.time: time, "status": "invalid", **lists, "error": error}
-
-    def _add(self, key: Key) -> int:
-        if type(key) is not str or len(key) > MAX_KEY_LENGTH:
-            check_key(self.key, key)
-        if len(self._table.rows) >= min(self.max_keys, len(self._table.states)):
-            self._sweep()
-            if len(self._table.rows) >= self.max_keys:
-                raise ValueError(self._full)
-        return self._table.add(key)
-
-    @property
-    def _full(self) -> str:
-        return f"The panel has its limit of {self.max_keys:,} keys. Raise max_keys, or expire some."
 
     # Frames
 
@@ -250,37 +249,10 @@ class Panel(base.Base):
             self._runner.process_many(events, source, futures, out)
         return batches.result_columns(self._runner, self._clock, source, events.styles, out)
 
-    @contextlib.contextmanager
-    def _events(self, frame: Frame, sort: bool) -> Iterator[Events]:
-        """Read a frame, and give its new keys rows. Those that learn nothing lose them again."""
+    def _events(self, frame: Frame, sort: bool) -> contextlib.AbstractContextManager[Events]:
         frame.require([self.key, self.time, self.target, *self._runner.features])
-        xs, ys = self._runner.read_table(frame), frame.numbers(self.target, self.target)
-        positions, styles = frame.times(self._clock)
-        codes, keys = frame.keys(self.key)
-        self._like = frame.backend, frame.time_unit
-
-        self._sweep()
-        sound = frame.sound()
-        wanted = keys
-        if sound is not None:
-            wanted = [keys[code] for code in dict.fromkeys(codes[sound].tolist())]
-        new = list(itertools.filterfalse(self._table.rows.__contains__, dict.fromkeys(wanted)))
-        new = new[: max(self.max_keys - len(self._table.rows), 0)]
-        new_rows = self._table.add_many(new)
-        try:
-            rows = self._table.find(keys)[codes]
-            if len(self._table.rows) >= self.max_keys:
-                frame.refuse((rows < 0) & (True if sound is None else sound), self._full)
-            if sound is not None:
-                rows[~sound] = -1
-            grouped = self.expire_after is None
-            order = batches.schedule(
-                rows, positions, len(self._table.states), sort=sort, grouped=grouped
-            )
-            yield Events(order, rows, positions, styles, ys, xs)
-        finally:
-            for i in np.flatnonzero(self._table.column("count")[new_rows] == 0):
-                self.forget(new[i])
+        self._last_frame = frame.kind
+        return batches.events(self._roster, self._clock, frame, self.key, self.target, sort)
 
     def forecast_many(
         self, horizon: int | None = None, future: Any = None, *, backend: str | None = None
@@ -303,55 +275,39 @@ class Panel(base.Base):
         if future is not None and runner.features:
             futures = batches.read_future(runner, clock, self.key, rows, horizon, future)
         columns = batches.forecast_columns(runner, *runner.forecast_many(rows, horizon, futures))
-        last_backend, unit = self._like or (frames.default_backend(), "ns")
+        kind = self._last_frame or frames.Kind(frames.default_backend(), "ns")
+        kind = frames.Kind(backend or kind.backend, kind.time_unit)
         lasts = batches.last_positions(runner, clock, rows)
-        return batches.long_frame(
-            columns, self.key, keys, clock, lasts, (backend or last_backend, unit)
-        )
+        return batches.long_frame(columns, self.key, keys, clock, lasts, kind)
 
     # Keys
 
     def __len__(self) -> int:
-        self._sweep()
+        self._roster.sweep()
         return len(self._table.rows)
 
     def __iter__(self) -> Iterator[Key]:
-        self._sweep()
+        self._roster.sweep()
         return iter(list(self._table.rows))
 
     def __contains__(self, key: Any) -> bool:
-        self._sweep()
+        self._roster.sweep()
         return key in self._table.rows
 
     def __getitem__(self, key: Any) -> Any:
         """A copy of a key's model."""
-        self._sweep()
+        self._roster.sweep()
         return self._runner.model_of(self._table.rows[key])
 
     def forget(self, key: Any) -> None:
         """Drop a key, if it is there. Its next event starts it afresh."""
-        if key in self._table.rows:
-            self._runner.objects.pop(self._table.remove(key), None)
+        self._roster.forget(key)
 
     def expire(self, before: Any) -> list[Key]:
         """Drop the keys whose last step is earlier than the time `before`, and return them."""
         position, style = self._clock.read(before)
         lasts, styles = batches.last_positions(self._runner, self._clock, self._table.used())
-        return self._forget_where((lasts < position) & ((styles == 0) == (style == 0)))
-
-    def _sweep(self) -> None:
-        """Free the rows of idle keys. Kernels already take them for new, so this can wait."""
-        if self.expire_after and (elapsed := self._runner.progress[ELAPSED]) != self._swept:
-            self._swept = elapsed
-            self._forget_where(
-                elapsed - self._table.column("seen")[self._table.used()] > self.expire_after
-            )
-
-    def _forget_where(self, mask: Any) -> list[Key]:
-        keys = list(itertools.compress(self._table.rows, mask.tolist()))
-        for key in keys:
-            self.forget(key)
-        return keys
+        return self._roster.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
 
     # Stored state
 
@@ -372,7 +328,7 @@ class Panel(base.Base):
         key = check_key(self.key, key)
         words = self._envelopes.open(data) if type(data) is bytes else None
         if words is not None:
-            row = self._row_for(key)
+            row = self._roster.row_for(key)
             self._table.states[row] = words
             return
         single = state.loads(data, allow_pickle=allow_pickle)
@@ -383,26 +339,15 @@ class Panel(base.Base):
         if self._compiled and self.expire_after is None:
             self._envelopes.remember(row, bytes(data), written=False)
 
-    def _row_for(self, key: Key) -> int:
-        row = self._table.rows.get(key)
-        return self._add(key) if row is None else row
-
     def _check_fits(self, other: Panel) -> None:
         for name in ("model", "freq", "features", "tz"):
-            ours, theirs = repr(getattr(self, name)), repr(getattr(other, name))
+            ours, theirs = _one_line(getattr(self, name)), _one_line(getattr(other, name))
             if ours != theirs:
-                ours, theirs = " ".join(ours.split()), " ".join(theirs.split())
                 raise state.StateError(f"The state was stored with {name}={theirs}, not {ours}.")
 
     def _adopt(self, key: Key, other: Panel, row: int) -> int:
         stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
-        stored["values"] = stored["values"].copy()
-        (words,) = snapshots.checked_states(self._runner, self._clock, stored)
-        row = self._row_for(key)
-        self._table.states[row] = words
-        self._runner.line(row).seen = self._runner.progress[ELAPSED]
-        self._runner.objects.update(zip([row], stored["objects"], strict=False))
-        return row
+        return snapshots.import_row(self._roster, self._clock, key, stored)
 
     def __getstate__(self) -> dict[str, Any]:
         keys = list(self)
@@ -414,21 +359,20 @@ class Panel(base.Base):
         }
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
-        settings, keys = stored["settings"], stored["keys"]
-        if isinstance(model := settings["model"], Forecaster) and len(keys):
-            check_room(model, len(settings["features"]), stored["values"].shape[-1])
+        settings = stored["settings"]
+        if isinstance(model := settings["model"], Forecaster) and model._reads_features:
+            check_room(model, len(settings["features"]), stored["values"].size)
         self.__init__(**settings)  # type: ignore[misc]
-        states = snapshots.checked_states(self._runner, self._clock, stored)
-        snapshots.check_keys(keys, len(states))
-        if len(stored["objects"]) != (0 if self._compiled else len(keys)):
-            raise state.StateError("The state was altered: its keys do not match its models.")
-        self._table.states = states
-        self._table.rows.update(zip(keys, range(len(keys)), strict=True))
-        self._runner.objects.update(enumerate(stored["objects"]))
-        self._runner.progress[:] = stored["progress"]
+        snapshots.import_all(self._runner, self._clock, stored)
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
+
+
+def _one_line(setting: Any) -> str:
+    """River prints each argument of a model on a line of its own."""
+    text = ", ".join(line.strip().rstrip(",") for line in repr(setting).splitlines())
+    return text.replace(" (, ", "(").replace(", )", ")")
 
 
 def _fresh(model: Any) -> Any:

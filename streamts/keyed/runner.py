@@ -33,6 +33,8 @@ class Results(NamedTuple):
 class Runner(abc.ABC):
     """Keeps the models, and the table whose rows hold their timelines."""
 
+    keeps_objects = False
+
     def __init__(self, model: Any, layout: Layout, features: tuple[Any, ...], horizon: int) -> None:
         self.model, self.features, self.horizon = model, features, horizon
         self.table = Table(layout)

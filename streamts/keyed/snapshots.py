@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from streamts.kernels.layout import Ints, Matrix
+from streamts.kernels.layout import Ints, Matrix, Vector
+from streamts.kernels.timeline import ELAPSED
 from streamts.keyed.clock import LARGEST_STEP, NAIVE, Clock
+from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Runner
-from streamts.keyed.table import MAX_KEY_LENGTH, Key
+from streamts.keyed.table import Key
 from streamts.state import fields
 from streamts.state.container import PREAMBLE, Envelope, StateError
 
@@ -39,7 +42,7 @@ def export_rows(runner: Runner, clock: Clock, rows: Ints) -> dict[str, Any]:
     }
 
 
-def checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Matrix:
+def _checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Matrix:
     """The stored rows, in this panel's layout and with its numbers for styles."""
     layout, columns = runner.table.layout, _style_columns(runner)
     states = fields.arrange(layout, stored["fields"], stored["values"], ndim=2)
@@ -52,13 +55,34 @@ def checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Matr
     return states
 
 
-def check_keys(keys: Sequence[Key], n_rows: int) -> None:
-    if (
-        not set(map(type, keys)) <= {str, int}
-        or not len(keys) == len(set(keys)) == n_rows
-        or any(len(key) > MAX_KEY_LENGTH for key in keys if type(key) is str)
+def import_all(runner: Runner, clock: Clock, stored: dict[str, Any]) -> None:
+    """Fill an empty panel, which takes over the stored values."""
+    keys, objects, states = (
+        stored["keys"],
+        stored["objects"],
+        _checked_states(runner, clock, stored),
+    )
+    runner.table.rows.update(zip(keys, range(len(keys)), strict=True))
+    if not set(map(type, keys)) <= {str, int} or not len(keys) == len(runner.table.rows) == len(
+        states
     ):
         raise StateError("The state was altered: its keys do not match its rows.")
+    if len(objects) != len(keys) * runner.keeps_objects:
+        raise StateError("The state was altered: its keys do not match its models.")
+    runner.table.states = states
+    runner.objects.update(enumerate(objects))
+    runner.progress[:] = stored["progress"]
+
+
+def import_row(roster: Roster, clock: Clock, key: Key, stored: dict[str, Any]) -> int:
+    """Give `key` the one row of `stored`, as if its last event had just come."""
+    runner = roster.runner
+    (words,) = _checked_states(runner, clock, stored | {"values": stored["values"].copy()})
+    row = roster.row_for(key)
+    runner.table.states[row] = words
+    runner.line(row).seen = runner.progress[ELAPSED]
+    runner.objects.update(zip([row], stored["objects"], strict=False))
+    return row
 
 
 def _style_columns(runner: Runner) -> list[int]:
@@ -74,6 +98,10 @@ class KeyEnvelopes:
         self._written: dict[tuple[float, float], tuple[Envelope, Any]] = {}
         self._read: dict[bytes, tuple[Envelope, Any, Any]] = {}
 
+    @functools.cached_property
+    def _check(self) -> Callable[[Vector], None]:
+        return fields.checker(self._table.layout)
+
     def dump(self, row: int) -> bytes | None:
         words = self._table.states[row]
         styles = words.item(self._style), words.item(self._held_style)
@@ -86,13 +114,14 @@ class KeyEnvelopes:
         return envelope.seal(words.tobytes())
 
     def open(self, data: bytes) -> Any:
-        envelope, stored, styles = self._read.get(data[: PREAMBLE.size]) or (None, None, None)
-        if envelope is None or (opened := envelope.open(data)) is None:
+        known = self._read.get(data[: PREAMBLE.size])
+        if known is None or (opened := known[0].open(data)) is None:
             return None
+        _, stored, styles = known
         words = np.frombuffer(opened)
         if (words.item(self._style), words.item(self._held_style)) != stored:
             return None
-        fields.checker(self._table.layout)(words)
+        self._check(words)
         if stored != styles:
             words[self._style], words[self._held_style] = styles
         return words

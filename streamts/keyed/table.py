@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import numbers
+import re
 import reprlib
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,8 @@ from streamts.kernels.layout import Ints, Layout
 MAX_KEY_LENGTH = 1_024
 GROWTH = 8  # the matrix grows by one part in this many
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
 Key = str | int
 
 
@@ -25,13 +28,24 @@ def check_key(name: str, key: Any) -> Key:
             raise ValueError(
                 f"{name} has {len(key):,} characters; the limit is {MAX_KEY_LENGTH:,}."
             )
+        if not key.isascii() and _SURROGATE.search(key):
+            raise ValueError(f"{name} is not valid Unicode: {reprlib.repr(key)}.")
         return str.__str__(key)
     # A column of whole numbers turns into floats when one is missing.
-    whole = isinstance(key, numbers.Integral) or (isinstance(key, float) and key.is_integer())
+    exact = isinstance(key, float) and key.is_integer() and abs(key) < 2**53
+    whole = exact or isinstance(key, numbers.Integral)
     if not whole or isinstance(key, bool) or not -(2**63) <= key < 2**64:
         shown = "larger" if type(key) is int else reprlib.repr(key)
         raise ValueError(f"{name} must be text or a 64-bit whole number, but is {shown}.")
     return int(key)
+
+
+def are_plain(keys: list[Any]) -> bool:
+    """A quick test that the usual kinds of key pass, and `check_key` would leave as they are."""
+    kinds = set(map(type, keys))
+    if kinds == {str}:
+        return max(map(len, keys)) <= MAX_KEY_LENGTH and all(map(str.isascii, keys))
+    return kinds == {int} and min(keys) >= -(2**63) and max(keys) < 2**64
 
 
 class Table:

@@ -24,7 +24,9 @@ def arrange(layout: Layout, fields: dict[str, list[int]], values: Any, ndim: int
     order = None if schema == layout.schema else layout.order_of(schema)
     if values.dtype != np.float64 or values.ndim != ndim or values.shape[-1] != layout.size:
         raise StateError(f"The state has values of shape {values.shape} for {layout.size} words.")
-    states = np.require(values if order is None else values[..., order], requirements="CAW")
+    states = np.require(
+        values if order is None else values[..., order], requirements=["C", "A", "W"]
+    )
     checker(layout)(states.reshape(-1))
     return states
 

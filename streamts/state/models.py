@@ -23,7 +23,7 @@ def classes() -> dict[str, type]:
     return {cls.__name__: cls for cls in [*ours, streamts.Panel]}
 
 
-def _subclasses(cls: type) -> Iterator[type]:
+def _subclasses(cls: Any) -> Iterator[type]:
     for subclass in cls.__subclasses__():
         yield subclass
         yield from _subclasses(subclass)

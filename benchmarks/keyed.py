@@ -1,0 +1,161 @@
+"""Panel, stored state and `streamts run`, beside a dict of River models."""
+
+from __future__ import annotations
+
+import collections
+import json
+import pickle
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from river import time_series
+
+import streamts as st
+from benchmarks.harness import Row, at_most, race, speedup
+
+ORDER, HORIZON = (2, 1, 1), 12
+RIVER_SCRIPT = f"""
+import collections, json, sys
+from river import time_series
+
+models = collections.defaultdict(lambda: time_series.SNARIMAX{ORDER})
+for line in sys.stdin:
+    event = json.loads(line)
+    model = models[event["unique_id"]]
+    model.learn_one(event["y"])
+    result = {{"unique_id": event["unique_id"], "ds": event["ds"]}}
+    sys.stdout.write(json.dumps(result | {{"forecast": model.forecast({HORIZON})}}) + "\\n")
+"""
+
+
+def long_frame(n_keys: int, n_steps: int) -> pd.DataFrame:
+    """Hourly random walks, in the order in which a stream would bring them."""
+    walks = np.random.default_rng(0).normal(size=(n_steps, n_keys)).cumsum(axis=0)
+    keys = np.array([f"sensor-{i}" for i in range(n_keys)], object)
+    times = pd.date_range("2025-01-01", periods=n_steps, freq="h").repeat(n_keys)
+    return pd.DataFrame({"unique_id": np.tile(keys, n_steps), "ds": times, "y": walks.ravel()})
+
+
+def json_lines(n_keys: int, n_steps: int) -> str:
+    frame = long_frame(n_keys, n_steps)
+    return frame.to_json(orient="records", lines=True, date_format="iso", date_unit="s")
+
+
+def new_panel() -> Any:
+    return st.Panel(st.SNARIMAX(*ORDER), "h", HORIZON)
+
+
+def river_models() -> dict[str, Any]:
+    return collections.defaultdict(partial(time_series.SNARIMAX, *ORDER))
+
+
+def process_ours(events: list[dict[str, Any]]) -> None:
+    panel = new_panel()
+    for event in events:
+        panel.process(event)
+
+
+def process_river(events: list[dict[str, Any]]) -> None:
+    models = river_models()
+    for event in events:
+        model = models[event["unique_id"]]
+        model.learn_one(event["y"])
+        model.forecast(HORIZON)
+
+
+def learn_ours(frame: pd.DataFrame) -> Any:
+    panel = new_panel()
+    panel.learn_many(frame)
+    return panel
+
+
+def learn_river(frame: pd.DataFrame) -> Any:
+    models = river_models()
+    for key, y in zip(frame["unique_id"].tolist(), frame["y"].tolist(), strict=True):
+        models[key].learn_one(y)
+    return models
+
+
+def per_event() -> Iterator[Row]:
+    for n_keys, n_steps in [(1_000, 30), (1, 30_000)]:
+        events = [json.loads(line) for line in json_lines(n_keys, n_steps).splitlines()]
+        times = race(partial(process_ours, events), partial(process_river, events), repeats=3)
+        yield speedup(f"process, keys: {n_keys:,}", *(t / len(events) for t in times), 10)
+
+
+def bulk() -> Iterator[Row]:
+    frame = long_frame(10_000, 100)
+    by_key = frame.sort_values("unique_id", kind="stable")
+    for name, rows in [("time", frame), ("key", by_key)]:
+        (peer,) = race(partial(learn_river, rows), repeats=1)
+        (ours,) = race(partial(learn_ours, rows))
+        yield speedup(f"learn_many, 10,000 keys of 100 rows, by {name}", ours, peer, 100)
+
+
+def memory() -> Iterator[Row]:
+    def bytes_per_key(build: Callable[[], Any]) -> float:
+        tracemalloc.start()
+        kept = build()
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        return size / len(kept)
+
+    def a_million_keys() -> Any:
+        panel = new_panel()
+        for i in range(1_000_000):
+            panel.process({"unique_id": f"sensor-{i}", "ds": "2025-01-01T00:00:00", "y": 1.0})
+        return panel
+
+    peer = bytes_per_key(partial(learn_river, long_frame(1_000, 30)))
+    size = bytes_per_key(a_million_keys)
+    yield at_most("Memory a key, at a million keys", size, 1000, f"{peer:,.0f} B", " B")
+
+
+def round_trip() -> Iterator[Row]:
+    def repeat(dumps: Any, loads: Any, model: Any) -> None:
+        for _ in range(2_000):
+            loads(dumps(model))
+
+    frame = long_frame(1, 500)
+    ours = partial(repeat, st.dumps, st.loads, learn_ours(frame)["sensor-0"])
+    peer = partial(repeat, pickle.dumps, pickle.loads, learn_river(frame)["sensor-0"])
+    yield speedup("dumps and loads of one model", *(t / 2_000 for t in race(ours, peer)), 8)
+
+
+def command() -> Iterator[Row]:
+    def execute(arguments: list[str], source: Path) -> None:
+        with source.open() as stdin:
+            quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+            subprocess.run([sys.executable, *arguments], stdin=stdin, check=True, **quiet)
+
+    ours = ["-m", "streamts", "run", "--freq=h", f"--horizon={HORIZON}", "--levels=none"]
+    ours.append(f"--model=SNARIMAX{ORDER}")
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "events.jsonl")
+        source.write_text(json_lines(1_000, 300))
+        runners = (partial(execute, script, source) for script in (ours, ["-c", RIVER_SCRIPT]))
+        yield speedup("streamts run, 300,000 events, whole process", *race(*runners, repeats=1), 4)
+
+
+def scaling() -> Iterator[Row]:
+    sizes = [(2_000, 200), (2_000, 2_000), (20_000, 200)]
+    learners = [partial(learn_ours, long_frame(*size)) for size in sizes]
+    streams = [long_frame(k // 4, n // 10).to_dict("records") for k, n in sizes]
+    processors = [partial(process_ours, events) for events in streams]
+    for name, runners in [("learn_many", learners), ("process", processors)]:
+        small, rows, keys = race(*runners, repeats=3)
+        yield at_most(f"{name}, time for ten times the rows", rows / small, 12, unit="x")
+        yield at_most(f"{name}, time for ten times the keys", keys / small, 12, unit="x")
+
+
+def run() -> Iterator[Row]:
+    for rows in (per_event, bulk, memory, round_trip, command, scaling):
+        yield from rows()

@@ -1,0 +1,220 @@
+"""Forecast a stream of JSON lines, with checkpoints.
+
+Each line in is an event, such as {"unique_id": "A", "ds": "2025-01-01T09:00", "y": 4.2}, and each
+line out is its status and its key's forecast. With --exog, an event may have "xs": a list with
+the features of each step ahead. A bad line is reported on standard error and skipped.
+
+With --state, the run saves what it has learned as it goes, at the end, and on SIGTERM or Ctrl-C.
+The next run carries on from there, and needs no other flags. Replay from any earlier point: events
+that were learned already are reported as duplicate or late, and change nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import collections
+import contextlib
+import json
+import math
+import os
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+import streamts
+from streamts.cli import models
+from streamts.cli.lines import MAX_LINE, Lines
+from streamts.cli.messages import CommandError, count, note, quote, report_warning
+
+if TYPE_CHECKING:
+    from streamts.keyed import Panel
+
+_SETTINGS = (
+    *("freq", "horizon", "key", "time", "target", "features"),
+    *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
+)
+_SAVING_SHARE = 0.1  # timed checkpoints of a large state take at most this share of the run
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", default="-", help="default: standard input")
+    add = parser.add_argument_group("the events").add_argument
+    add("--freq", type=_frequency, help="such as 15min, h, D, B or MS; 1 for step numbers")
+    add("--key", metavar="FIELD", help="default: unique_id")
+    add("--time", metavar="FIELD", help="default: ds")
+    add("--value", "--target", dest="target", metavar="FIELD", help="default: y")
+    add(
+        *("--exog", "--features"),
+        dest="features",
+        type=lambda names: names.split(","),
+        action="extend",
+        metavar="FIELD[,FIELD]",
+        help="exogenous features",
+    )
+    add("--tz", metavar="ZONE", help="the zone of results, and of times that have none")
+    add("--time-unit", choices=["s", "ms", "us", "ns"], help="for times that count from 1970")
+    models.add_model_arguments(parser)
+
+    add = parser.add_argument_group("the state").add_argument
+    add("--state", metavar="FILE", help="carry on from this file, and save checkpoints to it")
+    for flag, default, about in [
+        ("--checkpoint-seconds", 10, "save this often while there is news (default: 10)"),
+        ("--checkpoint-every", None, "also save once this many more events have been read"),
+        ("--max-gap", None, "hold an event that skips more steps than this (default: 1000)"),
+        ("--expire-after", None, "forget a key that is idle for this many steps"),
+        ("--max-keys", None, "refuse new keys beyond this many (default: 10000000)"),
+    ]:
+        add(flag, type=models.positive, default=default, metavar="N", help=about)
+
+
+def _frequency(text: str) -> str | int:
+    return int(text) if text.isdecimal() else text
+
+
+def run(args: argparse.Namespace) -> int:
+    with _stop_signals() as signals, _open(args.file) as descriptor:
+        panel, lines = _panel(args), Lines(descriptor)
+        stream, checkpoints = _Stream(panel), _Checkpoints(panel, args)
+        while not (lines.ended or signals):
+            # Forecasts go out before the checkpoint, so a crash repeats some and loses none.
+            sys.stdout.buffer.write(stream.answer(lines.read()))
+            sys.stdout.buffer.flush()
+            checkpoints.save_if_due(stream.n_lines)
+        checkpoints.save(stream.n_lines)
+
+    if lines.unfinished:
+        report_warning(f"stopped part way through line {stream.n_lines + 1:,}, which is skipped.")
+    tally = ", ".join(f"{n:,} {status}" for status, n in stream.tally.items()) or "no events"
+    note(f"Read {count(stream.n_lines, 'line')}: {tally}. {count(len(panel), 'key')} known.")
+    if set(stream.tally) == {"bad"} and not signals:
+        raise CommandError("No line held an event. See `streamts run --help` for their form.")
+    return 128 + signal.SIGINT if signal.SIGINT in signals else 0
+
+
+@contextlib.contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    """Note a first SIGTERM or SIGINT in a list. A second acts as usual."""
+    received: list[int] = []
+
+    def handle(number: int, _: Any) -> None:
+        received.append(number)
+        signal.signal(number, usual[number])
+
+    usual: dict[int, Any] = {n: signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGINT)}
+    for number in usual:
+        signal.signal(number, handle)
+    try:
+        yield received
+    finally:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+
+@contextlib.contextmanager
+def _open(name: str) -> Iterator[int]:
+    with contextlib.nullcontext(sys.stdin) if name == "-" else open(name, "rb") as file:
+        yield file.fileno()
+
+
+def _panel(args: argparse.Namespace) -> Panel:
+    """A new panel, or the stored one with any settings that the flags change."""
+    given = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
+    if args.state is None or not os.path.exists(args.state):
+        if args.freq is None:
+            raise CommandError("Give the time between steps with --freq, such as 15min, h or D.")
+        model = models.build_model(args.model, args.periods, args.horizon or 1, args.levels)
+        panel = streamts.Panel(model, **given)
+        if args.state is not None:
+            streamts.save(panel, args.state)  # fails now, and not after hours of work
+        return panel
+
+    panel = streamts.load(args.state)
+    if not isinstance(panel, streamts.Panel):
+        raise CommandError(f"{quote(args.state)} holds a {type(panel).__name__}, not a Panel.")
+    if (args.model, args.periods, args.levels) != (None, None, None):
+        horizon = args.horizon or panel.horizon
+        given["model"] = models.build_model(args.model, args.periods, horizon, args.levels)
+    try:
+        panel = panel.clone(given, include_attributes=True) if given else panel
+    except ValueError as error:
+        raise CommandError(
+            f"The flags do not fit {quote(args.state)}. {error} Leave them out to carry on, or "
+            "name another --state to start afresh."
+        ) from None
+    note(f"Carrying on from {args.state}, with {count(len(panel), 'key')}.")
+    return panel
+
+
+class _Stream:
+    """Turns lines of events into lines of results."""
+
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        self.n_lines = 0
+        self.tally: collections.Counter[str] = collections.Counter()
+
+    def answer(self, lines: list[bytes | None]) -> bytes:
+        process, has_features = self._panel.process, bool(self._panel.features)
+        answers, statuses = [], []
+        for number, line in enumerate(lines, self.n_lines + 1):
+            try:
+                event = orjson.loads(line)  # type: ignore[arg-type]
+            except ValueError:
+                if line is not None and not line.strip():
+                    continue
+                try:
+                    event = _read_loosely(line)
+                except CommandError as error:
+                    self._skip(number, str(error))
+                    continue
+            result = process(
+                event, event.get("xs") if has_features and type(event) is dict else None
+            )
+            if "error" in result:
+                self._skip(number, result["error"])
+            else:
+                answers.append(orjson.dumps(result))
+                statuses.append(result["status"])
+        self.n_lines += len(lines)
+        self.tally.update(statuses)
+        return b"\n".join([*answers, b""])
+
+    def _skip(self, number: int, reason: str) -> None:
+        self.tally["bad"] += 1
+        report_warning(f"line {number:,} is skipped. {reason}")
+
+
+def _read_loosely(line: bytes | None) -> Any:
+    """Python writes NaN, and Windows a byte-order mark. Strict JSON has neither."""
+    if line is None:
+        raise CommandError(f"It is longer than the limit of {MAX_LINE:,} bytes.")
+    try:
+        return json.loads(line.decode("utf-8-sig"))
+    except json.JSONDecodeError as error:
+        raise CommandError(f"It is not JSON: {error.msg} at character {error.pos + 1}.") from None
+    except UnicodeDecodeError:
+        raise CommandError("It is not UTF-8 text.") from None
+    except (ValueError, RecursionError):
+        raise CommandError("It nests too deeply, or has a number that is too long.") from None
+
+
+class _Checkpoints:
+    def __init__(self, panel: Panel, args: argparse.Namespace) -> None:
+        self._panel, self._path = panel, args.state
+        self._seconds, self._every = args.checkpoint_seconds, args.checkpoint_every or math.inf
+        self._saved_lines, self._due = 0, time.monotonic() + self._seconds
+
+    def save_if_due(self, n_lines: int) -> None:
+        if n_lines - self._saved_lines >= self._every or time.monotonic() >= self._due:
+            self.save(n_lines)
+
+    def save(self, n_lines: int) -> None:
+        if self._path is not None and n_lines > self._saved_lines:
+            start = time.monotonic()
+            streamts.save(self._panel, self._path)
+            rest = max(self._seconds, (time.monotonic() - start) / _SAVING_SHARE)
+            self._saved_lines, self._due = n_lines, start + rest
