@@ -22,7 +22,11 @@ if TYPE_CHECKING:
     from streamts.state import loads as loads
     from streamts.state import save as save
     from streamts.time_series import SNARIMAX as SNARIMAX
+    from streamts.time_series import AutoForecaster as AutoForecaster
+    from streamts.time_series import Conformal as Conformal
     from streamts.time_series import Differencer as Differencer
+    from streamts.time_series import Ensemble as Ensemble
+    from streamts.time_series import HoltWinters as HoltWinters
     from streamts.time_series import SeasonalNaive as SeasonalNaive
 
 __version__ = "0.1.0"
@@ -31,8 +35,12 @@ __version__ = "0.1.0"
 _MODULES = ["datasets", "evaluate", "keyed", "regression", "state", "stream", "time_series"]
 _EXTRAS = ["plot"]  # left out of `import *`, which must work without their dependencies
 _HOMES = {
+    "AutoForecaster": "time_series",
+    "Conformal": "time_series",
     "Differencer": "time_series",
     "Panel": "keyed",
+    "Ensemble": "time_series",
+    "HoltWinters": "time_series",
     "RLSRegressor": "regression",
     "SNARIMAX": "time_series",
     "SeasonalNaive": "time_series",

@@ -14,6 +14,7 @@ from streamts.kernels.layout import Vector
 
 LARGEST = 1e100  # kernels multiply squares, which must not overflow
 MAX_HORIZON = 1_000_000
+MAX_SCORED_HORIZON = 5_000  # forecasts that await their values grow with its square
 MAX_PERIOD = 1_000_000
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,8 +24,13 @@ class Forecaster(Compiled, time_series.base.Forecaster):
     """A forecaster whose layout registers the verbs `learn` and `forecast`."""
 
     _reads_features = True  # if not, `x` and `xs` are ignored
-    # Runs the model from Python when one of its parts is not compiled.
+    # Where a part is not compiled: what runs the model, by `_step(y, x)` and `_ahead(horizon, xs)`
     _delegate: Any = None
+
+    @property
+    def _limits(self) -> tuple[float, float]:
+        """The lowest and the highest possible forecast."""
+        return -math.inf, math.inf
 
     @property
     def _periods(self) -> tuple[int, ...]:
@@ -43,7 +50,7 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         if not (isinstance(y, float) and -LARGEST <= y <= LARGEST):
             y = check_target(y)
         if self._delegate is not None:
-            self._delegate.learn_one(y, x)
+            self._delegate._step(y, x)
             return
         if x is None or not self._reads_features:
             row: Vector | None = self._features.unknown
@@ -58,8 +65,10 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         if not (xs is None and type(horizon) is int and 0 <= horizon <= MAX_HORIZON):
             horizon = check_horizon(horizon, xs)
         if self._delegate is not None:
-            return self._delegate.forecast(horizon, None if xs is None else rows_as_dicts(xs))
-        future = self._features.read_future(xs, horizon) if self._features.names else _NO_FEATURES
+            return self._delegate._ahead(horizon, None if xs is None else rows_as_dicts(xs))
+        future = _NO_FEATURES
+        if self._features.names or (xs is not None and self._reads_features):
+            future = self._features.read_future(xs, horizon)
         out = np.empty(horizon)
         self._forecast(self._plan, self._state, future, out)
         return out.tolist()
@@ -76,10 +85,20 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         if X is not None and len(X) != len(ys):
             raise ValueError(f"X has {len(X)} rows, but y has {len(ys)} values.")
         if self._delegate is not None:
-            self._delegate.learn_many(ys, [None] * len(ys) if X is None else rows_as_dicts(X))
+            self._learn_in_python(ys.tolist(), None if X is None else rows_as_dicts(X))
             return
         table = self._take_table(X, len(ys))
         drivers.learn_many(self._plan, self._state, ys, table)
+
+    def _learn_in_python(self, ys: list[float], xs: Sequence[Any] | None) -> None:
+        before = copy.deepcopy(self) if xs else None  # a foreign part may refuse any row
+        try:
+            for y, x in zip(ys, xs or [None] * len(ys), strict=True):
+                self._delegate._step(y, x)
+        except Exception:
+            if before is not None:
+                self.__dict__ = before.__dict__
+            raise
 
     def _take_table(self, X: Any, n_rows: int) -> Matrix:
         """Read the features of many steps, and grow to take any new ones."""
@@ -90,5 +109,11 @@ class Forecaster(Compiled, time_series.base.Forecaster):
             self._grow(new)
         return table
 
-    def _attributes(self) -> dict[str, Any]:
-        return super()._attributes() | {"_delegate": self._delegate}
+
+class GuardedForecaster(Forecaster):
+    """A forecaster whose layout is the guard's, around a core."""
+
+    @property
+    def n_glitches(self) -> int:
+        """How many values were held back as glitches. A run that proves real is not counted."""
+        return 0 if self._delegate else self._fields.n_glitches

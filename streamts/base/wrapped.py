@@ -20,6 +20,15 @@ def check_forecaster(name: str, model: Any) -> Any:
     return model
 
 
+def check_features(model: Any, x: Any) -> None:
+    """Raise now what learning from `x` would raise, as far as that can be told."""
+    if isinstance(model, Forecaster) and model._delegate is None:
+        if model._reads_features:
+            model._check_names(model._features.read(x)[1])
+    else:
+        forecast(model, 1, [x])
+
+
 def learn(model: Any, y: float, x: Any) -> None:
     """Take one step, which is missing if `y` is NaN."""
     last = model

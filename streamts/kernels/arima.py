@@ -121,8 +121,8 @@ def project(core: Struct, xs: Matrix, out: Vector) -> float:
         return 0.0
     unusual = 0.0
     for step in range(len(out)):
-        if xs.shape[1]:
-            unusual = max(unusual, exogenous.prepare_ahead(core, xs, step))
+        if len(core.features.means):
+            unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
         out[step] = _predict(core, out, step)
     hist.integrate(history, out)
     return unusual

@@ -26,6 +26,7 @@ def layout(n_features: int, depth: int) -> Layout:
         input_squares=Array(n_features),  # of what the learner is given
         past=Array(n_features, depth),
         future=scratch(n_features, depth),
+        values=scratch(n_features),  # those last read, with stand-ins for unknown ones
     )
 
 
@@ -69,6 +70,7 @@ def prepare(core: Struct, x: Vector) -> float:
     for k in range(len(x)):
         baseline = _baseline(features, history, features.past, features.newest, k)
         core.row[first + k] = _input(features, k, baseline, x[k])
+        features.values[k] = baseline + core.row[first + k]
         if x[k] != x[k]:
             slope = verbs.slope(core.learner, first + k)
             doubt += slope * slope * _unknown_variance(features, history, k)
@@ -104,6 +106,7 @@ def remember(core: Struct, x: Vector, error: float, doubt: float) -> float:
                 false_effect += slope * (given - row[first + k])
                 value = baseline + row[first + k]
             _track(features, k, x[k], given)
+        features.values[k] = value
         if history.needed:
             features.past[k, newest] = value
     features.newest = newest
@@ -126,18 +129,19 @@ def _track(features: Struct, k: int, value: float, given: float) -> None:
 
 
 @kernel
-def prepare_ahead(core: Struct, xs: Matrix, step: int) -> float:
+def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
     """Write the features' part of `core.row` for each step in turn. Return their unusual effect."""
     features, history, future = core.features, core.history, core.features.future
-    first, depth = len(core.row) - xs.shape[1], history.needed
+    first, depth = len(core.row) - len(x), history.needed
     newest = (features.newest - step) % max(depth, 1)
     unusual = 0.0
-    for k in range(xs.shape[1]):
+    for k in range(len(x)):
         if step == 0:
             for i in range(depth):
                 future[k, i] = features.past[k, i]
         baseline = _baseline(features, history, future, newest, k)
-        given = core.row[first + k] = _input(features, k, baseline, xs[step, k])
+        given = core.row[first + k] = _input(features, k, baseline, x[k])
+        features.values[k] = baseline + given
         if depth:
             future[k, ring.advance(newest, depth)] = baseline + given
         excess = abs(baseline + given - features.means[k]) - USUAL * math.sqrt(

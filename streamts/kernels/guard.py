@@ -11,7 +11,7 @@ import math
 from streamts.kernels import bounds, verbs
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector, scratch
-from streamts.kernels.running import mean_square, rate_after
+from streamts.kernels.running import clip, mean_square, rate_after
 from streamts.kernels.structs import state_of
 
 FAR = 10.0  # in standard deviations of the one-step error
@@ -23,11 +23,20 @@ ERROR_RATE = 0.01
 MEMORY = 0.98  # discount, per suspect, on the record of whether suspects last
 
 
-def layout(core: Layout, period: int, screening: bool, n_features: int) -> Layout:
+def layout(
+    core: Layout,
+    periods: tuple[int, ...],
+    screening: bool,
+    n_features: int,
+    limits: tuple[float, float] = (-math.inf, math.inf),
+) -> Layout:
+    period = min(periods)
     return Layout(
         "guarded",
         screening=Fixed(int(screening)),
         period=Fixed(period),
+        floor=Fixed(limits[0]),
+        ceiling=Fixed(limits[1]),
         steps=int,  # since the first value
         n_glitches=int,
         gap=int,
@@ -42,7 +51,7 @@ def layout(core: Layout, period: int, screening: bool, n_features: int) -> Layou
         opening_xs=Array(n_features, OPENING),
         opening_known=Array(n_features, OPENING),  # zero, too, before a feature first appeared
         jumps=Array(period if period > 1 else 0),  # periods in a row with a jump at each phase
-        bounds=bounds.layout(period),
+        bounds=bounds.layout(max(periods)),
         core=core,
         ordered=scratch(RUN),
         x=scratch(n_features),
@@ -209,7 +218,8 @@ def forecast(guard: Struct, xs: Matrix, out: Vector) -> None:
     if guard.run and guard.lasted > guard.ended:
         _follow(guard, out)
     for step in range(len(out)):
-        out[step] = bounds.clamp(guard.bounds, out[step], guard.gap + step + 1, room, guard.last)
+        value = bounds.clamp(guard.bounds, out[step], guard.gap + step + 1, room, guard.last)
+        out[step] = clip(value, guard.floor, guard.ceiling)
 
 
 @kernel_with()

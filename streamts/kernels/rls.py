@@ -61,8 +61,10 @@ def slope(rls: Struct, i: int) -> float:
 def update(rls: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
     if rls.noise.count == 0:
         _restart(rls)
+    rate = rate_after(rls.noise.count + 1, SCALE_RATE)
+    rls.target_square = mean_square(rls.target_square, target * target, rate)
     if len(rls.free_priors):
-        _follow_scales(rls, row, target)
+        _follow_scales(rls, row, rate)
 
     error = target - prediction
     noise = kalman.weigh(rls.noise, error) + doubt
@@ -103,10 +105,8 @@ def _forget(rls: Struct) -> None:
 
 
 @kernel_with()
-def _follow_scales(rls: Struct, row: Vector, target: float) -> None:
+def _follow_scales(rls: Struct, row: Vector, rate: float) -> None:
     """Keep each free weight's prior within a factor of two of what the scales call for."""
-    rate = rate_after(rls.noise.count + 1, SCALE_RATE)
-    rls.target_square = mean_square(rls.target_square, target * target, rate)
     squares, priors, covariance, gain = rls.free_squares, rls.free_priors, rls.covariance, rls.gain
     for k in range(len(priors)):
         i = len(rls.fixed_priors) + k

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,7 @@ from streamts.base.checks import LARGEST, check_number
 from streamts.base.compiled import Compiled
 from streamts.base.features import TIMES, Features
 from streamts.kernels import history
-from streamts.kernels.layout import Layout, Vector
+from streamts.kernels.layout import Layout
 from streamts.time_series.orders import Orders
 
 
@@ -68,7 +67,7 @@ class RiverArima(Compiled):
         )
         return x
 
-    def learn_one(self, y: float, x: Any) -> None:
+    def _step(self, y: float, x: Any) -> None:
         read_step, record_step, _ = self._entries or self._bind()
         x = {} if x is None else self._exogenous(x)
         names = None if x.keys() <= self._learned.positions.keys() else tuple(x)
@@ -83,13 +82,7 @@ class RiverArima(Compiled):
         if names and len(self._learned.names) + len(names) <= MAX_WATCHED:
             self._learned = Features(dict.fromkeys(self._learned.names + names))
 
-    def learn_many(self, ys: Vector, xs: Sequence[Any]) -> None:
-        trial = copy.deepcopy(self)  # the regressor may refuse any row
-        for y, x in zip(ys.tolist(), xs, strict=True):
-            trial.learn_one(y, x)
-        vars(self).update(vars(trial))
-
-    def forecast(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
+    def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
         read_step, _, read_lags = self._entries or self._bind()
         seen, _ = read_step(self._plan, self._state, 0.0, self._row)
         if seen < 0:

@@ -7,7 +7,7 @@ from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.base.features import Names
-from streamts.base.forecaster import Forecaster
+from streamts.base.forecaster import GuardedForecaster
 from streamts.base.regressor import Regressor
 from streamts.kernels import guard as guard_kernel
 from streamts.kernels import ring
@@ -23,7 +23,7 @@ MAX_DIFFERENCES = 10
 MAX_REACH = 10_000_000  # steps back to the oldest lag
 
 
-class SNARIMAX(Forecaster):
+class SNARIMAX(GuardedForecaster):
     """Seasonal, non-linear, autoregressive, integrated, moving-average model with exogenous inputs.
 
     A regressor predicts the differenced series from its own lags, its past errors and any
@@ -100,11 +100,14 @@ class SNARIMAX(Forecaster):
         regressor = self._delegate.regressor if self._delegate else self._regressor
         return self._orders._asdict() | {"regressor": regressor, "guard": self.guard}
 
+    def _attributes(self) -> dict[str, Any]:
+        return super()._attributes() | ({"_delegate": self._delegate} if self._delegate else {})
+
     def _build_layout(self, n_features: int) -> Layout:
         if self._delegate:
             return Layout("delegated")
         core = self._orders.core_layout(self._regressor, n_features)
-        return guard_kernel.layout(core, self._periods[0], self.guard, n_features)
+        return guard_kernel.layout(core, self._periods, self.guard, n_features)
 
     def _check_names(self, names: Names) -> None:
         for name in set(names).intersection(self._lag_names() if names else ()):
@@ -139,11 +142,6 @@ class SNARIMAX(Forecaster):
         """The weights of a linear regressor: `y-1`, `sy-12`, `e-1`, `se-12` and each feature's."""
         regressor = self.regressor
         return dict(getattr(regressor, "_last_step", regressor).weights)
-
-    @property
-    def n_glitches(self) -> int:
-        """How many values were held back as glitches. A run that proves real is not counted."""
-        return 0 if self._delegate else self._fields.n_glitches
 
     @property
     def y_trues(self) -> collections.deque[float]:

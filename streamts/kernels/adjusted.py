@@ -1,0 +1,85 @@
+"""A core that takes the features' effect out of a series, and forecasts the rest with another.
+
+The inner core never sees a feature, so it can score its own forecasts without knowing their
+future values. The effect is linear in each feature and in its excess over its mean, which lets
+demand rise with both heat and cold. An ARIMA core with no lags estimates it, by regressing the
+change in the series since a season ago on the same change in those terms.
+"""
+
+from __future__ import annotations
+
+from streamts.kernels import exogenous, verbs
+from streamts.kernels.compiler import kernel_with
+from streamts.kernels.layout import Layout, Matrix, Struct, Vector, scratch
+
+TERMS = 2  # for each feature
+
+
+def layout(estimator: Layout, inner: Layout, n_features: int) -> Layout:
+    return Layout(
+        "adjusted",
+        started=int,  # whether any feature has had a value
+        estimator=estimator,
+        inner=inner,
+        terms=scratch(TERMS * n_features),
+        expected=scratch(3),  # the inner core's forecast; the estimator's forecast and doubt
+    )
+
+
+@kernel_with()
+def _expand(core: Struct, x: Vector) -> None:
+    features, terms = core.estimator.features, core.terms
+    for k in range(len(x)):
+        excess = x[k] - features.means[2 * k] if features.counts[2 * k] else 0.0 * x[k]
+        terms[2 * k], terms[2 * k + 1] = x[k], 0.0 if excess < 0.0 else excess
+
+
+@kernel_with()
+def _effect(core: Struct) -> float:
+    """The effect of the terms that the estimator last read, or stood in for."""
+    features, total = core.estimator.features, 0.0
+    for j in range(len(core.terms)):
+        total += verbs.slope(core.estimator.learner, j) * (features.values[j] - features.means[j])
+    return total
+
+
+@verbs.expect.register("adjusted")
+def expect(core: Struct, x: Vector) -> tuple[float, float]:
+    expected = core.expected
+    expected[0] = verbs.expect(core.inner, x[:0])[0]
+    for k in range(len(x)):
+        core.started |= x[k] == x[k]
+    if not core.started:
+        return expected[0], 0.0
+    _expand(core, x)
+    expected[1], expected[2] = verbs.expect(core.estimator, core.terms)
+    return expected[0] + _effect(core), expected[2]
+
+
+@verbs.absorb.register("adjusted")
+def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+    if core.started:
+        verbs.absorb(core.estimator, y, core.terms, core.expected[1], core.expected[2], real)
+        y -= _effect(core)
+    verbs.absorb(core.inner, y, x[:0], core.expected[0], 0.0, real)
+
+
+@verbs.shift.register("adjusted")
+def shift(core: Struct, amount: float) -> None:
+    verbs.shift(core.inner, amount)
+    core.expected[0] += amount
+    if core.started:
+        verbs.shift(core.estimator, amount)
+        core.expected[1] += amount
+
+
+@verbs.project.register("adjusted")
+def project(core: Struct, xs: Matrix, out: Vector) -> float:
+    verbs.project(core.inner, xs, out)
+    unusual = 0.0
+    if core.started:
+        for step in range(len(out)):
+            _expand(core, xs[step])
+            unusual = max(unusual, exogenous.prepare_ahead(core.estimator, core.terms, step))
+            out[step] += _effect(core)
+    return unusual

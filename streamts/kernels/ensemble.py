@@ -1,0 +1,87 @@
+"""The weighting, for members that run in Python. `forecasts` has a row for each member."""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels import bounds, weighting
+from streamts.kernels.compiler import entry, kernel_with
+from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector, scratch
+from streamts.kernels.running import clip
+from streamts.kernels.structs import view
+
+WILD = 3.0  # widths of the series' range, beyond its bounds
+
+
+def layout(n_members: int, horizon: int, pick_best: bool) -> Layout:
+    return Layout(
+        "ensemble",
+        last=float,
+        bounds=bounds.layout(1),
+        weighting=weighting.layout(n_members, range(1, horizon + 1), pick_best),
+        column=scratch(n_members),
+    )
+
+
+@kernel_with()
+def _tame(ensemble: Struct, forecasts: Matrix) -> None:
+    """Replace NaN by the last value, and rein in a member that has diverged while others have not."""
+    marks = ensemble.bounds
+    room = WILD * (marks.high - marks.low)
+    for step in range(forecasts.shape[1]):
+        any_sane = False
+        for k in range(len(forecasts)):
+            value = forecasts[k, step]
+            value = forecasts[k, step] = value if abs(value) < math.inf else ensemble.last
+            any_sane |= bounds.clamp(marks, value, step + 1, room, 0.0) == value
+        for k in range(len(forecasts)):
+            value = clip(forecasts[k, step], -1e120, 1e120)
+            forecasts[k, step] = (
+                bounds.clamp(marks, value, step + 1, room, 0.0) if any_sane else value
+            )
+
+
+@kernel_with()
+def _observe(ensemble: Struct, y: float) -> None:
+    if y == y:
+        ensemble.last = y
+        bounds.observe(ensemble.bounds, y)
+
+
+@entry
+def note(plan: Plan, state: Vector, y: float, forecasts: Matrix) -> None:
+    """Score the forecasts that were made for `y`, and keep those made after learning it."""
+    ensemble = view(plan, state)
+    weighting.settle(ensemble.weighting, y, len(forecasts))
+    _observe(ensemble, y)
+    _tame(ensemble, forecasts)
+    weighting.open_rows(ensemble.weighting, 0)
+    for k in range(len(forecasts)):
+        for step in range(forecasts.shape[1]):
+            weighting.note(ensemble.weighting, step, k, forecasts[k, step])
+
+
+@entry
+def review(plan: Plan, state: Vector, ys: Vector, forecasts: Matrix) -> None:
+    """Score forecasts of the latest values `ys`, all made before the first of them."""
+    ensemble = view(plan, state)
+    scores, column = ensemble.weighting, ensemble.column
+    _tame(ensemble, forecasts)
+    for step in range(len(ys)):
+        for k in range(len(column)):
+            column[k] = forecasts[k, step]
+        if ys[step] == ys[step]:
+            combined = weighting.blend(scores, step, column, len(column))
+            weighting.score(scores, step, column, combined, ys[step])
+    _observe(ensemble, ys[len(ys) - 1])
+
+
+@entry
+def combine(plan: Plan, state: Vector, forecasts: Matrix, out: Vector) -> None:
+    """Add the weighted forecasts to `out`."""
+    ensemble = view(plan, state)
+    if ensemble.bounds.count:
+        _tame(ensemble, forecasts)
+    weighting.weigh_all(ensemble.weighting, len(forecasts))
+    for k in range(len(forecasts)):
+        weighting.accumulate(ensemble.weighting, k, forecasts[k], out)

@@ -1,0 +1,175 @@
+"""A core that runs many cheap cores side by side, and blends their forecasts.
+
+The members come twice, as two wings: one learns the values, the other their logarithms. The
+second wing rests while the series has recently been negative.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamts.kernels import bounds, verbs, weighting
+from streamts.kernels.compiler import kernel, kernel_with
+from streamts.kernels.layout import Fixed, Layout, Matrix, Struct, Vector, many, scratch
+from streamts.kernels.structs import item
+
+NEGATIVE_MEMORY = 1000  # steps
+T = dict(offset_share=0.01, stride=1, young=200)
+
+
+def wing_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: int) -> Layout:
+    return Layout(
+        "wing",
+        size=Fixed(len(arimas) + len(smoothers)),
+        bounds=bounds.layout(period),
+        arimas=many(arimas),
+        smoothers=many(smoothers),
+        expected=scratch(len(arimas) + len(smoothers)),
+    )
+
+
+def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
+    n = plain.declared["size"].value + logged.declared["size"].value
+    return Layout(
+        "pool",
+        **{k: Fixed(v) for k, v in T.items()},
+        count=int,
+        negative=int,  # steps until the last negative value is forgotten
+        offset=float,  # added before the logarithm
+        last=float,
+        weighting=weighting.layout(n, weighting.scored_steps(horizon)),
+        wings=many([plain, logged]),
+        first=scratch(n),
+        path=scratch(horizon),
+        no_features=scratch(0, 0),
+    )
+
+
+@kernel
+def _into_wing(pool: Struct, w: int, y: float) -> float:
+    return math.log(max(y, 0.0) + pool.offset) if w else y
+
+
+@kernel
+def _from_wing(pool: Struct, w: int, value: float, steps: int) -> float:
+    """A member's forecast, within bounds and in the series' own unit."""
+    marks = item(pool.wings, w).bounds
+    value = bounds.clamp(marks, value, steps, 0.0, marks.low)
+    return math.exp(min(value, 300.0)) - pool.offset if w else value
+
+
+@kernel
+def active(pool: Struct) -> int:
+    """How many members count."""
+    return len(pool.first) if pool.negative == 0 and pool.offset else item(pool.wings, 0).size
+
+
+@verbs.expect.register("pool")
+def expect(pool: Struct, x: Vector) -> tuple[float, float]:
+    first = 0
+    for w in range(2):
+        wing = item(pool.wings, w)
+        expected, n_arimas = wing.expected, wing.arimas.size
+        for i in range(n_arimas):
+            expected[i] = verbs.expect(item(wing.arimas, i), x)[0]
+        for i in range(wing.smoothers.size):
+            expected[n_arimas + i] = verbs.expect(item(wing.smoothers, i), x)[0]
+        for i in range(wing.size):
+            pool.first[first + i] = _from_wing(pool, w, expected[i], 1)
+        first += wing.size
+    return weighting.blend(pool.weighting, 0, pool.first, active(pool)), 0.0
+
+
+@verbs.absorb.register("pool")
+def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+    if real:
+        pool.negative = NEGATIVE_MEMORY if y < 0.0 else max(pool.negative - 1, 0)
+        if pool.count:
+            weighting.score(pool.weighting, 0, pool.first, expected, y)
+        if pool.offset == 0.0 and y > 0.0:
+            pool.offset = pool.offset_share * y
+    weighting.settle(pool.weighting, y if real else math.nan, active(pool))
+
+    for w in range(2 if pool.offset else 1):
+        wing = item(pool.wings, w)
+        value, n_arimas = _into_wing(pool, w, y), wing.arimas.size
+        if real or wing.bounds.count == 0:
+            bounds.observe(wing.bounds, value)
+        for i in range(n_arimas):
+            verbs.absorb(item(wing.arimas, i), value, x, wing.expected[i], 0.0, real)
+        for i in range(wing.smoothers.size):
+            verbs.absorb(item(wing.smoothers, i), value, x, 0.0, 0.0, real)
+    pool.last = y
+    pool.count += 1
+    if len(pool.path) > 1 and (pool.count < pool.young or pool.count % pool.stride == 0):
+        _note_forecasts(pool)
+
+
+@kernel_with()
+def _member_path(wing: Struct, i: int, xs: Matrix, path: Vector) -> None:
+    if i < wing.arimas.size:
+        verbs.project(item(wing.arimas, i), xs, path)
+    else:
+        verbs.project(item(wing.smoothers, i - wing.arimas.size), xs, path)
+
+
+@kernel_with()
+def _note_forecasts(pool: Struct) -> None:
+    scores, path = pool.weighting, pool.path
+    weighting.open_rows(scores, 1)  # the first step is scored as it comes
+    k = 0
+    for w in range(2):
+        wing = item(pool.wings, w)
+        for i in range(wing.size):
+            _member_path(wing, i, pool.no_features, path)
+            for s in range(1, len(scores.steps)):
+                step = scores.steps[s]
+                weighting.note(scores, s, k, _from_wing(pool, w, path[step - 1], step))
+            k += 1
+
+
+@verbs.shift.register("pool")
+def shift(pool: Struct, amount: float) -> None:
+    for w in range(2 if pool.offset else 1):
+        wing = item(pool.wings, w)
+        moved = _into_wing(pool, w, pool.last + amount) - _into_wing(pool, w, pool.last)
+        for i in range(wing.arimas.size):
+            verbs.shift(item(wing.arimas, i), moved)
+        for i in range(wing.smoothers.size):
+            verbs.shift(item(wing.smoothers, i), moved)
+        bounds.observe(wing.bounds, _into_wing(pool, w, pool.last + amount))
+    pool.last += amount
+    weighting.discard_pending(pool.weighting)
+    verbs.expect(pool, pool.first[:0])  # `absorb` follows, and needs what each member now expects
+
+
+@verbs.project.register("pool")
+def project(pool: Struct, xs: Matrix, out: Vector) -> float:
+    if len(out) <= len(pool.path):
+        _blend_paths(pool, pool.path[: len(out)], out)
+    else:
+        _blend_long_paths(pool, out)
+    return 0.0
+
+
+@kernel_with(_nrt=True)
+def _blend_long_paths(pool: Struct, out: Vector) -> None:
+    _blend_paths(pool, np.empty(len(out)), out)
+
+
+@kernel_with()
+def _blend_paths(pool: Struct, path: Vector, out: Vector) -> None:
+    scores, n_active = pool.weighting, active(pool)
+    weighting.weigh_all(scores, n_active)
+    for step in range(len(out)):
+        out[step] = 0.0
+    n_plain = item(pool.wings, 0).size
+    for k in range(n_active):
+        w = int(k >= n_plain)
+        _member_path(item(pool.wings, w), k - w * n_plain, pool.no_features, path)
+        for step in range(len(path)):
+            path[step] = _from_wing(pool, w, path[step], step + 1)
+        weighting.accumulate(scores, k, path, out)

@@ -1,0 +1,105 @@
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count
+from streamts.base.forecaster import GuardedForecaster
+from streamts.kernels import adjusted, pool, weighting
+from streamts.kernels import guard as guard_kernel
+from streamts.kernels.layout import Layout
+from streamts.regression.rls import RLSRegressor
+from streamts.time_series import members
+from streamts.time_series.orders import Orders
+
+MAX_PERIODS = 8
+
+
+class AutoForecaster(GuardedForecaster):
+    """A forecaster with no orders to choose.
+
+    A pool of ARIMA models and exponential smoothers learns side by side, on the values and on
+    their logarithms. Each step ahead weights them by their recent errors. Missing steps, glitches
+    and level shifts are handled as in SNARIMAX. Features have their effect taken out first, which
+    may bend once, at each feature's mean.
+
+    Parameters
+    ----------
+    m
+        The length of a season, or several: `(24, 168)` for hourly data. 1 for none.
+    horizon
+        How far ahead the members are scored. Later steps use the weights of the last.
+    bounds
+        The lowest and the highest possible forecast. Either may be None.
+    guard
+        Whether to hold back glitches and detect level shifts.
+
+    Examples
+    --------
+    >>> model = AutoForecaster(m=4, horizon=4, bounds=(0, None))
+    >>> model.learn_many([0, 10, 20, 30] * 25)
+    >>> [round(y) for y in model.forecast(6)]
+    [0, 10, 20, 30, 0, 10]
+    """
+
+    def __init__(
+        self,
+        m: int | Sequence[int] = 1,
+        horizon: int = 1,
+        bounds: tuple[float | None, float | None] | None = None,
+        *,
+        guard: bool = True,
+    ) -> None:
+        several = isinstance(m, list | tuple)
+        periods = [check_count("m", period, 1, MAX_PERIOD) for period in (m if several else [m])]
+        if not 1 <= len(periods) <= MAX_PERIODS:
+            raise ValueError(f"m must hold 1 to {MAX_PERIODS} periods, but holds {len(periods)}.")
+        self.m = tuple(periods) if several else periods[0]
+        self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
+        self.bounds = None if bounds is None else _check_bounds(bounds)
+        self.guard = bool(guard)
+        self._seasons = tuple(sorted(set(periods) - {1}))
+        self._start()
+
+    @property
+    def _periods(self) -> tuple[int, ...]:
+        return self._seasons or (1,)
+
+    @property
+    def _limits(self) -> tuple[float, float]:
+        low, high = self.bounds or (None, None)
+        return -math.inf if low is None else low, math.inf if high is None else high
+
+    def _build_layout(self, n_features: int) -> Layout:
+        plain, logged = (members.wing(self._seasons, logged) for logged in (False, True))
+        seasonal_change = Orders(0, 0, 0, self._periods[0], sd=1)
+        estimator = seasonal_change.core_layout(RLSRegressor(), adjusted.TERMS * n_features)
+        core = adjusted.layout(estimator, pool.layout(plain, logged, self.horizon), n_features)
+        return guard_kernel.layout(core, self._periods, self.guard, n_features, self._limits)
+
+    def member_weights(self, step: int = 1) -> dict[str, float]:
+        """Each member's weight in the forecast for `step` steps ahead, heaviest first."""
+        step, fields = check_count("step", step, 1), self._fields.core.inner
+        weights = weighting.weights_at(fields.weighting, step, pool.active(fields))
+        named = zip(members.names(self._seasons), weights, strict=True)
+        return dict(sorted(named, key=lambda member: -member[1]))
+
+
+def _check_bounds(bounds: Any) -> tuple[float | None, float | None]:
+    if isinstance(bounds, list | tuple) and len(bounds) == 2:
+        low, high = (
+            -math.inf if bounds[0] is None else bounds[0],
+            math.inf if bounds[1] is None else bounds[1],
+        )
+        if (
+            isinstance(low, numbers.Real)
+            and isinstance(high, numbers.Real)
+            and float(low) < float(high)
+        ):
+            return tuple(None if math.isinf(bound) else float(bound) for bound in (low, high))
+    raise ValueError(
+        f"bounds must be a pair (low, high) with low below high, but is {bounds!r}. "
+        "Pass None for a side that has no bound."
+    )

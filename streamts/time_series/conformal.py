@@ -1,0 +1,173 @@
+from __future__ import annotations
+
+import functools
+import math
+import numbers
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+from river.base import unwrap_estimator
+
+from streamts.base.checks import (
+    MAX_SCORED_HORIZON,
+    check_between,
+    check_count,
+    check_horizon,
+    check_target,
+)
+from streamts.base.features import Names
+from streamts.base.forecaster import Forecaster
+from streamts.base.wrapped import check_forecaster, forecast
+from streamts.kernels import conformal, intervals
+from streamts.kernels.layout import Layout
+from streamts.kernels.structs import state_of
+from streamts.time_series.naive import SeasonalNaive
+from streamts.time_series.rehearsal import Rehearsed
+
+MAX_LEVELS = 100
+
+
+class Conformal(Rehearsed):
+    """Adaptive conformal intervals, and anomaly scores, around any forecaster or pipeline.
+
+    It scores the model's own forecasts as their values arrive, so it needs no calibration set,
+    and keeps its coverage when the noise changes. Intervals are centred on the forecast, and
+    nested. Around a streamts forecaster it runs compiled. An update costs one forecast.
+
+    Parameters
+    ----------
+    model
+        The forecaster. Conformal learns on its own copy, which is `conformal.model`.
+    horizon
+        How many steps ahead have intervals.
+    levels
+        The coverage of each interval, in percent.
+
+    Examples
+    --------
+    >>> noise = np.random.default_rng(0).normal(size=2000)
+    >>> model = Conformal(SeasonalNaive(), horizon=4, levels=(90,))
+    >>> model.forecast_interval(1)
+    [{'step': 1, 'forecast': 0.0, 'lo_90': None, 'hi_90': None}]
+    >>> model.learn_many(noise.cumsum())
+    >>> first, *_, fourth = model.forecast_interval(4)
+    >>> first["lo_90"] < first["forecast"] < first["hi_90"] < fourth["hi_90"]
+    True
+    >>> model.score_one(first["forecast"] + 10) > 0.99
+    True
+    """
+
+    _kernels = conformal
+
+    def __init__(self, model: Any, horizon: int = 1, levels: Sequence[float] = (90,)) -> None:
+        check_forecaster("model", model)
+        if isinstance(unwrap_estimator(model), Conformal):
+            raise ValueError("model already has intervals. Give all the levels to one Conformal.")
+        self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
+        self.levels = _check_levels(levels)
+        self._names = [f"{side}_{level:g}" for level in self.levels for side in ("lo", "hi")]
+        self._template: Any = None  # a compiled model's settings; its state is part of ours
+        if isinstance(model, Forecaster) and model._delegate is None:
+            self._template = type(model)(**model._settings())
+            self._reads_features = model._reads_features
+            self._hold([])
+            self._start(model._features.names)
+            if model._state.any():
+                state_of(self._fields.model)[:] = model._state
+        else:
+            self._hold([model])
+            self._start()
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"model": SeasonalNaive()}
+
+    @property
+    def _delegate(self) -> Self | None:
+        return self if self._template is None else None
+
+    @property
+    def model(self) -> Any:
+        """The forecaster, with what it has learned. A compiled one is a snapshot."""
+        if self._template is None:
+            return self._members[0]
+        model = type(self._template)(**self._template._settings())
+        model._start(self._features.names, state_of(self._fields.model).copy())
+        return model
+
+    @property
+    def _periods(self) -> tuple[int, ...]:
+        return getattr(unwrap_estimator(self._settings()["model"]), "_periods", (1,))
+
+    def _settings(self) -> dict[str, Any]:
+        model = self._members[0] if self._template is None else self._template
+        return {"model": model, "horizon": self.horizon, "levels": self.levels}
+
+    def _key(self) -> Any:
+        return super()._key(), self._limits
+
+    @property
+    def _limits(self) -> tuple[float, float]:
+        last = unwrap_estimator(self._settings()["model"])
+        return last._limits if isinstance(last, Forecaster) else (-math.inf, math.inf)
+
+    def _build_layout(self, n_features: int) -> Layout:
+        scores = intervals.layout(self.horizon, self.levels, self._limits)
+        if self._template is None:
+            return Layout("delegated", intervals=scores)
+        return conformal.layout(
+            self._template._layout(n_features), scores, self.horizon, n_features
+        )
+
+    def _check_names(self, names: Names) -> None:
+        if self._template is not None:
+            self._template._check_names(names)
+
+    def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
+        forecasts = forecast(self._members[0], horizon, xs)
+        return [self._last] * horizon if forecasts is None else forecasts
+
+    @functools.cached_property
+    def _bands(self) -> Callable[..., None]:
+        return conformal.bands_of.unchecked(self._plan)
+
+    def forecast_interval(
+        self, horizon: int, xs: Sequence[Any] | None = None
+    ) -> list[dict[str, Any]]:
+        """A dict for each step ahead: `step`, `forecast`, and bounds such as `lo_90` and `hi_90`.
+
+        A level's bounds are None until there are errors enough: 9 for 90%, 99 for 99%.
+        """
+        if check_horizon(horizon, xs) > self.horizon:
+            raise ValueError(
+                f"horizon is {horizon}, but intervals are kept for {self.horizon} steps. "
+                f"Build the model as Conformal(model, horizon={horizon})."
+            )
+        forecasts = self.forecast(horizon, xs)
+        bands = np.empty((horizon, len(self._names)))
+        self._bands(self._plan, self._state, np.array(forecasts, np.float64), bands)
+        steps = [{"step": step, "forecast": y} for step, y in enumerate(forecasts, 1)]
+        for name, column in zip(self._names, bands.T.tolist(), strict=True):
+            for step, bound in zip(steps, column, strict=True):
+                step[name] = bound if bound == bound else None
+        return steps
+
+    def score_one(self, y: float | None, x: dict[Any, Any] | None = None) -> float:
+        """How unusual `y` would be as the next value: the share of recent errors that were smaller.
+
+        It changes nothing, so call it before `learn_one`. A missing value, and any value before
+        there are errors enough, scores 0.
+        """
+        error = abs(check_target(y) - self.forecast(1, [x] if x else None)[0])
+        return conformal.score_of(self._plan, self._state, error)
+
+
+def _check_levels(levels: Any) -> tuple[float, ...]:
+    levels = [levels] if isinstance(levels, numbers.Real | str) else list(levels or ())
+    if not 1 <= len(levels) <= MAX_LEVELS:
+        raise ValueError(f"levels must hold 1 to {MAX_LEVELS} percentages, such as (80, 95).")
+    checked = {
+        float(f"{check_between('levels (in percent)', level, 1, 99.99):g}") for level in levels
+    }
+    return tuple(int(level) if level.is_integer() else level for level in sorted(checked))

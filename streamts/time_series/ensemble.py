@@ -1,0 +1,81 @@
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from streamts.base.checks import MAX_SCORED_HORIZON, check_count
+from streamts.base.wrapped import check_forecaster
+from streamts.kernels import ensemble, weighting
+from streamts.kernels.layout import Layout
+from streamts.time_series.naive import SeasonalNaive
+from streamts.time_series.rehearsal import Rehearsed, forecasts_of
+
+MAX_MODELS = 1_000
+
+
+class Ensemble(Rehearsed):
+    """Combines forecasters, or picks the best, by their recent errors at each step ahead.
+
+    This is AutoForecaster's weighting over models of your choice: ours, River's or pipelines.
+    A model that cannot forecast yet counts as the last value, and one that diverges is reined in.
+
+    Parameters
+    ----------
+    models
+        The forecasters. The ensemble learns on its own copies, which are `ensemble.models`.
+    horizon
+        How many steps ahead are scored. Later steps use the weights of the last.
+    pick_best
+        Whether to follow only the model with the least recent error at each step ahead.
+
+    Examples
+    --------
+    >>> model = Ensemble([SeasonalNaive(1), SeasonalNaive(4)], horizon=2, pick_best=True)
+    >>> model.learn_many([0, 10, 20, 30] * 10)
+    >>> model.forecast(2), model.member_weights(step=1)
+    ([0.0, 10.0], [0.0, 1.0])
+    """
+
+    _kernels = ensemble
+
+    def __init__(self, models: Sequence[Any], horizon: int = 1, *, pick_best: bool = False) -> None:
+        if not isinstance(models, list | tuple) or not 1 <= len(models) <= MAX_MODELS:
+            raise ValueError(f"models must be a list of 1 to {MAX_MODELS:,} forecasters.")
+        self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
+        self.pick_best = bool(pick_best)
+        self._hold([check_forecaster(f"models[{i}]", model) for i, model in enumerate(models)])
+        self._start()
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"models": [SeasonalNaive(1), SeasonalNaive(4)]}
+
+    @property
+    def _delegate(self) -> Self:
+        return self
+
+    @property
+    def models(self) -> list[Any]:
+        return self._members
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        # River's own would copy the list as it is, with all that its models have learned.
+        models = [model.clone(include_attributes=include_attributes) for model in self.models]
+        return super().clone({"models": models} | (new_params or {}), include_attributes)
+
+    def _build_layout(self, n_features: int) -> Layout:
+        return ensemble.layout(len(self.models), self.horizon, self.pick_best)
+
+    def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
+        out = np.zeros(horizon)
+        ensemble.combine(self._plan, self._state, forecasts_of(self.models, horizon, xs), out)
+        return out.tolist()
+
+    def member_weights(self, step: int = 1) -> list[float]:
+        """The weight of each of `models` in the forecast for `step` steps ahead."""
+        step = check_count("step", step, 1)
+        return weighting.weights_at(self._fields.weighting, step, len(self.models))

@@ -1,0 +1,72 @@
+"""Scoring the past forecasts of models that run in Python."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from streamts.base import wrapped
+from streamts.base.forecaster import Forecaster
+from streamts.kernels.layout import Matrix
+
+
+class Rehearsed(Forecaster):
+    """A forecaster that runs `_members`, and hands their forecasts and the outcomes to kernels.
+
+    `learn_one` is given no future features. So once features appear, copies of the members trail
+    by `horizon` steps, and forecast the steps since with the features that those turned out to have.
+    """
+
+    horizon: int
+    _kernels: ClassVar[Any]  # a module with the entries `note` and `review`
+
+    def _hold(self, members: Sequence[Any]) -> None:
+        self._members = [copy.deepcopy(member) for member in members]
+        self._copies: list[Any] = []
+        self._waiting: list[tuple[float, Any]] = []  # steps that the copies have yet to learn
+        self._last = 0.0
+        self._begun = False  # whether the models that are scored have learned a value
+
+    def _attributes(self) -> dict[str, Any]:
+        kept = ("_copies", "_waiting", "_last", "_begun") if self._members else ()
+        return super()._attributes() | {name: getattr(self, name) for name in kept}
+
+    def _step(self, y: float, x: Any) -> None:
+        if x is not None and not isinstance(x, Mapping):
+            raise TypeError(f"x must be a dict of features, but is {x!r}.")
+        if x and len(self._members) > 1:  # a member that refuses x must do so before any learns
+            for member in self._members:
+                wrapped.check_features(member, x)
+        copies = self._copies or (copy.deepcopy(self._members) if x else [])
+        for member in self._members:
+            wrapped.learn(member, y, x)
+
+        self._copies, self._last = copies, y if y == y else self._last
+        if copies:
+            self._trail(y, x)
+        elif y == y or self._begun:
+            self._begun = True
+            forecasts = forecasts_of(self._members, self.horizon, None)
+            self._kernels.note(self._plan, self._state, y, forecasts)
+
+    def _trail(self, y: float, x: Any) -> None:
+        if len(self._waiting) == self.horizon:
+            oldest_y, oldest_x = self._waiting.pop(0)
+            self._begun |= oldest_y == oldest_y
+            for member in self._copies:
+                wrapped.learn(member, oldest_y, oldest_x)
+        self._waiting.append((y, dict(x) if x else None))
+        if len(self._waiting) == self.horizon and self._begun:
+            ys, xs = zip(*self._waiting, strict=True)
+            forecasts = forecasts_of(self._copies, self.horizon, xs)
+            self._kernels.review(self._plan, self._state, np.array(ys, float), forecasts)
+
+
+def forecasts_of(models: Sequence[Any], horizon: int, xs: Sequence[Any] | None) -> Matrix:
+    """A row for each model, which is NaN if it cannot forecast yet."""
+    rows = [wrapped.forecast(model, horizon, xs) or [math.nan] * horizon for model in models]
+    return np.array(rows, np.float64)
