@@ -173,26 +173,3 @@ def forecast_many(
     for i in order:
         future = futures[min(i, len(futures) - 1)]
         _forecast(view(plan, states[rows[i]]), future, forecasts[i], bounds[i])
-
-
-@bulk_entry
-def group(rows: Ints, positions: Ints, starts: Ints, order: Ints) -> bool:
-    """Write to `order` the events of each row in turn. Return whether each row's are in time order.
-
-    `starts` is zeros, one more than there are rows. A negative row is left out.
-    """
-    for row in rows:
-        if row >= 0:
-            starts[row + 1] += 1
-    for row in range(1, len(starts)):
-        starts[row] += starts[row - 1]
-    total = starts[len(starts) - 1]
-    for i in range(len(rows)):
-        if rows[i] >= 0:
-            order[starts[rows[i]]] = i
-            starts[rows[i]] += 1
-    for j in range(1, total):
-        i, before = order[j], order[j - 1]
-        if positions[i] < positions[before] and rows[i] == rows[before]:
-            return False
-    return True

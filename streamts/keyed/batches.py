@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels import keyed
+from streamts.kernels import grouping
 from streamts.kernels.layout import Cube, Ints, Matrix
 from streamts.kernels.timeline import INVALID, STATUSES
 from streamts.keyed import frames
 from streamts.keyed.clock import DATE, NUMBER, Clock
+from streamts.keyed.distinct import few_distinct
 from streamts.keyed.frames import Frame
 from streamts.keyed.frequency import DAY
 from streamts.keyed.roster import Roster
@@ -54,12 +55,21 @@ def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: b
     """
     if not grouped:
         order = np.flatnonzero(rows >= 0)
-        return order[np.argsort(positions[order], kind="stable")] if sort else order
+        return order[_by_time(positions[order])] if sort else order
     starts, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
-    if keyed.group(rows, positions, starts, order) or not sort:
+    if grouping.group(rows, positions, starts, order) or not sort:
         return order[: starts[-1]]
-    by_time = np.argsort(positions, kind="stable")
+    by_time = _by_time(positions)
     return by_time[schedule(rows[by_time], positions, n_rows, sort=False, grouped=True)]
+
+
+def _by_time(positions: Ints) -> Ints:
+    """A stable sort. Keys usually share their times, and then counting is the quickest way."""
+    if (found := few_distinct(positions)) is None:
+        return np.argsort(positions, kind="stable")
+    codes, firsts = found
+    ranks = np.argsort(np.argsort(positions[firsts]))[codes]
+    return schedule(ranks, positions, len(firsts), sort=False, grouped=True)
 
 
 def last_positions(runner: Runner, clock: Clock, rows: Ints) -> tuple[Ints, Ints]:

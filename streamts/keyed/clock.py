@@ -21,7 +21,7 @@ EARLIEST = (dt.datetime.min - EPOCH) // MICROSECOND
 LATEST = (dt.datetime.max - EPOCH) // MICROSECOND
 LARGEST_STEP = 2**53 - 1
 UNITS = {"s": (SECOND, 1), "ms": (1_000, 1), "us": (1, 1), "ns": (1, 1_000)}  # µs, as a fraction
-BLOCK = 64  # steps whose labels are written together
+BLOCK = 128  # steps whose labels are written together
 MAX_CACHED = 100_000
 _MONTH = re.compile(r"\d{4}-\d\d")
 
@@ -39,11 +39,16 @@ NUMBER, DATE, NAIVE = range(3)
 
 
 def zone_of(time: dt.datetime) -> Zone:
+    if type(time.tzinfo) is not dt.timezone:
+        name = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
+        if name and name != "UTC":
+            return name
+    return _seconds_east(time)
+
+
+def _seconds_east(time: dt.datetime) -> int:
     offset = time.utcoffset()
-    if offset is None:
-        return None
-    name = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
-    return name if name and name != "UTC" else int(offset.total_seconds())
+    return offset.days * 86_400 + offset.seconds if offset else 0
 
 
 def tzinfo_of(zone: str | int) -> dt.tzinfo:
@@ -70,21 +75,18 @@ class Clock:
         self.tz, self.unit = tz, unit
         self._tzinfo = None if tz is None else tzinfo_of(tz)
         self.styles = [Style("number"), Style("date"), Style("time")]
-        self._numbers = {style: i for i, style in enumerate(self.styles)}
+        self._zones: dict[Zone, int] = {}
         self._known: dict[Any, tuple[int, int]] = {}
         self._blocks: dict[tuple[int, int], list[Any]] = {}
         self._warned = False
 
-    def style(self, form: str, zone: Zone = None) -> int:
-        """The number that kernels know a style by."""
-        style = Style(form, zone)
-        if style not in self._numbers:
-            if form != "time" or zone is None:
-                raise ValueError(f"{style} is not a way to write a time.")
+    def style(self, zone: Any) -> int:
+        """The number that kernels know the times of a zone by."""
+        if zone not in self._zones:
             tzinfo_of(zone)
-            self._numbers[style] = len(self.styles)
-            self.styles.append(style)
-        return self._numbers[style]
+            self._zones[zone] = len(self.styles)
+            self.styles.append(Style("time", zone))
+        return self._zones[zone]
 
     def widths(self, styles: Any) -> Ints:
         return np.where(styles, self.frequency.width, self.frequency.stride)
@@ -96,12 +98,17 @@ class Clock:
 
     def read(self, time: Any) -> tuple[int, int]:
         """Return the position and the style of `time`."""
-        if type(time) is str:
-            key: Any = time
+        kind = type(time)
+        if kind is str or kind is dt.date:
+            key = time
+        elif kind is int or kind is np.int64:
+            key = time = int(time)
+            if self.unit is None and -(10**9) < time < 10**9:
+                return time, NUMBER
         elif isinstance(time, dt.datetime):
             key = time, time.fold, id(time.tzinfo)  # equal instants may differ in style
-        elif type(time) is int and self.unit is None and -(10**9) < time < 10**9:
-            return time, NUMBER
+        elif kind is np.datetime64:
+            key = time.tobytes(), time.dtype
         else:
             return self._read(time)
         known = self._known.get(key)
@@ -111,22 +118,22 @@ class Clock:
             known = self._known[key] = self._read(time)
         return known
 
-    def _read(self, time: Any) -> tuple[int, int]:
-        given = time
+    def _read(self, given: Any) -> tuple[int, int]:
         try:
-            if isinstance(time, str):
-                time = _parse(time)
-            elif isinstance(time, np.datetime64):
-                time = time.item() if time.dtype == "M8[D]" else time.astype("M8[us]").item()
-                time = time if isinstance(time, dt.date) else None
-            elif isinstance(time, numbers.Real) and not isinstance(time, bool):
+            if isinstance(given, str):
+                return self._read_time(_parse(given))
+            if isinstance(given, dt.date):
+                return self._read_time(given)
+            if isinstance(given, np.datetime64):
+                return self._read_time(
+                    (given if given.dtype == "M8[D]" else given.astype("M8[us]")).item()
+                )
+            if isinstance(given, (int, numbers.Real)) and not isinstance(given, bool):
                 if self.unit is None:
-                    return self._read_number(time), NUMBER
+                    return self._read_number(given), NUMBER
                 times, per = UNITS[self.unit]
-                time = time.item() if isinstance(time, np.generic) else time
-                time = EPOCH_UTC + round(time * times) // per * MICROSECOND
-            if isinstance(time, dt.date) and time == time and self.frequency.width:
-                return self._read_time(time)
+                count: Any = given.item() if isinstance(given, np.generic) else given
+                return self._read_time(EPOCH_UTC + round(count * times) // per * MICROSECOND)
         except (ValueError, OverflowError):
             pass
         forms = "a datetime, a date, ISO 8601 text or " if self.frequency.width else ""
@@ -148,15 +155,17 @@ class Clock:
                 stacklevel=2,
             )
 
-    def _read_time(self, time: dt.date) -> tuple[int, int]:
-        frequency = self.frequency
-        if not isinstance(time, dt.datetime):
-            if frequency.width % DAY == 0:
-                midnight = (time - EPOCH.date()).days * DAY
-                return int(frequency.calendar.position(midnight)), DATE
-            time = dt.datetime.combine(time, dt.time())
-        elif type(time) is not dt.datetime:  # pandas' arithmetic is slow, and has a narrow range
-            time = dt.datetime.combine(time.date(), time.timetz())
+    def _read_time(self, time: Any) -> tuple[int, int]:
+        width, calendar, local, _ = self.frequency
+        if type(time) is not dt.datetime or not width:
+            if not (width and isinstance(time, dt.date) and time == time):
+                raise ValueError(time)
+            if isinstance(time, dt.datetime):  # pandas' arithmetic is slow, with a narrow range
+                time = dt.datetime.combine(dt.datetime.date(time), dt.datetime.timetz(time))
+            elif width % DAY:
+                time = dt.datetime.combine(time, dt.time())
+            else:
+                return int(calendar.position((time - EPOCH.date()).days * DAY)), DATE
         if self._tzinfo is not None:
             time = (
                 time.astimezone(self._tzinfo) if time.tzinfo else time.replace(tzinfo=self._tzinfo)
@@ -164,9 +173,11 @@ class Clock:
         if time.tzinfo is None:
             since, style = time - EPOCH, NAIVE
         else:
-            since = time.replace(tzinfo=None) - EPOCH if frequency.local else time - EPOCH_UTC
-            style = self.style("time", zone_of(time))
-        return int(frequency.calendar.position(since // MICROSECOND)), style
+            since = time.replace(tzinfo=None) - EPOCH if local else time - EPOCH_UTC
+            zone = zone_of(time)
+            style = self._zones.get(zone) or self.style(zone)
+        position = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds
+        return (int(calendar.position(position)) if local else position), style
 
     def labels(self, position: int, style: int) -> tuple[Any, list[Any]]:
         """The step at `position`, and the steps of the horizon after it, ready for JSON."""
@@ -189,10 +200,13 @@ class Clock:
         times = self.frequency.calendar.time(self.ahead(np.array(first - width), style, count))
         form, zone = self.styles[style]
         if isinstance(zone, str):
-            return [_text(self._zoned(time, zone)) for time in times.tolist()]
+            offsets = self._offsets(times, zone)
+            if len(offsets) > 1 or None in offsets:
+                return [_text(self._zoned(time, zone)) for time in times.tolist()]
+            zone = offsets.pop()
         if zone and not self.frequency.local:
             times = times + zone * SECOND
-        unit = "us" if (times % SECOND).any() else "s"
+        unit = "us" if width % SECOND or first % SECOND else "s"
         if form == "date" and not (times % DAY).any():
             unit = "D"
         labels = times.astype("M8[us]").astype(f"M8[{unit}]").astype("S").tolist()
@@ -201,6 +215,12 @@ class Clock:
         for i in np.flatnonzero((times < EARLIEST) | (times > LATEST)):
             labels[i] = None
         return labels
+
+    def _offsets(self, times: Ints, zone: str) -> set[int | None]:
+        """The zone's offsets in seconds at these times, from a look at one in each day."""
+        stride = max(DAY // self.frequency.width, 1)
+        zoned = (self._zoned(time, zone) for time in [*times[::stride].tolist(), int(times[-1])])
+        return {_seconds_east(time) if time else None for time in zoned}
 
     def _zoned(self, time: int, zone: str | int) -> dt.datetime | None:
         try:
@@ -230,15 +250,15 @@ class Clock:
             if (zone := self.styles[style].zone) is not None:
                 walls, where = np.unique(times[styles == style], return_inverse=True)
                 zoned = [self._zoned(wall, zone) for wall in walls.tolist()]
-                shifts = [time and time.utcoffset() // MICROSECOND for time in zoned]  # type: ignore[operator]
-                times[styles == style] -= np.array([shift or 0 for shift in shifts])[where]
+                shifts = [_seconds_east(time) * SECOND if time else 0 for time in zoned]
+                times[styles == style] -= np.array(shifts, np.int64)[where]
         return times.view("M8[us]")
 
 
 def _parse(text: str) -> dt.date:
-    text = text.strip().upper()
+    text = text.strip()
     if len(text) > 10:
-        return dt.datetime.fromisoformat(text)
+        return dt.datetime.fromisoformat(text.upper())
     return dt.date.fromisoformat(text + "-01" if _MONTH.fullmatch(text) else text)
 
 

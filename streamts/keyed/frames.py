@@ -15,6 +15,7 @@ from streamts.base.checks import LARGEST, check_number
 from streamts.base.features import TIMES, is_frame
 from streamts.kernels.layout import Ints, Vector
 from streamts.keyed.clock import EARLIEST, LARGEST_STEP, LATEST, NAIVE, NUMBER, Clock
+from streamts.keyed.distinct import as_list, factorize
 from streamts.keyed.table import are_plain, check_key
 
 BACKENDS = ("pandas", "polars", "pyarrow")
@@ -70,7 +71,7 @@ class Frame:
 
     def keys(self, name: str) -> tuple[Ints, list[Any]]:
         """The distinct keys in order of arrival, and each row's place among them."""
-        codes, keys = _factorize(self.columns[name])
+        codes, keys = factorize(self.columns[name])
         if are_plain(keys):
             return codes, keys
         return codes, self._read_each(codes, keys, lambda key: check_key(name, key), None)
@@ -92,14 +93,14 @@ class Frame:
                 > LARGEST
             ):
                 return vector
-        return np.array(self._read_each(None, _values(column), read, math.nan), np.float64)
+        return np.array(self._read_each(None, as_list(column), read, math.nan), np.float64)
 
     def times(self, clock: Clock) -> tuple[Ints, Ints]:
         """Each row's position and style."""
         column = self.columns[clock.name]
         if whole := self._times_at_once(column, clock):
             return np.require(whole[0], np.int64, ["C", "A"]), np.full(self.size, whole[1])
-        codes, times = _factorize(column)
+        codes, times = factorize(column)
         read = np.array(self._read_each(codes, times, clock.read, (0, 0)), np.int64).reshape(-1, 2)
         return read[:, 0][codes], read[:, 1][codes]
 
@@ -125,13 +126,13 @@ class Frame:
             if zone is None and clock.tz is None:
                 return clock.frequency.calendar.position(times), NAIVE
             if zone is not None and not clock.frequency.local:
-                style = clock.read(_values(column[:1])[0])[1]
+                style = clock.read(as_list(column[:1])[0])[1]
                 if zone == "UTC" or isinstance(clock.styles[style].zone, str):
                     return times, style
         return None
 
     def dicts(self, names: Sequence[Any]) -> list[dict[Any, Any]]:
-        columns = [_values(self.columns[name]) for name in names]
+        columns = [as_list(self.columns[name]) for name in names]
         if not columns:
             return [{}] * self.size
         return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -160,43 +161,6 @@ def _array(values: Any) -> Any:
     if nw.dependencies.is_into_series(values):
         return nw.from_native(values, series_only=True)
     return np.fromiter(values, object)
-
-
-def _values(column: Any) -> list[Any]:
-    if not isinstance(column, np.ndarray):
-        return column.to_list()
-    if column.dtype.kind == "M" and column.dtype != "M8[D]":
-        column = column.astype("M8[us]")
-    return list(column) if column.dtype.kind == "m" else column.tolist()
-
-
-def _factorize(column: Any) -> tuple[Ints, list[Any]]:
-    """Each row's place among the distinct values, and those values in order of arrival."""
-    if isinstance(column, np.ndarray) or column.dtype == nw.Object:
-        return _factorize_values(column)
-    native = column.to_native()
-    if column.implementation.is_pandas_like():
-        codes, distinct = native.factorize(use_na_sentinel=False)
-        return codes.astype(np.int64, copy=False), distinct.tolist()
-    if column.dtype in (nw.Categorical, nw.Enum):
-        column = column.cast(nw.String)
-    if column.implementation.is_pyarrow():
-        encoded = column.to_native().combine_chunks().dictionary_encode(null_encoding="encode")
-        return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
-    distinct = column.unique(maintain_order=True).to_native()  # Polars
-    codes = column.to_native().replace_strict(distinct, np.arange(len(distinct)))
-    return codes.to_numpy().astype(np.int64, copy=False), distinct.to_list()
-
-
-def _factorize_values(column: Any) -> tuple[Ints, list[Any]]:
-    if isinstance(column, np.ndarray) and column.dtype.kind != "O":
-        _, firsts, codes = np.unique(column, return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(firsts))[codes], _values(column[np.sort(firsts)])
-    values = _values(column)
-    if not set(map(type, values)) <= {str, int, type(None)}:  # True is 1, and lists have no hash
-        return np.arange(len(values)), values
-    places = {value: i for i, value in enumerate(dict.fromkeys(values))}
-    return np.fromiter(map(places.__getitem__, values), np.int64, len(values)), list(places)
 
 
 def default_backend() -> str:

@@ -60,7 +60,7 @@ class ObjectRunner(Runner):
     def process(
         self, row: int, position: int, style: int, y: float, result: dict[str, Any]
     ) -> tuple[int, int]:
-        outcome = self._take(row, position, style, y, self._x)
+        outcome = self._take(row, position, style, float(y), self._x)
         try:
             result |= self._forecast(row, self.horizon, self._xs)
         except Exception as error:  # the event is learned, whatever became of its forecast

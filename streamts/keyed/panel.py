@@ -172,7 +172,7 @@ class Panel:
             if type(key) is not str and type(key) is not int:
                 key = check_key(self.key, key)
             position, style = self._clock.read(time)
-            if type(y) is not float or not -LARGEST <= y <= LARGEST:
+            if not isinstance(y, float) or not -LARGEST <= y <= LARGEST:
                 y = check_number(self.target, y)
             if self._stages or xs is not None:
                 self._runner.stage(event, xs)

@@ -46,7 +46,7 @@ def _checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Mat
     """The stored rows, in this panel's layout and with its numbers for styles."""
     layout, columns = runner.table.layout, _style_columns(runner)
     states = fields.arrange(layout, stored["fields"], stored["values"], ndim=2)
-    numbers = np.array([*range(NAIVE + 1), *(clock.style("time", z) for z in stored["zones"])])
+    numbers = np.array([*range(NAIVE + 1), *(clock.style(zone) for zone in stored["zones"])])
     styles = states[:, columns].astype(int)
     steps = states[:, [layout.fields[name].start for name in ("line.step", "line.held_step")]]
     if (styles >= len(numbers)).any() or not (np.abs(steps) <= 64 * LARGEST_STEP).all():

@@ -31,6 +31,8 @@ def check_key(name: str, key: Any) -> Key:
         if not key.isascii() and _SURROGATE.search(key):
             raise ValueError(f"{name} is not valid Unicode: {reprlib.repr(key)}.")
         return str.__str__(key)
+    if type(key) is np.int64:
+        return int(key)
     # A column of whole numbers turns into floats when one is missing.
     exact = isinstance(key, float) and key.is_integer() and abs(key) < 2**53
     whole = exact or isinstance(key, numbers.Integral)
