@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
-_LONGEST_QUOTE = 60
+ERASE_LINE = "\r\x1b[K"
+_LONGEST_QUOTE = 80
+_LONGEST_LIST = 16
 
 
 class CommandError(Exception):
@@ -14,8 +17,12 @@ class CommandError(Exception):
 
 def note(text: str) -> None:
     """Print one line. Text from a user's file cannot break it, or steer the terminal."""
-    line = " ".join(part.strip() for part in text.splitlines())
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), file=sys.stderr)
+    line = printable(" ".join(part.strip() for part in text.splitlines()))
+    sys.stderr.write(f"{ERASE_LINE if sys.stderr.isatty() else ''}{line}\n")
+
+
+def printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def report_error(text: str) -> None:
@@ -39,3 +46,9 @@ def count(n: int, noun: str, plural: str | None = None) -> str:
     ('1 row', '1,200 rows')
     """
     return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+
+
+def listing(names: Sequence[str]) -> str:
+    """Quoted names, or the first few of many."""
+    more = f" and {len(names) - _LONGEST_LIST:,} more" if len(names) > _LONGEST_LIST else ""
+    return ", ".join(map(quote, names[:_LONGEST_LIST])) + more

@@ -62,7 +62,8 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, several: bool = Fals
         type=_levels,
         action="extend",
         metavar="L[,L]",
-        help="the coverage of each interval in percent, or 'none' (default: 90)",
+        help="the coverage of each interval in percent, or 'none' "
+        f"(default: {'none' if several else DEFAULT_LEVELS[0]})",
     )
 
 
@@ -71,6 +72,11 @@ def positive(text: str) -> int:
     if not text.strip().isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number from 1 up, not {quote(text)}")
     return int(text)
+
+
+def frequency(text: str) -> str | int:
+    """An argparse type: pandas' spelling of a frequency, or the distance between step numbers."""
+    return positive(text) if text.isdecimal() else text
 
 
 def _periods(text: str) -> list[int]:
@@ -113,6 +119,40 @@ def build_model(
         raise CommandError(f"--model {quote(spec)}: {error}") from None
     levels = DEFAULT_LEVELS if levels is None else tuple(sorted(set(levels)))
     return streamts.Conformal(model, horizon, levels) if levels else model
+
+
+def describe(model: Any) -> str:
+    """A model on one line, without the arguments that have their defaults.
+
+    >>> describe(build_model("snarimax(p=2)", [12], 1, []))
+    'SNARIMAX(p=2, d=0, q=0, m=12)'
+    """
+    if isinstance(model, list):
+        return f"[{', '.join(map(describe, model))}]"
+    if not hasattr(model, "_settings"):
+        return repr(model)
+    parameters = inspect.signature(type(model)).parameters
+    settings = {name: describe(value) for name, value in model._settings().items()}
+    if settings.get("regressor") == "RLSRegressor()":
+        del settings["regressor"]
+    shown = [
+        text if name == "model" else f"{name}={text}"
+        for name, text in settings.items()
+        if text != repr(parameters[name].default) or name == "levels"
+    ]
+    return f"{type(model).__name__}({', '.join(shown)})"
+
+
+def disagreement(args: argparse.Namespace, stored: Any, horizon: int) -> str | None:
+    """The first flag that was given and does not describe the `stored` model."""
+    levels = getattr(stored, "levels", ())
+    inner = stored.model if levels else stored
+    if args.levels is not None and set(args.levels) != set(levels):
+        return "--levels"
+    if args.model is not None:
+        asked = build_model(args.model, args.periods or inner._periods, horizon, ())
+        return None if describe(asked) == describe(inner) else "--model"
+    return "--period" if args.periods and set(args.periods) != set(inner._periods) else None
 
 
 def _construct(node: ast.expr, choices: dict[str, str], periods: list[int], horizon: int) -> Any:

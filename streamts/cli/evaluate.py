@@ -1,0 +1,145 @@
+"""Compare models with seasonal naive, at each step ahead.
+
+Each model learns the series once, in order. After the warm-up it forecasts from every step, before
+it has seen what follows.
+
+  streamts evaluate airline_passengers
+  streamts evaluate load.csv --model auto --model 'SNARIMAX(2, 1, 1)' --plot errors.png
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import math
+import operator
+from typing import TYPE_CHECKING, Any
+
+import streamts
+from streamts.cli import figures, inputs, models, writing
+from streamts.cli.messages import CommandError, count, note, report_warning
+from streamts.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from streamts.cli.grid import Grid
+    from streamts.evaluate import Report
+
+BASELINE = "seasonal-naive"
+DEFAULT_MODELS = ("auto", "snarimax", "holtwinters")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_input_arguments(parser)
+    models.add_model_arguments(parser, several=True)
+    group = parser.add_argument_group("scoring")
+    group.add_argument(
+        "--warmup",
+        type=models.positive,
+        metavar="N",
+        help="how many steps to learn before scoring (default: a third of each series)",
+    )
+    group.add_argument(
+        "--metric",
+        type=str.lower,
+        choices=["mae", "rmse", "mase"],
+        help="what models are compared by (default: mae, or mase for several series)",
+    )
+    output = writing.add_output_arguments(parser, ["table", "csv", "jsonl"])
+    figures.add_plot_argument(output, "the error at each step ahead")
+
+
+def run(args: argparse.Namespace) -> None:
+    writing.check_destinations(args.input, output=args.output, plot=args.plot)
+    figures.check_plot(args.plot)
+    past, _, periods = read = inputs.read_series(args)
+    horizon = args.horizon or read.usual_horizon
+    contenders = {
+        name: models.build_model(name, periods, horizon, args.levels or ())
+        for name in [BASELINE, *(args.model or DEFAULT_MODELS)]
+    }
+    series = _long_enough(past, horizon, args.warmup)
+    metric = args.metric or ("mase" if len(series) > 1 else "mae")
+    warmup = count(args.warmup, "step") if args.warmup else "a third of the steps"
+    note(f"Scoring {count(horizon, 'step')} ahead, after a warm-up of {warmup}:")
+    for name, model in contenders.items():
+        note(f"{name} is {models.describe(model)}.")
+
+    reports: dict[str, Report] = {}
+    with Progress("Evaluating") as progress:
+        for name, model in contenders.items():
+            parts = []
+            for one in series:
+                parts.append(_score(one, model.clone(), horizon, periods[0], args.warmup))
+                progress.done = (len(reports) + len(parts) / len(series)) / len(contenders)
+            reports[name] = functools.reduce(operator.add, parts)
+
+    if args.plot:
+        errors = {name: report.columns[metric] for name, report in reports.items()}
+        figures.plot_errors(args.plot, errors, metric, past.name)
+    if writing.chosen_format(args, "table") == "table":
+        writing.write_tables([_by_step(reports, metric), _overall(reports, metric)], args.output)
+    else:
+        writing.write(_long(reports, metric), args)
+
+
+def _warmup(n_steps: int, given: int | None) -> int:
+    return given or max(n_steps // 3, 1)
+
+
+def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
+    """The series that have a value to score at every step ahead."""
+
+    def can_score(series: Grid) -> bool:
+        y = series.filled(series.y)
+        first, n_origins = _warmup(len(y), warmup), len(y) - _warmup(len(y), warmup) - horizon + 1
+        known = (y == y).cumsum()
+        return n_origins > 0 and (known[-horizon:] > known[first - 1 :][:horizon]).all()
+
+    series = list(filter(can_score, past.series()))
+    lengths = past.lengths()
+    need = f"to warm up and then score {count(horizon, 'step')}"
+    if not series:
+        raise CommandError(
+            f"The longest series has {count(lengths.max(), 'step')}, with too few values {need}. "
+            "Lower --horizon or --warmup."
+        )
+    if n_short := len(lengths) - len(series):
+        report_warning(f"Left out {count(n_short, 'series', 'series')} with too few values {need}.")
+    return series
+
+
+def _score(series: Grid, model: Any, horizon: int, m: int, warmup: int | None) -> Report:
+    y = series.filled(series.y)
+    rows: Any = y
+    if series.features:
+        columns = [map(float, series.filled(values)) for values in series.features.values()]
+        xs = (dict(zip(series.features, x, strict=True)) for x in zip(*columns, strict=True))
+        rows = zip(xs, map(float, y), strict=True)
+    return streamts.evaluate.report(rows, model, horizon, m=m, warmup=_warmup(len(y), warmup))
+
+
+def _by_step(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
+    steps = reports[BASELINE].columns["step"].tolist()
+    return {"step": steps} | {
+        f"{name} {metric}": report.columns[metric].tolist() for name, report in reports.items()
+    }
+
+
+def _overall(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
+    scores = [report.overall for report in reports.values()]
+    columns = {name: [score[name] for score in scores] for name in scores[0]}
+    return {"all steps": list(reports), **columns, "vs_naive": _ratios(columns[metric], 1)}
+
+
+def _long(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
+    """A row for each model and step."""
+    tables = [report.columns for report in reports.values()]
+    horizon = len(tables[0]["step"])
+    columns = {name: [x for table in tables for x in table[name].tolist()] for name in tables[0]}
+    names = [name for name in reports for _ in range(horizon)]
+    return {"model": names, **columns, "vs_naive": _ratios(columns[metric], horizon)}
+
+
+def _ratios(errors: list[float], n: int) -> list[float]:
+    """Each error over the baseline's, whose `n` errors come first."""
+    return [error / errors[i % n] if errors[i % n] else math.nan for i, error in enumerate(errors)]

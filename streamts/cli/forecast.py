@@ -1,0 +1,164 @@
+"""Forecast the series in a file.
+
+It finds the columns, the frequency and the seasons, and says on standard error what it chose.
+Rows at the end that have no value supply the features of the steps ahead.
+
+  streamts forecast airline_passengers --horizon 12
+  streamts forecast sales.csv --key shop --value units --plot sales.png
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+from typing import TYPE_CHECKING, Any
+
+import streamts
+from streamts.cli import figures, inputs, models, writing
+from streamts.cli.messages import CommandError, count, listing, note, quote, report_warning
+from streamts.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from streamts.cli.grid import Grid
+    from streamts.keyed import Panel
+
+_ONLY_KEY = 0  # of a table that has no keys; those of other tables are text
+_MAX_GAP = 100_000  # steps. A row further on than this needs another after it to be believed.
+_PARTS = 50  # into which learning is cut, to show progress
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    inputs.add_input_arguments(parser)
+    models.add_model_arguments(parser)
+    output = writing.add_output_arguments(parser, ["csv", "jsonl", "table"])
+    figures.add_plot_argument(output, "the forecast")
+    output.add_argument(
+        "--state", metavar="FILE", help="carry on from this file if it exists, and save to it"
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    writing.check_destinations(args.input, output=args.output, plot=args.plot, state=args.state)
+    figures.check_plot(args.plot)
+    panel = _load(args) if args.state and os.path.exists(args.state) else None
+    past, future, periods = series = inputs.read_series(args, resuming=panel is not None)
+    horizon = args.horizon
+    if horizon is None and future.features and len(future.y):
+        horizon = future.most_rows()
+    if panel is None:
+        horizon = horizon or series.usual_horizon
+        model = models.build_model(args.model, periods, horizon, args.levels)
+        panel = _new_panel(model, past, horizon, is_stored=bool(args.state))
+    else:
+        horizon = horizon or panel.horizon
+        _check_fits(panel, past, horizon, args.state)
+    note(f"Forecasting {count(horizon, 'step')} with {models.describe(panel.model)}.")
+
+    _learn(panel, past)
+    forecasts = _forecast(panel, future, horizon)
+    if args.plot:
+        figures.plot_forecasts(args.plot, past, forecasts)
+    writing.write(_columns(forecasts, past), args)
+    if args.state:  # last, so that a run that fails can be repeated
+        streamts.save(panel, args.state)
+
+
+def _new_panel(model: Any, grid: Grid, horizon: int, *, is_stored: bool) -> Panel:
+    names = ["unique_id", "ds", "y"]
+    while not grid.features.keys().isdisjoint(names):
+        names = [name + "_" for name in names]
+    key, time, target = names
+    tz = "UTC" if is_stored and grid.offset is not None else None
+    return streamts.Panel(
+        model, grid.freq, horizon, key, time, target, [*grid.features], tz=tz, max_gap=_MAX_GAP
+    )
+
+
+def _load(args: argparse.Namespace) -> Panel:
+    """Load the state. Its settings stand in for absent flags, and the others have to agree."""
+    panel = streamts.load(args.state)
+    if not isinstance(panel, streamts.Panel):
+        raise _misfit(args.state, f"holds a {type(panel).__name__}, and not a Panel")
+    if flag := models.disagreement(args, panel.model, panel.horizon):
+        raise _misfit(args.state, f"holds {models.describe(panel.model)}, unlike {flag}")
+    if args.freq not in (None, panel.freq):
+        raise _misfit(args.state, f"has the frequency {panel.freq}, unlike --freq")
+    args.freq, args.exog = panel.freq, args.exog or list(panel.features)
+    return panel
+
+
+def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
+    if len(panel) and (_ONLY_KEY in panel) != (grid.keys is None):
+        has = "keys, and the input has none" if grid.keys is None else "no keys, unlike the input"
+        raise _misfit(path, f"has {has} (see --key)")
+    if [name.casefold() for name in panel.features] != [name.casefold() for name in grid.features]:
+        raise _misfit(path, f"has the features {listing(panel.features) or 'none'}, unlike --exog")
+    if (panel.tz is None) != (grid.offset is None):
+        raise _misfit(path, f"has times with{'out' * (not panel.tz)} a zone, unlike the input")
+    if horizon > panel.horizon and hasattr(panel.model, "levels"):
+        raise _misfit(path, f"has intervals for {count(panel.horizon, 'step')}, short of --horizon")
+
+
+def _misfit(path: str, problem: str) -> CommandError:
+    return CommandError(
+        f"The state in {quote(path)} {problem}. Match it, or start afresh with another --state."
+    )
+
+
+def _frame(panel: Panel, grid: Grid) -> dict[str, Any]:
+    import numpy as np
+
+    keys = np.array([_ONLY_KEY]) if grid.keys is None else np.array(grid.keys, object)
+    return {
+        panel.key: keys[grid.codes],
+        panel.time: grid.times.view("M8[us]") if grid.dated else grid.times,
+        panel.target: grid.y,
+        **dict(zip(panel.features, grid.features.values(), strict=True)),
+    }
+
+
+def _learn(panel: Panel, past: Grid) -> None:
+    n_rows, n_old = len(past.y), 0
+    if not n_rows:
+        return
+    with Progress("Learning") as progress:
+        # A part has to hold many series to keep every core busy.
+        n_series = len(past.lengths())
+        n_parts = min(_PARTS, n_series // 16 or _PARTS) if progress.is_shown else 1
+        size = max(-(-n_rows // n_parts), 10_000)
+        for start in range(0, n_rows, size):
+            counts = panel.learn_many(_frame(panel, past.take(slice(start, start + size))))
+            n_old += counts["duplicate"] + counts["late"]
+            progress.done = min((start + size) / n_rows, 1.0)
+            if counts["held"]:
+                report_warning(
+                    f"{count(counts['held'], 'row')} came more than {_MAX_GAP:,} steps after the "
+                    "one before. Such a row is learned only if the next one follows it closely."
+                )
+    if n_old:
+        note(f"Learned {count(n_rows - n_old, 'new row')}; {n_old:,} were no newer than the state.")
+
+
+def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
+    """NumPy columns `unique_id`, `ds`, `forecast` and any bounds. `ds` is as in a `Grid`."""
+    if panel.features and not len(future.y):
+        report_warning(
+            "The features are unknown for the steps ahead, so they take their usual values. "
+            "Add rows at the end that give them, with the value left empty."
+        )
+    with Progress("Forecasting"):
+        ahead = _frame(panel, future) if len(future.y) else None
+        columns = panel.forecast_many(horizon, ahead, backend="numpy")
+    keys, times = columns.pop(panel.key), columns.pop(panel.time)
+    times = times.astype("M8[us]").view("i8") if future.dated else times
+    return {"unique_id": keys, "ds": times, **columns}
+
+
+def _columns(forecasts: dict[str, Any], grid: Grid) -> dict[str, list[Any]]:
+    if any((values != values).any() for name, values in forecasts.items() if name[:3] == "lo_"):
+        note("Some intervals are left empty, since the history is too short to give them.")
+    columns = {name: values.tolist() for name, values in forecasts.items()}
+    columns["ds"] = grid.labels(forecasts["ds"])
+    if grid.keys is None:
+        del columns["unique_id"]
+    return columns

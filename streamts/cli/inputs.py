@@ -1,0 +1,182 @@
+"""The flags that describe the input, and the series that they lead to."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+import threading
+from typing import TYPE_CHECKING, NamedTuple
+
+import streamts
+from streamts.cli import datasets, models, writing
+from streamts.cli.messages import CommandError, count, listing, note, quote, report_warning
+from streamts.cli.progress import Progress
+
+if TYPE_CHECKING:
+    from streamts.cli.grid import Grid
+    from streamts.cli.reading.cells import Source
+
+_SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
+_DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+_TIME_FORMATS = ("day-first", "month-first", "year-first", "steps", "excel", "s", "ms", "us", "ns")
+_USUAL_HORIZON = 12
+_LONGEST_USUAL_HORIZON = 52
+
+
+class Series(NamedTuple):
+    past: Grid  # up to the last value of each series
+    future: Grid  # the rows after that, which supply features
+    periods: list[int]
+
+    @property
+    def usual_horizon(self) -> int:
+        """One season, unless that is very long."""
+        m = self.periods[0]
+        return m if 1 < m <= _LONGEST_USUAL_HORIZON else _USUAL_HORIZON
+
+
+def add_input_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "input",
+        nargs="?",
+        metavar="FILE",
+        help="a CSV or Parquet file, a dataset's name, or - for standard input",
+    )
+    group = parser.add_argument_group(
+        "columns", "Give a name, or a position from 0 such as '#3'. Join several with commas."
+    )
+    for flags, about in [
+        (["--time"], "the time, or its parts such as year,month; 'none' if each row is a step"),
+        (["--value", "--target"], "what to forecast; several columns make a series each"),
+        (["--key"], "what tells series apart; 'none' if there is one series"),
+        (["--exog", "--features"], "exogenous features, known ahead; 'none' for none"),
+    ]:
+        group.add_argument(*flags, action="append", metavar="COLUMN", help=about)
+
+    group = parser.add_argument_group("reading", "These settle what a file leaves open.")
+    group.add_argument(
+        "--missing",
+        action="append",
+        metavar="MARKER",
+        help="a cell that means no value, such as -999; repeat it for several",
+    )
+    group.add_argument(
+        "--time-format",
+        type=_time_format,
+        metavar="FORMAT",
+        help=f"{', '.join(_TIME_FORMATS)} (these four for Unix time), or strftime's codes",
+    )
+    group.add_argument(
+        "--freq", type=models.frequency, help="the length of a step, such as 15min, h, D, B or MS"
+    )
+    group.add_argument(
+        "--repeats",
+        choices=["first", "last", "mean", "sum"],
+        help="how to merge rows that fall on one step",
+    )
+    group.add_argument("--decimal", type=_decimal, metavar="MARK", help="point or comma")
+    group.add_argument(
+        "--separator", type=_separator, metavar="CHAR", help="a character, or tab, or space"
+    )
+    group.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
+    group.add_argument(
+        "--skip", type=models.positive, default=0, metavar="N", help="ignore the first N lines"
+    )
+
+
+def _time_format(text: str) -> str:
+    if text not in _TIME_FORMATS and "%" not in text:
+        raise argparse.ArgumentTypeError(
+            f"needs {', '.join(_TIME_FORMATS)} or a format such as '%d/%m/%Y', not {quote(text)}"
+        )
+    return text
+
+
+def _decimal(text: str) -> str:
+    if text not in _DECIMALS:
+        raise argparse.ArgumentTypeError(f"needs point or comma, not {quote(text)}")
+    return _DECIMALS[text]
+
+
+def _separator(text: str) -> str:
+    separator = _SEPARATORS.get(text, text)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise argparse.ArgumentTypeError(f"needs one character, tab or space, not {quote(text)}")
+    return separator
+
+
+def read_series(args: argparse.Namespace, *, resuming: bool = False) -> Series:
+    """Read the input and put it on its grid. When `resuming`, it may hold future rows alone."""
+    from streamts.cli.reading.table import read_table
+
+    source: Source = args.input or "-"
+    periods, freq = args.periods, args.freq
+    if source == "-" and (sys.stdin is None or (args.input is None and sys.stdin.isatty())):
+        raise CommandError(
+            "Give a file, a dataset's name (see `streamts datasets`), or a table on standard input."
+        )
+    if source != "-" and not os.path.exists(args.input):
+        dataset = _dataset(args.input)
+        text = io.StringIO()
+        writing.write_csv(datasets.exported(dataset), text)
+        source = io.BufferedReader(io.BytesIO(text.getvalue().encode()))
+        periods, freq = periods or dataset.periods, freq or dataset.freq
+        args.time_format = args.time_format or (None if dataset.time else "steps")
+
+    with Progress("Reading"):
+        # River and Numba take a second to import, during which DuckDB can work.
+        importing = threading.Thread(target=importlib.import_module, args=["streamts.keyed"])
+        importing.start()
+        try:
+            table = read_table(source, args)
+        finally:
+            importing.join()
+        from streamts.cli.grid import place
+
+        grid = place(table, freq, args.repeats)
+    past, future = grid.split()
+    if not len(past.y):
+        if resuming:
+            return Series(past, future, [1])
+        raise CommandError(f"Column {quote(grid.name)} has no values. Choose another with --value.")
+    _describe(past, future)
+    if grid.keys and not resuming and (empty := set(future.codes.tolist()) - set(past.key_codes())):
+        names = [grid.keys[code] for code in sorted(empty)]
+        report_warning(f"Left out the series that have no values: {listing(names)}.")
+    return Series(past, future, sorted(set(periods or past.periods())))
+
+
+def _dataset(name: str) -> streamts.datasets.Dataset:
+    try:
+        return streamts.datasets.load(name)
+    except ValueError:
+        raise CommandError(
+            f"No file or dataset is called {quote(name)}. Check the path, or choose from: "
+            f"{', '.join(streamts.datasets.names())}."
+        ) from None
+
+
+def _describe(past: Grid, future: Grid) -> None:
+    lengths = past.lengths()
+    n_absent = int(lengths.sum()) - len(past.y)
+    first, last = past.labels(past.times[[past.times.argmin(), past.times.argmax()]])
+    facts = {
+        "missing value": int((past.y != past.y).sum()),
+        "absent step": n_absent,
+        "trailing row": len(future.y),
+    }
+    note(
+        f"{count(len(lengths), 'series', 'series')} at frequency {past.freq}, from "
+        f"{first} to {last}"
+        + "".join(f"; {count(n, noun)}" for noun, n in facts.items() if n)
+        + " with no value" * bool(len(future.y))
+        + "."
+    )
+    if n_absent > len(past.y):
+        report_warning(
+            "Most steps have no row, and count as missing. Look for a stray time, or pass a "
+            "coarser --freq with --repeats, or --time none to take the rows in order."
+        )

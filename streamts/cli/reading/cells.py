@@ -1,0 +1,204 @@
+"""A file as a DuckDB table of cells, with columns `c0`, `c1` and so on."""
+
+from __future__ import annotations
+
+import contextlib
+import csv
+import glob
+import gzip
+import io
+import itertools
+import re
+import shutil
+import sys
+import tempfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from streamts.cli.messages import CommandError, quote
+
+Source = str | io.BufferedReader
+
+MAX_COLUMNS = 2_000
+MAX_LINE = 2_000_000  # bytes
+_HEAD = 1_000  # lines that show the separator and the number of columns
+_PARQUET_MAGIC = b"PAR1\x15"  # and the first byte of its first page or of its footer
+_LAST_LINE = "end of input"
+_DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
+
+
+def literal(text: object) -> str:
+    """
+    >>> print(literal("o'clock"))
+    'o''clock'
+    """
+    return "'" + str(text).replace("'", "''") + "'"
+
+
+class Cells:
+    """The table `cells`, and the database that holds it.
+
+    DuckDB sees only a copy of the input, in a folder that it cannot leave. So no file name is ever
+    taken for a pattern or an address, and no extension is fetched.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.separator: str | None = None  # None for Parquet
+        self.names: list[str] | None = None  # None for text, whose header is among the cells
+        self.types: list[str] = []
+        self._copy = folder / "table"
+        self._path = literal(glob.escape(str(self._copy)))
+        self.db = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "temp_directory": str(folder / "spill"),
+            }
+        )
+        self.db.execute(
+            f"SET allowed_directories = [{literal(folder)}, {literal(glob.escape(str(folder)))}];"
+            "SET enable_external_access = false; SET enable_progress_bar = false;"
+            "SET TimeZone = 'UTC'"
+        )
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return self.db.execute(query).fetchall()
+
+    def arrays(self, query: str) -> list[Any]:
+        return list(self.db.execute(query).fetchnumpy().values())
+
+    def where(self, row: int) -> str:
+        """Where a row stands in the file, in the words of an editor."""
+        if self.separator is None:
+            return f"row {row + 1}"
+        with self._copy.open(encoding="utf-8") as lines, contextlib.suppress(csv.Error):
+            records = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+            line, n_rows = 1, 0
+            for record in records:
+                n_rows += bool(record)
+                if n_rows > row:
+                    break
+                line = records.line_num + 1
+        return f"line {line}"
+
+    def load_parquet(self, source: io.BufferedIOBase) -> None:
+        with self._copy.open("wb") as copy:
+            shutil.copyfileobj(source, copy)
+        scan = f"read_parquet({self._path}, hive_partitioning = false)"
+        try:
+            described = self.rows(f"DESCRIBE FROM {scan}")
+            _check_width(len(described))
+            columns = ", ".join(f"c{i}" for i in range(len(described)))
+            self.db.execute(f"CREATE TABLE cells AS FROM {scan} AS source({columns})")
+        except duckdb.Error as error:
+            raise CommandError(f"Cannot read it as Parquet: {self._cause(error)}") from None
+        self.names = [column[0] for column in described]
+        self.types = [str(column[1]) for column in described]
+
+    def load_text(
+        self, source: io.BufferedIOBase, encoding: str, separator: str | None, skip: int
+    ) -> None:
+        self._copy_text(source, encoding, skip, squeeze=separator == " ")
+        with self._copy.open(encoding="utf-8") as lines:
+            head = list(itertools.islice(filter(str.strip, lines), _HEAD))
+        if not head:
+            raise CommandError("The input is empty. Give a table with times and values.")
+        self.separator = "\t" if separator == " " else separator or self._sniff(head)
+        # One column to spare shows up a row that has more cells than the others.
+        width = max(line.count(self.separator) for line in head) + 2
+        _check_width(width - 1)
+        self.types = ["VARCHAR"] * width
+        columns = ", ".join(f"c{i}: 'VARCHAR'" for i in range(width))
+        # DuckDB lets an open quote run on to the end. It then swallows this line too.
+        with self._copy.open("a", encoding="utf-8", newline="\n") as copy:
+            copy.write(f"\n{_LAST_LINE}\n")
+        try:
+            self.db.execute(
+                f"CREATE TABLE cells AS FROM read_csv({self._path}, {_DIALECT},"
+                f" delim = {literal(self.separator)}, columns = {{{columns}}}, auto_detect = false,"
+                f" null_padding = true, parallel = false, max_line_size = {MAX_LINE},"
+                " hive_partitioning = false)"
+            )
+        except duckdb.Error as error:
+            raise CommandError(
+                f"Cannot split it at {quote(self.separator)}: {self._cause(error)} "
+                "Correct that line, or pass --separator."
+            ) from None
+        [(last, text)] = self.rows("SELECT rowid, c0 FROM cells ORDER BY rowid DESC LIMIT 1")
+        if text != _LAST_LINE:
+            raise CommandError(f"A quote opens on {self.where(last)} and never closes. Correct it.")
+        self.db.execute(f"DELETE FROM cells WHERE rowid = {last}")
+
+    def _copy_text(self, source: Any, encoding: str, skip: int, *, squeeze: bool) -> None:
+        """Copy as UTF-8 with one kind of line end. `squeeze` turns each run of spaces to a tab."""
+        try:
+            text = io.TextIOWrapper(source, encoding)
+            with self._copy.open("w", encoding="utf-8", newline="\n") as copy:
+                copy.writelines("\n" for _ in itertools.islice(text, skip))  # keeps line numbers
+                if squeeze:
+                    copy.writelines("\t".join(line.split()) + "\n" for line in text)
+                else:
+                    shutil.copyfileobj(text, copy)
+        except LookupError:
+            raise CommandError(
+                f"No --encoding is called {quote(encoding)}. Try cp1252 or utf-16."
+            ) from None
+        except UnicodeError:
+            raise CommandError(
+                f"The input is neither Parquet nor {encoding.removesuffix('-sig')} text. Pass "
+                "--encoding (such as cp1252 or utf-16), or save a workbook as CSV."
+            ) from None
+
+    def _sniff(self, head: list[str]) -> str:
+        """Ask DuckDB for the separator. Titles, footers and decimal commas would mislead it."""
+        lines = [line for line in head if not line.startswith("#")] or head
+        middle = "".join(lines[len(lines) // 2 : len(lines) - len(lines) // 5][:100])
+        sample = self._copy.with_name("sample")
+        sample.write_text(re.sub(r"(?<=\d),(?=\d)", ".", middle), encoding="utf-8", newline="\n")
+        path = literal(glob.escape(str(sample)))
+        with contextlib.suppress(duckdb.Error):
+            [(separator, width)] = self.rows(
+                f"SELECT Delimiter, len(Columns) FROM sniff_csv({path},"
+                f" {_DIALECT}, all_varchar = true, ignore_errors = true)"
+            )
+            if width > 1:
+                return separator
+        return ","
+
+    def _cause(self, error: duckdb.Error) -> str:
+        """DuckDB's message, without its echo of the input and its advice on SQL options."""
+        text = re.split(r"\n\s*Possible|\n\s*LINE", str(error))[0].partition("Error: ")[2]
+        lines = [line for line in text.replace(str(self._copy), "input").splitlines() if line]
+        return ". ".join(line.rstrip(".")[:200] for line in lines[:1] + lines[1:][-1:]) + "."
+
+
+def _check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise CommandError(
+            f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Give one row for each series and time, with a column for the key."
+        )
+
+
+@contextlib.contextmanager
+def open_cells(source: Source, encoding: str, separator: str | None, skip: int) -> Iterator[Cells]:
+    """Load a file, or standard input if it is named `-`."""
+    with contextlib.ExitStack() as stack:
+        cells = Cells(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamts-"))))
+        stack.callback(cells.db.close)
+        stream: Any = sys.stdin.buffer if source == "-" else source
+        if isinstance(stream, str):
+            opener: Any = gzip.open if stream.lower().endswith(".gz") else open
+            stream = stack.enter_context(opener(stream, "rb"))
+        try:
+            if stream.peek(len(_PARQUET_MAGIC)).startswith(_PARQUET_MAGIC):
+                cells.load_parquet(stream)
+            else:
+                cells.load_text(stream, encoding, separator, skip)
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            raise CommandError(f"{quote(source)} is not whole gzip data. Write it again.") from None
+        yield cells

@@ -1,0 +1,191 @@
+"""Decides which columns hold the time, the key, the value and the features."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from streamts.cli.messages import CommandError, listing, quote
+from streamts.cli.reading import vocabulary
+from streamts.cli.reading.sheet import Column, Kind
+
+_MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(
+    r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z|[-+][\d:]+)?", re.IGNORECASE
+)
+_RANGES = {"year": (1000, 2199), "quarter": (1, 4), "month": (1, 12), "week": (1, 53)}
+_RANGES |= {"doy": (1, 366), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "second": (0, 60)}
+
+
+def named(columns: Sequence[Column], flag: str, names: Sequence[str]) -> list[Column]:
+    """The columns that a flag names, by name or as `#position`, alone or joined by `,` or `+`."""
+    found = []
+    for name in names:
+        if name.lower() == "none" and not _matches(columns, name):
+            continue
+        for part in [name] if _matches(columns, name) else re.split("[,+]", name):
+            matches = _matches(columns, part)
+            if len(matches) > 1:
+                raise CommandError(
+                    f"Several columns are called {quote(part)}. Give {flag} one of "
+                    f"{listing([f'#{column.position}' for column in matches])}."
+                )
+            if not matches:
+                raise CommandError(
+                    f"No column is called {quote(part)}. Give {flag} one of {names_of(columns)}."
+                )
+            found += [column for column in matches if column not in found]
+    return found
+
+
+def _matches(columns: Sequence[Column], name: str) -> list[Column]:
+    name = name.strip()
+    return (
+        [column for column in columns if column.name == name]
+        or [column for column in columns if column.name.casefold() == name.casefold()]
+        or [column for column in columns if str(column.position) == name.removeprefix("#")]
+        or [c for c in columns if c.word and c.word == re.sub(r"[\W_]", "", name.casefold())]
+    )
+
+
+def names_of(columns: Sequence[Column]) -> str:
+    return listing([column.name for column in columns])
+
+
+def find_time(columns: Sequence[Column]) -> list[Column]:
+    """The column of the time, or those of its parts. None at all if rows are just steps."""
+    clocks = [
+        column
+        for column in columns
+        if _all(column, _TIME_OF_DAY)
+        and (column.kind is Kind.TIME or column.word in vocabulary.TIMES | vocabulary.PARTS["hour"])
+    ]
+    dates = [column for column in columns if column.kind is Kind.TIME and column not in clocks]
+    numbers = [column for column in columns if column.kind is Kind.NUMBER]
+    parts = _named_parts(columns)
+    if not dates and "year" in parts and len(parts) > 1:
+        return _calendar(parts) + (clocks[:1] if "day" in parts and "hour" not in parts else [])
+    dates = dates or [c for c in numbers if c.word in vocabulary.DATES or c.word.endswith("date")]
+    if dates:
+        date = _best_date(dates)
+        if any(re.search(r"(?<!0)[1-9]\d?:|0[1-9]:|:0?[1-9]", cell) for cell in date.sample):
+            return [date]
+        clock = [parts[part] for part in ("hour", "minute", "second") if part in parts]
+        return [date, *([c for c in clocks if c is not date][:1] or clock * ("hour" in parts))]
+    if clocks and clocks[0].kind is Kind.TIME:
+        raise CommandError(
+            f"Column {quote(clocks[0].name)} has times of day, but no column has dates. "
+            "Pass --time, or --time none to take the rows in order."
+        )
+    return _numbered_time(numbers)
+
+
+def _best_date(dates: Sequence[Column]) -> Column:
+    """The first of the finest, since the others are then months or notes on it."""
+    counts = [len(set(column.sample) - {""}) for column in dates]
+    finest = [column for column, n in zip(dates, counts, strict=True) if n >= 0.9 * max(counts)]
+    known = [column for column in finest if column.word in vocabulary.TIMES]
+    if len(finest) > 1 and not known:
+        raise CommandError(
+            f"Several columns could be the time: {names_of(finest)}. Choose one with --time."
+        )
+    return (known or finest)[0]
+
+
+def _named_parts(columns: Sequence[Column]) -> dict[str, Column]:
+    parts: dict[str, Column] = {}
+    for column in columns:
+        if (part := vocabulary.part(column.word)) and _holds(column, part):
+            parts.setdefault(part, column)
+    return parts
+
+
+def _calendar(parts: dict[str, Column]) -> list[Column]:
+    clock = ["hour", "minute", "second"]
+    for order in (["month", "day", *clock], ["doy", *clock], ["week"], ["month"], ["quarter"]):
+        if all(part in parts for part in order if part not in clock):
+            return [parts[part] for part in ("year", *order) if part in parts]
+    return [parts["year"]]
+
+
+def _numbered_time(numbers: Sequence[Column]) -> list[Column]:
+    if len(numbers) < 2:
+        return []
+    for column in numbers:
+        if column.word in vocabulary.TIMES - {"t"} or vocabulary.part(column.word):
+            return [column]
+    first = numbers[0]
+    if first.word == "t" or (not first.is_named and _rises(first)):
+        found = []
+        for column, part in zip(numbers[:-1], ("year", "month", "day", "hour"), strict=False):
+            if column.is_named or not _holds(column, part):
+                break
+            found.append(column)
+        return found or [first]
+    return []
+
+
+def find_values(columns: Sequence[Column]) -> list[Column]:
+    numbers = [column for column in columns if column.kind is Kind.NUMBER]
+    for name in vocabulary.VALUES:
+        if called := [column for column in columns if column.word == name]:
+            if len(called) == 1 and (called[0].kind is Kind.NUMBER or name == "y"):
+                return called
+            break
+    likely = [column for column in numbers if is_measure(column)] or numbers
+    if len(likely) > 1:
+        raise CommandError(
+            f"Several columns could be the value: {names_of(likely)}. Choose one with --value."
+        )
+    if not likely and len(columns) == 1 and columns[0].kind is Kind.EMPTY:
+        return list(columns)
+    if not likely:
+        others = f" Name it with --value: one of {names_of(columns)}." if columns else ""
+        raise CommandError(
+            "Found no column of numbers to forecast."
+            + (others or " Add one, or pass --separator if the columns were split wrongly.")
+        )
+    return likely
+
+
+def is_measure(column: Column) -> bool:
+    """Whether a column holds numbers that vary, and are neither labels nor parts of the time."""
+    is_label = (
+        column.word in vocabulary.COUNTERS or is_key_name(column) or column.word == "decimaldate"
+    )
+    is_index = column.name == "#0" and _rises(column)
+    part = vocabulary.part(column.word)
+    return (
+        column.kind is Kind.NUMBER
+        and len(set(column.sample) - {""}) > 1
+        and not ((is_label and not any("." in cell for cell in column.sample)) or is_index)
+        and not (part and _holds(column, part))
+    )
+
+
+def is_key_name(column: Column) -> bool:
+    has_suffix = re.search(r"(?i:[\W_](id|code|nbr|no|key))$|[a-z]I[dD]$", column.name)
+    return column.word in vocabulary.KEYS or bool(has_suffix)
+
+
+def _all(column: Column, pattern: re.Pattern[str]) -> bool:
+    cells = list(filter(None, column.sample))
+    return bool(cells) and all(map(pattern.fullmatch, cells))
+
+
+def _holds(column: Column, part: str) -> bool:
+    if part == "month" and _all(column, _MONTH_NAME):
+        return True
+    low, high = _RANGES[part]
+    cells = [cell.lstrip("QqWw").removesuffix(".0") for cell in column.sample if cell]
+    is_whole = bool(cells) and all(cell.isdecimal() and len(cell) < 5 for cell in cells)
+    return is_whole and all(low <= int(cell) <= high for cell in cells)
+
+
+def _rises(column: Column) -> bool:
+    """Whether the column never turns back, be it oldest first or newest first."""
+    try:
+        numbers = [float(cell) for cell in column.sample]
+    except ValueError:
+        return False
+    return numbers in (sorted(numbers), sorted(numbers, reverse=True))

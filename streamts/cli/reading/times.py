@@ -1,0 +1,224 @@
+"""Parses the time of each row, from one column or from several that hold its parts."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from streamts.cli.messages import CommandError, note, quote
+from streamts.cli.reading import formats, vocabulary
+from streamts.cli.reading.cells import literal
+from streamts.cli.reading.numbers import Floats, read_numbers
+from streamts.cli.reading.sheet import Column, Kind, Sheet
+from streamts.cli.spacing import DAY, SECOND, Ints, is_even
+
+_UNREAD = np.iinfo(np.int64).min
+_UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
+_CLOCK_PARTS = {"hour": 3_600, "minute": 60, "second": 1}
+_DATE_PARTS = {"quarter": "'Q' || ltrim({}, 'Qq')", "week": "'W' || ltrim({}, 'Ww')"}
+_SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
+_FIRST, _LAST = (int(np.datetime64(day, "us").astype(np.int64)) for day in ("1000", "10000"))
+
+
+class Times(NamedTuple):
+    values: Ints  # step numbers, or microseconds from 1970 on the wall clock
+    dated: bool
+    offsets: Ints | None = None  # microseconds east of UTC, if the table gives them
+
+
+def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:
+    """`form` is `--time-format`."""
+    if not columns:
+        [(n_rows,)] = sheet.cells.rows("SELECT count(*) FROM body")
+        return Times(np.arange(n_rows), dated=False)
+    first = columns[0]
+    if len(columns) == 1 and first.type.startswith(("DATE", "TIMESTAMP")):
+        [values] = sheet.cells.arrays(
+            f"SELECT coalesce(epoch_us({first.raw}), {_UNREAD}) FROM body ORDER BY row"
+        )
+        _check_read(sheet, first.text, _is_read(values))
+        return Times(values, True, np.zeros_like(values) if "ZONE" in first.type else None)
+    if len(columns) == 1 and first.kind is Kind.NUMBER and "%" not in (form or ""):
+        if times := _from_numbers(sheet, first, form):
+            return times
+    elif form in (*_UNITS, "steps", "excel"):
+        raise CommandError(f"--time-format {form} needs one column of numbers as the time.")
+    if form and "%" in form:
+        return _from_text(sheet, _joined([column.text for column in columns]), form)
+    return _from_parts(sheet, columns, form)
+
+
+def _joined(texts: Sequence[str]) -> str:
+    return " || ' ' || ".join(texts)
+
+
+def _from_parts(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:
+    """Hours are added to the date, and not parsed with it, since some tables count them to 24."""
+    texts, clock = [], []
+    for column in columns:
+        part = vocabulary.part(column.word) if len(columns) > 1 else None
+        if part in _CLOCK_PARTS and column.kind is Kind.NUMBER:
+            clock.append((column, _CLOCK_PARTS[part]))
+            continue
+        text = column.text
+        if part or (column.kind is Kind.NUMBER and column is columns[0]):
+            text = f"regexp_replace({text}, '\\.0$', '')"
+        texts.append(_DATE_PARTS.get(part or "", "{}").format(text))
+        if part == "doy":
+            form = "%Y %j"
+    times = _from_text(sheet, _joined(texts or ["''"]), form)
+    for column, seconds in clock:
+        amounts = read_numbers(sheet, column, (), None)
+        most = 24 if seconds == _CLOCK_PARTS["hour"] else 60
+        _check_read(sheet, column.text, (amounts >= 0) & (amounts <= most))
+        times.values[:] += np.rint(amounts * seconds * SECOND).astype(np.int64)
+    return times
+
+
+def _from_numbers(sheet: Sheet, column: Column, form: str | None) -> Times | None:
+    """None if the numbers are the digits of dates, as in 20240131."""
+    numbers = read_numbers(sheet, column, (), None)
+    _check_read(sheet, column.text, ~np.isnan(numbers))
+    if form not in (*_UNITS, "steps", "excel"):
+        form = _meaning(column, numbers)
+        if form == "digits":
+            return None
+        if form != "steps" and column.word not in vocabulary.PARTS["year"]:
+            meaning = {"excel": "a spreadsheet's days", "years": "years"}.get(form)
+            note(
+                f"Took {quote(column.name)} as {meaning or f'Unix time in {form}'}. "
+                "If it counts steps, pass --time-format steps."
+            )
+    if form == "steps":
+        is_step = (numbers == np.rint(numbers)) & (np.abs(numbers) < 2**53)
+        _check_read(sheet, column.text, is_step, "--time none to take the rows in order")
+        return Times(numbers.astype(np.int64), dated=False)
+    if form == "years":
+        months = np.floor((numbers - 1970) * 12 + 0.1).astype(np.int64)  # 1949.08 is February
+        micros = months.astype("M8[M]").astype("M8[us]").astype(np.int64)
+    elif form == "excel":
+        micros = np.rint((numbers - _SERIAL_OF_1970) * (DAY / SECOND)) * SECOND
+    else:
+        micros = np.rint(numbers * _UNITS[form])
+    _check_read(sheet, column.text, _is_read(micros))
+    values = micros.astype(np.int64)
+    return Times(values, True, np.zeros_like(values) if form in _UNITS else None)
+
+
+def _meaning(column: Column, numbers: Floats) -> str:
+    low, high = numbers.min(), numbers.max()
+    is_whole = bool((numbers == np.rint(numbers)).all())
+    is_counter = column.word in ("t", "step", "timeidx")
+    if not is_counter and low >= 1000 and high < 2200:
+        is_named = column.word in vocabulary.PARTS["year"] or "date" in column.word
+        gaps = np.diff(np.unique(numbers))
+        if (is_named or (low > 1600 and high < 2100)) and gaps.min(initial=1) > 1 / 14:
+            return "years"
+    if is_whole and not is_counter and all(map(formats.DIGITS.fullmatch, column.sample)):
+        return "digits"
+    for unit, size in _UNITS.items():
+        if not is_counter and low * size >= 1e14 and high * size < 1e16:  # 1973 to 2286
+            return unit
+    if not is_counter and low > 20_000 and high < 60_000:  # 1954 to 2064
+        return "excel"
+    return "steps"
+
+
+def _from_text(sheet: Sheet, text: str, form: str | None) -> Times:
+    """Parse each distinct spelling once, in every way that fits, and see if they agree."""
+    cells = sheet.cells
+    cells.db.execute(
+        f"""CREATE OR REPLACE TABLE spelled AS SELECT row, {text} AS text FROM body;
+        CREATE OR REPLACE TABLE stamps AS SELECT text,
+            regexp_extract(text, {literal(formats.ZONE)}, 2) AS zone,
+            CASE WHEN zone = '' THEN text
+                ELSE regexp_replace(text, {literal(formats.ZONE)}, '\\1') END AS wall
+        FROM (SELECT DISTINCT text FROM spelled)"""
+    )
+    [which] = cells.arrays("SELECT stamps.rowid FROM spelled JOIN stamps USING (text) ORDER BY row")
+    try:
+        readings = {
+            name: cells.arrays(
+                f"SELECT coalesce(epoch_us({parse}), {_UNREAD}) FROM stamps ORDER BY rowid"
+            )[0]
+            for name, parse in formats.candidates(cells, form).items()
+        }
+    except duckdb.Error:
+        raise CommandError(
+            f"Cannot use --time-format {quote(form)}. Write it with strftime's codes, such as "
+            "'%d/%m/%Y %H:%M'."
+        ) from None
+    best = max(map(_is_read, readings.values()), key=lambda is_read: is_read[which].sum())
+    _check_read(sheet, text, best[which])
+    whole = {name: values for name, values in readings.items() if _is_read(values).all()}
+    return Times(_choose(sheet, whole)[which], True, _offsets(sheet, text, which))
+
+
+def _choose(sheet: Sheet, readings: dict[str, Ints]) -> Ints:
+    """Choose between day first and month first, if only one of them spaces the times evenly."""
+    first, *others = readings.values()
+    differs = np.any([values != first for values in others], axis=0)
+    if not differs.any():
+        return first
+    [(example,)] = sheet.cells.rows(
+        f"SELECT min(text) FROM stamps WHERE rowid = {np.argmax(differs)}"
+    )
+    even = [name for name, values in readings.items() if is_even(values)]
+    flags = " or ".join(f"--time-format {name}" for name in readings if [name] != even)
+    if len(even) != 1:
+        raise CommandError(
+            f"Dates such as {quote(example)} could be {' or '.join(readings).replace('-', ' ')}. "
+            f"Pass {flags}."
+        )
+    note(
+        f"Read dates such as {quote(example)} {even[0].replace('-', ' ')}, since only that spaces "
+        f"them evenly. If that is wrong, pass {flags}."
+    )
+    return readings[even[0]]
+
+
+def _offsets(sheet: Sheet, text: str, which: Ints) -> Ints | None:
+    if not sheet.cells.rows("SELECT 1 FROM stamps WHERE zone <> '' LIMIT 1"):
+        return None
+    zones = [zone for (zone,) in sheet.cells.rows("SELECT DISTINCT zone FROM stamps")]
+    cases = " ".join(f"WHEN {literal(zone)} THEN {_offset(zone)}" for zone in zones)
+    [offsets] = sheet.cells.arrays(
+        f"SELECT CASE zone {cases} END::BIGINT FROM stamps ORDER BY rowid"
+    )
+    _check_read(sheet, text, offsets[which] != _UNREAD, "every time a UTC offset, or none", "Give")
+    return offsets[which]
+
+
+def _offset(zone: str) -> int:
+    """
+    >>> _offset("-05:30") // SECOND, _offset("Z")
+    (-19800, 0)
+    """
+    if not (match := re.search(r"([-+])(\d\d):?(\d*)", zone)):
+        return 0 if zone else _UNREAD
+    return int(match[1] + "1") * (int(match[2]) * 60 + int(match[3] or 0)) * 60 * SECOND
+
+
+def _is_read(micros: np.ndarray) -> np.ndarray:
+    return (micros >= _FIRST) & (micros < _LAST)
+
+
+def _check_read(
+    sheet: Sheet,
+    text: str,
+    is_read: np.ndarray,
+    remedy: str = "--time for the column and --time-format for its spelling",
+    verb: str = "Correct it, or pass",
+) -> None:
+    if is_read.all():
+        return
+    [(row, cell)] = sheet.cells.rows(
+        f"SELECT row, {text} FROM body ORDER BY row LIMIT 1 OFFSET {np.argmin(is_read)}"
+    )
+    raise CommandError(
+        f"Cannot read the time {quote(cell)} on {sheet.cells.where(row)}. {verb} {remedy}."
+    )

@@ -1,0 +1,76 @@
+"""The words and spellings that tables use."""
+
+from __future__ import annotations
+
+import re
+
+
+def word(name: str) -> str:
+    """A column's name without its case, punctuation or unit.
+
+    >>> word("Unique ID"), word("Time (UTC)")
+    ('uniqueid', 'time')
+    """
+    return re.sub(r"(?<=.)\s*[(\[].*|[\W_]", "", name.casefold())
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MISSING = _words("na n/a #n/a <na> n.a. nan nat null none nil missing . .. ... - -- ? : \\n") | {""}
+
+DATES = _words("ds date datetime timestamp dt datum fecha observationdate")
+TIMES = DATES | _words("time ts t period step zeit epoch unixtime timeidx")
+VALUES = ("y", "target", "value", "obsvalue")  # in order of preference
+KEYS = _words(
+    "uniqueid id key series store shop item sku product sensor device meter station site region"
+    " dept department customer"
+)
+COUNTERS = _words("index idx no row rownames unnamed0 instant indexlevel0")
+# The parts of a time that may each have a column, largest first.
+PARTS = {
+    "year": _words("year yr yyyy yy jahr"),
+    "quarter": _words("quarter qtr"),
+    "month": _words("month mon mo mm monat"),
+    "week": _words("week wk"),
+    "doy": _words("doy dayofyear"),
+    "day": _words("day dy dd tag"),
+    "hour": _words("hour hr hh hourending stunde"),
+    "minute": _words("minute"),
+    "second": _words("second"),
+}
+KNOWN = TIMES.union(VALUES, KEYS, *PARTS.values())
+
+MONTH_NAME = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+DAY_NAME = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
+UNIT = "[$€£¥₹%]"
+
+# These two only sort cells into kinds. Parsing is stricter.
+LIKE_TIME = re.compile(
+    rf"""(?:{DAY_NAME.replace(" ", "[ ]")})?(?:
+        \d{{1,4}}[-/]\d{{1,2}}(?!\d)                      # 2024-01-31, 1/31/24
+      | \d{{1,2}}[-/]\d{{4}}                              # 01/2024
+      | \d{{1,4}}\.\ ?\d{{1,2}}\.\ ?\d{{1,4}}             # 31.01.2024
+      | \d{{1,2}}:\d\d | \d{{8}}[ T:]\d\d                 # 18:00, 20240131T1800
+      | (?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*)?(?:{MONTH_NAME})[a-z]*[-/., ]*\d
+      | \d{{2,4}}[-/ ]*(?:{MONTH_NAME})
+      | \d{{4}}[- ]?[qmw]\d | q[1-4][-/ ]?\d{{4}}         # 2024Q1, Q1 2024
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+LIKE_NUMBER = re.compile(
+    rf"(?:[-+\u2212( ]|{UNIT})*[.,]?\d[\d.,'\u2019\s]*(?:e[-+]?\d+)?(?:[-)\s]|{UNIT})*"
+    r"|[-+]?inf(?:inity)?|true|false",
+    re.IGNORECASE,
+)
+LIKE_UNIT = re.compile(r"[(\[].*[)\]]|[%°].*")
+
+
+def part(name: str) -> str | None:
+    """The part of a time that a `word` names.
+
+    >>> part("yr"), part("sales")
+    ('year', None)
+    """
+    return next((part for part, words in PARTS.items() if name in words), None)

@@ -1,0 +1,80 @@
+import pytest
+
+from tests.cli.tables import DAYS, VALUES, assert_holds, table
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (" DS , Y ", "{t:%F},{y}"),
+        ("sales,day", "{y},{t:%F}"),
+        (",day,sales", "{i},{t:%F},{y}"),
+        ("station,height,day,weekday,sales", "Oslo,12.5,{t:%F},{t:%A},{y}"),
+        ("day,month,sensor_id,sales", "{t:%F},{t.month},7,{y}"),
+        ("ds,temp,y", "{t:%F},{i},{y}"),
+        ("updated,date,sales", "2025-01-01,{t:%F},{y}"),
+    ],
+)
+def test_an_ordinary_table_needs_no_flags(read, header, row):
+    series = read(table(header, row))
+    assert_holds(series)
+    assert series.past.keys is None and not series.past.features
+
+
+def test_two_candidates_need_a_flag(read, refusal):
+    text = table('day,"Sales, net",cost', "{t:%F},{y},{i}")
+    assert "'Sales, net', 'cost'. Choose one with --value" in refusal(text)
+    assert_holds(read(text, "--value", "sales, NET"))
+    assert_holds(read(text, "--exog", "cost"))
+    assert "--time" in refusal(table("sent,paid,y", "{t:%F},{t:%F},{y}"))
+
+
+def test_wrong_names_are_refused(refusal):
+    assert "one of 'ds', 'y'" in refusal(table(), "--value", "z")
+    assert "two roles" in refusal(table(), "--value", "y", "--exog", "y")
+    assert "'#1', '#2'" in refusal(table("ds,a,a", "{t:%F},1,2"), "--value", "a")
+
+
+def test_several_value_columns_make_a_series_each(read):
+    past = read(table("ds,a,b", "{t:%F},{y},{i}"), "--value", "a,b").past
+    assert past.keys == ["a", "b"]
+    assert past.y.tolist() == VALUES[:40] + list(range(40))
+
+
+def keyed(header, keys):
+    rows = [f"{key},{day:%F},{i}\n" for day in DAYS for i, key in enumerate(keys)]
+    return f"{header},day,sales\n" + "".join(rows)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "keys"),
+    [
+        ("city", ["Bern", "Oslo"], ["Bern", "Oslo"]),
+        ("Unique ID", ["007", "7"], ["007", "7"]),
+        ("store", ["9", "10"], ["9", "10"]),
+        ("city,code", ["Bern,BE", "Oslo,OS"], ["Bern", "Oslo"]),
+        ("store,item", ["1,a/b", "1,c", "2,c"], ["1/a\\/b", "1/c", "2/c"]),
+    ],
+)
+def test_keys_are_found(read, header, cells, keys):
+    past = read(keyed(header, cells)).past
+    assert past.keys == keys
+    assert [set(series.y) for series in past.series()] == [{i} for i in range(len(keys))]
+
+
+def test_spellings_of_one_key_are_one_series(read):
+    text = keyed("city", ["São Paulo", "Oslo"])
+    for other in ["Sa\u0303o Paulo", " São Paulo ", "São\u00a0Paulo"]:
+        assert read(text.replace("São Paulo", other, 3)).past.keys == ["Oslo", "São Paulo"]
+
+
+def test_doubtful_keys_are_reported(read, refusal, capsys):
+    text = keyed("city", ["Bern", "Oslo"])
+    assert "empty on line 3" in refusal(text.replace("Oslo", "", 1))
+    read(text.replace("Oslo", "oslo", 1))
+    assert "letter case" in capsys.readouterr().err
+
+
+def test_keys_without_times(read):
+    past = read("unique_id,y\na,1\nb,5\na,2\nb,6\n").past
+    assert (past.times.tolist(), past.y.tolist()) == ([0, 1, 0, 1], [1, 2, 5, 6])
