@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -81,7 +83,7 @@ def _skips_weekends(times: Ints) -> bool:
 
 def is_even(times: Ints) -> bool:
     """Whether no gap is much longer than a step, but for weekends and holidays."""
-    gaps = np.diff(np.unique(times))
+    gaps: Any = np.diff(np.unique(times))
     return not len(gaps) or gaps.max() <= 5 * usual_gap(gaps)
 
 

@@ -72,7 +72,8 @@ def _read_the_rest(
     sheet.cells.db.execute(
         f"""CREATE OR REPLACE TABLE rest AS SELECT row, {column.text} AS cell,
             regexp_extract(cell, '{unit}') AS unit,
-            regexp_replace(translate(cell, '{_TYPESET}', '{_TYPED}'), '\\pZ*{unit}\\pZ*', '') AS bare,
+            translate(cell, '{_TYPESET}', '{_TYPED}') AS typed,
+            regexp_replace(typed, '\\pZ*{unit}\\pZ*', '') AS bare,
             regexp_replace(trim(bare, '-+()'), '[^-0-9eE{point}]', '', 'g') AS digits,
             CASE WHEN lower(cell) IN ('true', 'false') THEN (lower(cell) = 'true')::DOUBLE
                 WHEN regexp_full_match(bare, {literal(signed)})
