@@ -9,10 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from river.base import unwrap_estimator
 
 from streamts.base import wrapped
 from streamts.base.checks import check_horizon
 from streamts.base.features import rows_as_dicts
+from streamts.base.forecaster import Forecaster
 from streamts.kernels import timeline
 from streamts.kernels.layout import Cube, Ints, Layout, Matrix
 from streamts.kernels.timeline import HELD, INVALID, OK, STATUSES
@@ -28,6 +30,7 @@ class ObjectRunner(Runner):
     def __init__(self, model: Any, line: Layout, features: tuple[Any, ...], horizon: int) -> None:
         super().__init__(model, _layout(line), features, horizon)
         self._objects: dict[int, Any] = {}
+        self._foreign = not isinstance(unwrap_estimator(model), Forecaster)
         self._x: Any = None
         self._xs: Any = None
 
@@ -69,38 +72,49 @@ class ObjectRunner(Runner):
         return outcome
 
     def _take(self, row: int, position: int, style: int, y: float, x: Any) -> tuple[int, int]:
-        states = self.table.states
-        status, at, afresh, before_held, gap = self._admit(
-            self.plan, states, self.progress, row, position, style
-        )
         model, last, held = self._objects.get(row) or (None, None, None)
+        if model is not None and x and not all(isinstance(v, float | int) for v in x.values()):
+            try:  # a transformer that fails while it learns may be left half updated
+                wrapped.check_features(model, x)
+            except Exception as error:
+                raise _refused(error) from error
+        status, at, afresh, before_held, gap = self._admit(
+            self.plan, self.table.states, self.progress, row, position, style
+        )
         if afresh:
             model, last = copy.deepcopy(self.model), None
         if held and before_held >= 0:
-            self._fill(model, before_held)
+            self._fill(model, last, before_held)
             try:
-                wrapped.learn(model, *held)
+                last = self._learn(model, last, *held)
             except Exception:  # too late to report, so its step is missing
                 gap += 1
         if status == HELD:
             held = y, x
         elif held and not self.line(row).holding:
             held = None
-        self._objects[row] = model, last, held
-        if status == OK:
-            self._fill(model, gap)
-            try:
-                wrapped.learn(model, y, x)
-            except Exception as error:
-                line = self.line(row)  # the step stays open for a corrected event
-                line.step, line.count = line.step - 1, line.count - 1
-                raise ValueError(f"The model refused the event: {error!r}") from error
-            self._objects[row] = model, y if y == y else last, held
+        try:
+            if status == OK:
+                self._fill(model, last, gap)
+                last = self._learn(model, last, y, x)
+        except Exception as error:
+            line = self.line(row)  # the step stays open for a corrected event
+            line.step, line.count = line.step - 1, line.count - 1
+            raise _refused(error) from error
+        finally:
+            self._objects[row] = model, last, held
         return status, at
 
-    def _fill(self, model: Any, gap: int) -> None:
+    def _fill(self, model: Any, last: float | None, gap: int) -> None:
         for _ in range(gap):
-            wrapped.learn(model, math.nan, None)
+            self._learn(model, last, math.nan, None)
+
+    def _learn(self, model: Any, last: float | None, y: float, x: Any) -> float | None:
+        """Take a step, and return the last value that was not missing."""
+        if y != y and last is not None and self._foreign and wrapped.forecast(model, 1) is None:
+            y = last  # the model has no forecast to stand in yet, and must not lose its phase
+        wrapped.learn(model, y, x)
+        return y if y == y else last
 
     def _forecast(self, row: int, horizon: int, xs: Any) -> dict[str, list[float | None]]:
         model, last, _ = self._objects[row]
@@ -169,6 +183,10 @@ class ObjectRunner(Runner):
 @functools.lru_cache(maxsize=64)
 def _layout(line: Layout) -> Layout:
     return Layout("objects", line=line)
+
+
+def _refused(error: Exception) -> ValueError:
+    return ValueError(f"The model refused the event: {error!r}")
 
 
 def _is_missing(value: Any) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from river import base, compose
+from river.base import unwrap_estimator
 
 from streamts import state
 from streamts.base.checks import LARGEST, check_count, check_number
@@ -23,7 +23,7 @@ from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
 from streamts.keyed.roster import Roster
-from streamts.keyed.runner import Events, Results, Runner
+from streamts.keyed.runner import Events, Results, Runner, bound_names
 from streamts.keyed.table import Key, check_key
 from streamts.state.models import check_room
 
@@ -94,7 +94,7 @@ class Panel:
     ) -> None:
         self.model = _fresh(check_forecaster("model", model))
         self.freq = frequency.plain(freq)
-        self.horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
+        self.horizon = self._check_horizon(horizon)
         self.key, self.time, self.target = key, time, target
         self.features = (features,) if isinstance(features, str) else tuple(features)
         self.tz = None if tz is None else str(tz)
@@ -105,9 +105,16 @@ class Panel:
             self.expire_after = check_count("expire_after", expire_after, 1)
         self.max_keys = check_count("max_keys", max_keys, 1)
         self._check_names()
-        if hasattr(self.model, "forecast_interval"):
-            self.model.forecast_interval(self.horizon)  # refuses a horizon beyond its own
         self._start()
+
+    def _check_horizon(self, horizon: Any) -> int:
+        horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
+        if bound_names(self.model) and horizon > self.model.horizon:
+            raise ValueError(
+                f"horizon is {horizon}, but the model keeps intervals for {self.model.horizon} "
+                f"steps. Build it with horizon={horizon}."
+            )
+        return horizon
 
     def _check_names(self) -> None:
         names = self.key, self.time, self.target
@@ -263,9 +270,7 @@ class Panel:
         "polars", "pyarrow", or "numpy" for a dict of columns; by default, that of the last frame.
         """
         horizon = self.horizon if horizon is None else horizon
-        horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
-        if self._runner.bound_names:
-            self.model.forecast_interval(horizon)
+        horizon = self._check_horizon(horizon)
         if backend not in (None, "numpy", *frames.BACKENDS):
             raise ValueError(
                 f"backend must be numpy, {', '.join(frames.BACKENDS)}, not {backend!r}."
@@ -381,7 +386,7 @@ def _fresh(model: Any) -> Any:
 
 def _periods(model: Any) -> tuple[int, ...]:
     """The seasons of any forecaster, as far as they can be told."""
-    last = base.unwrap_estimator(model) if isinstance(model, compose.Pipeline) else model
+    last = unwrap_estimator(model)
     if isinstance(last, Forecaster):
         return tuple(last._periods) or (1,)
     period = getattr(last, "m", None) or getattr(last, "seasonality", None)

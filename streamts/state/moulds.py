@@ -30,6 +30,8 @@ class Mould:
         self.envelope = Envelope(data, self.layout.size)
         self.check = fields.checker(self.layout)
         shared = {name: value for name, value in vars(model).items() if name not in _OWN}
+        self.lists = [name for name, value in shared.items() if type(value) is list]
+        shared |= {name: shared[name].copy() for name in self.lists}
         self.shared = shared | {"_features": Features()}  # with no names, it never changes
         self.constants = {
             name: value
@@ -53,6 +55,8 @@ class Mould:
         model = object.__new__(self.cls)
         model.__dict__ = self.shared.copy()
         model._state, model._plan = state, self.layout.new_plan()
+        for name in self.lists:
+            setattr(model, name, self.shared[name].copy())
         if self.names:
             model._features = Features(self.names)
         return model
@@ -100,7 +104,9 @@ def _is_simple(model: Any) -> bool:
 
 def _is_constant(name: str, value: Any) -> bool:
     if isinstance(value, tuple):
-        return all(_is_constant(name, item) for item in value)
+        return all(type(item) is not list and _is_constant("", item) for item in value)
+    if type(value) is list:  # each model gets a copy
+        return all(isinstance(item, _CONSTANT) for item in value)
     if isinstance(value, Compiled):  # a private one only lends its settings
         return name.startswith("_") and _is_simple(value) and not value._state.any()
     return isinstance(value, _CONSTANT)

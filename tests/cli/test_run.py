@@ -1,0 +1,182 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+import streamts as st
+from streamts.cli import main
+from streamts.cli.lines import MAX_LINE
+from tests.keyed.events import event, hour, messy_events
+
+FLAGS = ["--freq=h", "--horizon=3", "--model=SNARIMAX(2, 1, 1)", "--levels=80"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals")
+
+
+def as_lines(events):
+    return b"".join(json.dumps(item, default=str).encode() + b"\n" for item in events)
+
+
+def new_panel(**settings):
+    return st.Panel(st.Conformal(st.SNARIMAX(2, 1, 1), 3, (80,)), "h", 3, **settings)
+
+
+@pytest.fixture
+def run(tmp_path, capsys):
+    def run(data, *flags):
+        (tmp_path / "events.jsonl").write_bytes(data)
+        status = main(["run", str(tmp_path / "events.jsonl"), *map(str, flags)])
+        out, err = capsys.readouterr()
+        return status, [json.loads(line) for line in out.splitlines()], err
+
+    return run
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Start the command on a pipe, with its state and its output in files."""
+    processes = []
+
+    def start(*flags):
+        command = [sys.executable, "-m", "streamts", "run", f"--state={tmp_path / 'state'}", *flags]
+        with open(tmp_path / "out", "wb") as out:
+            processes.append(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out, bufsize=0)
+            )
+        return processes[-1]
+
+    yield start
+    for process in processes:
+        with process:
+            process.kill()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def test_each_line_gets_the_result_of_process(run):
+    xs = [{"temp": 0.5}] * 3
+    events, panel = messy_events(), new_panel(features=["temp"])
+    status, results, err = run(as_lines(e | {"xs": xs} for e in events), *FLAGS, "--exog=temp")
+    assert (status, results) == (0, [panel.process(item, xs) for item in events])
+    assert f"Read {len(events)} lines" in err
+
+
+def test_flags_name_the_fields_and_the_clock(run):
+    flags = "--key=id --time=at --value=v --time-unit=ms --tz=Asia/Tokyo --freq=D --model=naive"
+    _, (result,), _ = run(b'{"id": 5, "at": 1735657200000, "v": 2}', *flags.split())
+    assert (result["id"], result["forecast_at"]) == (5, ["2025-01-02T00:00:00+09:00"])
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"unique_id": "A", "ds"', "not JSON"),
+        (b"\xff\xfe", "not UTF-8"),
+        (b"[1, 2]", "must be a dict"),
+        (b"[" * 100_000, "nests too deeply"),
+        (b'{"unique_id": "A", "y": 1}', "no field 'ds'"),
+        (b'{"unique_id": "A", "ds": 1, "y": Infinity}', "infinite"),
+        (b'{"unique_id": "\\ud800", "ds": 1, "y": 1}', "Unicode"),
+        (b" " * MAX_LINE + b"1", "longer than the limit"),
+        (b"x" * 5 * MAX_LINE, "longer than the limit"),
+    ],
+    ids=range(9),
+)
+def test_a_bad_line_is_reported_and_skipped(run, line, cause):
+    status, results, err = run(as_lines([event(0)]) + line + b"\n" + as_lines([event(1)]), *FLAGS)
+    assert (status, [result["ds"] for result in results]) == (0, [0, 1])
+    warning, summary = err.splitlines()
+    assert "line 2 is skipped" in warning and cause in warning
+    assert "Read 3 lines" in summary
+
+
+def test_lines_as_other_programs_write_them(run):
+    clean = as_lines([event(0, 5), event(1, None), event(2, 7)])
+    odd = b"\xef\xbb\xbf" + clean.replace(b"\n", b"\r\n\r\n").replace(b"null", b"NaN").rstrip()
+    assert run(odd, *FLAGS)[:2] == run(clean, *FLAGS)[:2]
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "cause"),
+    [
+        (b"", [], "--freq"),
+        (b"", ["--freq=often"], "not a known frequency"),
+        (b"", [*FLAGS, "--state=no/such/folder"], "no/such/folder: No such file"),
+        (b"ds,y\n1,2\n", FLAGS, "No line held an event"),
+    ],
+)
+def test_refusals_name_their_cause(run, data, flags, cause):
+    status, _, err = run(data, *flags)
+    assert status == 1 and cause in err.splitlines()[-1]
+
+
+def test_a_run_carries_on_from_its_state(run, tmp_path):
+    events, state = messy_events(), f"--state={tmp_path / 'state'}"
+    whole = run(as_lines(events), *FLAGS)[1]
+    results = run(as_lines(events[:100]), *FLAGS, state)[1]
+    results += run(as_lines(events[100:200]), state, "--max-keys=9")[1]
+    results += run(as_lines(events[200:]), *FLAGS, state)[1]
+    assert results == whole
+
+
+@pytest.mark.parametrize("flag", ["--freq=D", "--model=naive", "--horizon=9", "--exog=temp"])
+def test_flags_that_do_not_fit_the_state_leave_it_alone(run, tmp_path, flag):
+    state = tmp_path / "state"
+    run(as_lines([event(0)]), *FLAGS, "--state", state)
+    before = state.read_bytes()
+    status, _, err = run(as_lines([event(1)]), flag, "--state", state)
+    assert status == 1 and "do not fit" in err
+    assert state.read_bytes() == before
+
+
+def test_a_damaged_state_is_not_overwritten(run, tmp_path):
+    (tmp_path / "state").write_bytes(b"STREAMTS")
+    status, _, err = run(as_lines([event(0)]), *FLAGS, "--state", tmp_path / "state")
+    assert status == 1 and "truncated" in err
+    assert (tmp_path / "state").read_bytes() == b"STREAMTS"
+
+
+@posix_only
+def test_after_sigkill_a_replay_ends_as_an_uninterrupted_run(start, tmp_path):
+    events, panel = messy_events(20, 200), new_panel()
+    expected = {result["unique_id"]: result for result in map(panel.process, events)}
+
+    process = start(*FLAGS, "--checkpoint-every=1500", "--checkpoint-seconds=9999")
+    process.stdin.write(as_lines(events[:1500]))
+    wait_until(lambda: (tmp_path / "state").exists() and len(st.load(tmp_path / "state")))
+    process.stdin.write(as_lines(events[1500:2500]))
+    wait_until(lambda: (tmp_path / "out").read_bytes().count(b"\n") == 2500)
+    process.kill()
+    assert process.wait() == -signal.SIGKILL
+
+    process = start()
+    process.communicate(as_lines(events[700:]))
+    results = [json.loads(line) for line in (tmp_path / "out").read_bytes().splitlines()]
+    assert "ok" not in {result["status"] for result in results[:800]}
+    assert {result["unique_id"]: result for result in results} == expected
+    assert (tmp_path / "state").read_bytes() == st.dumps(panel)
+
+
+@posix_only
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+def test_a_signal_saves_and_stops_while_the_pipe_is_open(start, tmp_path, number, status):
+    process = start(*FLAGS, "--checkpoint-seconds=9999")
+    process.stdin.write(as_lines([event(hour(0), 42)]))
+    wait_until((tmp_path / "out").read_bytes)
+    process.send_signal(number)
+    assert process.wait(60) == status
+    assert st.load(tmp_path / "state")["A"].forecast(1) == [42]
+
+
+@posix_only
+def test_a_quiet_stream_still_gets_its_checkpoint(start, tmp_path):
+    start(*FLAGS, "--checkpoint-seconds=1").stdin.write(as_lines([event(0)]))
+    wait_until(lambda: (tmp_path / "state").exists() and "A" in st.load(tmp_path / "state"))
