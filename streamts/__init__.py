@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamts import datasets as datasets
+    from streamts import engines as engines
     from streamts import evaluate as evaluate
     from streamts import keyed as keyed
     from streamts import plot as plot
@@ -33,7 +34,7 @@ __version__ = "0.1.0"
 
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
 _MODULES = ["datasets", "evaluate", "keyed", "regression", "state", "stream", "time_series"]
-_EXTRAS = ["plot"]  # left out of `import *`, which must work without their dependencies
+_EXTRAS = ["engines", "plot"]  # left out of `import *`, which must not need their dependencies
 _HOMES = {
     "AutoForecaster": "time_series",
     "Conformal": "time_series",

@@ -1,0 +1,81 @@
+"""Times cross between Spark and Python as whole numbers.
+
+Spark's own conversion gives pandas local times in nanoseconds. That confuses the two hours at the
+end of daylight saving, and one timestamp in the year 9999 stops the query.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pyspark.sql import Column, DataFrame, types
+from pyspark.sql import functions as F
+
+from streamts.keyed import Panel
+from streamts.keyed.clock import EARLIEST, LATEST
+from streamts.keyed.frequency import DAY
+
+NOT_A_TIME = np.iinfo(np.int64).min  # NumPy reads it as NaT
+
+
+class Times(NamedTuple):
+    """The forms of a time column and of its results: "instant", "wall", "date" or "number"."""
+
+    given: str
+    returned: str
+    zone: str
+
+    @classmethod
+    def of(cls, events: DataFrame, panel: Panel) -> Times:
+        kind = events.schema[panel.time].dataType
+        if isinstance(kind, types.TimestampType | types.StringType):
+            given = returned = "instant"
+        elif isinstance(kind, types.TimestampNTZType):
+            given, returned = "wall", "instant" if panel.tz else "wall"
+        elif isinstance(kind, types.DateType):
+            given = returned = "date"
+        elif isinstance(kind, types.NumericType):
+            given, returned = "number", "instant" if panel.time_unit else "number"
+        else:
+            raise TypeError(
+                f"Column {panel.time!r} must hold timestamps, dates, text or numbers, but is "
+                f"{kind.simpleString()}."
+            )
+        zone = panel.tz or events.sparkSession.conf.get("spark.sql.session.timeZone")
+        return cls(given, returned, str(zone))
+
+    def encode(self, times: Column) -> Column:
+        """In Spark: microseconds since 1970, unless the times are numbers already."""
+        if self.given == "number":
+            return times.cast("double")
+        if self.given == "instant":
+            micros = F.unix_micros(times.try_cast("timestamp"))
+        elif self.given == "wall":
+            micros = F.timestamp_diff("MICROSECOND", _wall_epoch(), times)
+        else:
+            micros = F.try_multiply(F.unix_date(times).cast("long"), F.lit(DAY))
+        return F.when(micros.between(EARLIEST + DAY, LATEST - DAY), micros).otherwise(NOT_A_TIME)
+
+    def read(self, encoded: pd.Series) -> Any:
+        """In Python: a column that Panel takes."""
+        if self.given == "number":
+            return encoded
+        times = encoded.to_numpy().view("M8[us]")
+        if self.given == "instant":
+            return pd.Series(times).dt.tz_localize("UTC").dt.tz_convert(self.zone)
+        return times.astype("M8[D]") if self.given == "date" else times
+
+    def decode(self, numbers: Column) -> Column:
+        """In Spark: the times for the numbers that came back."""
+        if self.returned == "instant":
+            return F.timestamp_micros(numbers)
+        if self.returned == "number":
+            return numbers
+        wall = F.timestamp_add("MICROSECOND", numbers, _wall_epoch())
+        return wall.cast("date") if self.returned == "date" else wall
+
+
+def _wall_epoch() -> Column:
+    return F.lit("1970-01-01").cast("timestamp_ntz")

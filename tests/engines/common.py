@@ -1,0 +1,50 @@
+"""Events, and the results that any engine must give for them."""
+
+import datetime as dt
+import os
+import re
+from pathlib import Path
+
+import streamts as st
+from tests.series import load
+
+ROOT = Path(__file__).parents[2]
+PATIENCE = 300  # seconds; only a failing test waits this long
+
+
+def make_panel():
+    return st.Panel(st.SNARIMAX(2, 1, 1), "h", horizon=3)
+
+
+def make_events(n_keys, n_steps):
+    """Hourly events, one step of all keys after another. Each key lacks one hour in thirteen."""
+    series = [(load(n_steps, seed=key) * (1 + key)).tolist() for key in range(n_keys)]
+    start = dt.datetime(2025, 1, 1)
+    return [
+        {"unique_id": f"k{key}", "ds": (start + dt.timedelta(hours=t)).isoformat(), "y": ys[t]}
+        for t in range(n_steps)
+        for key, ys in enumerate(series)
+        if (t + key) % 13 != 12
+    ]
+
+
+def uninterrupted(events, panel=None):
+    """The result of each event, from a Panel in this process."""
+    panel = make_panel() if panel is None else panel
+    return [panel.process(event) for event in events]
+
+
+def child_path():
+    """The PYTHONPATH with which another process finds this checkout and its tests."""
+    return os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+
+def run_page(name):
+    """Run the blocks of a manual page that need an engine, and return their variables."""
+    text = (ROOT / "docs" / name).read_text("utf-8")
+    blocks = re.findall(r"<!-- run by tests/engines -->\n```python\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    variables = {}
+    for block in blocks:
+        exec(block, variables)
+    return variables

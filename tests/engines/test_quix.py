@@ -1,0 +1,147 @@
+import datetime as dt
+import functools
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from river import time_series
+
+pytest.importorskip("quixstreams", reason="needs the quix extra")
+
+import streamts as st
+from streamts.engines import quix
+from tests.engines import common
+from tests.engines.common import PATIENCE, make_events, make_panel, uninterrupted
+from tests.engines.kafka import Cluster, application
+
+KILLED_AT, COMMIT_EVERY = 275, 50
+
+
+@pytest.fixture
+def cluster():
+    return Cluster()
+
+
+def by_key(results):
+    return sorted(results, key=lambda result: str(result["unique_id"]))
+
+
+def run_until_killed(address, state_dir):
+    count = itertools.count(1)
+
+    def die(*_):
+        if next(count) == KILLED_AT:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    settings = {"commit_every": COMMIT_EVERY, "commit_interval": PATIENCE}
+    with application(address, state_dir, on_message_processed=die, **settings) as app:
+        quix.forecast(app.dataframe(app.topic("events")), make_panel())
+        app.run(timeout=PATIENCE)
+
+
+@pytest.mark.parametrize("disk", ["kept", "lost"])
+def test_forecasts_survive_sigkill_and_a_replay(cluster, tmp_path, disk):
+    events = make_events(n_keys=10, n_steps=60)
+    cluster.send("events", events)
+    child = subprocess.run(
+        [sys.executable, "-m", "tests.engines.test_quix", cluster.address, str(tmp_path)],
+        env=os.environ | {"PYTHONPATH": common.child_path()},
+        timeout=PATIENCE,
+    )
+    assert child.returncode == -signal.SIGKILL
+    if disk == "lost":  # the state then comes back from the changelog topic
+        shutil.rmtree(tmp_path / "test")
+
+    replayed = events[100:]
+    cluster.send("events", replayed)
+    uncommitted = len(events) - KILLED_AT // COMMIT_EVERY * COMMIT_EVERY
+    with application(cluster.address, tmp_path) as app:
+        quix.forecast(app.dataframe(app.topic("events")), make_panel())
+        results = app.run(count=uncommitted + len(replayed), timeout=PATIENCE)
+
+    expected = uninterrupted(events)
+    learned = [result for result in results if result["status"] == "ok"]
+    assert len(learned) == uncommitted
+    assert all(result in expected for result in learned)
+    final = [{r["unique_id"]: r["forecast"] for r in run} for run in (results, expected)]
+    assert final[0] == final[1]
+
+
+def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
+    """One application serves every case, because joining a consumer group takes seconds."""
+    plain = make_events(n_keys=3, n_steps=30)
+    future = [{"temp": 1.0}, {"temp": 2.0}]
+    featured = [event | {"temp": event["y"] / 10, "ahead": future} for event in plain]
+    twins = [{"unique_id": key, "ds": 0, "y": y} for key, y in [(1, 10), ("1", 20)]]
+    faulty = [*plain[:9], plain[3], {"y": 1}, [1], "text", plain[9] | {"y": "high"}, *plain[9:]]
+    cases = {
+        "faulty": (faulty + twins, make_panel(), {}),
+        "features": (
+            featured,
+            st.Panel(st.SNARIMAX(1, 0, 0), "h", 2, features=["temp"]),
+            {"xs": "ahead"},
+        ),
+        "river": (plain, st.Panel(time_series.SNARIMAX(1, 0, 0), "h"), {"allow_pickle": True}),
+    }
+    results, expected = {}, {}
+    with application(cluster.address, tmp_path, commit_every=1) as app:
+        for name, (events, panel, options) in cases.items():
+            cluster.send(name, events, key=lambda event: "shared")
+            sdf = quix.forecast(app.dataframe(app.topic(name)), panel, **options)
+            sdf.update(results.setdefault(name, []).append)
+            expected[name] = [panel.process(e, future if "xs" in options else None) for e in events]
+
+        cluster.send("unkeyed", plain[:1], key=lambda event: None)
+        sdf = quix.forecast(app.dataframe(app.topic("unkeyed")), make_panel())
+        sdf.update((unkeyed := []).append)
+
+        # The same event twice, a day apart by the messages' own timestamps.
+        cluster.send("idle", [plain[0] | {"sent": day * 86_400_000} for day in (20_000, 20_001)])
+        sdf = app.dataframe(app.topic("idle", timestamp_extractor=lambda event, *_: event["sent"]))
+        sdf = quix.forecast(sdf, make_panel(), ttl=dt.timedelta(hours=1))
+        sdf.update((idle := []).append)
+        app.run(count=sum(map(len, expected.values())) + 3, timeout=PATIENCE, collect=False)
+
+    assert results == expected
+    assert unkeyed[0]["status"] == "invalid" and "group_by" in unkeyed[0]["error"]
+    assert [result["status"] for result in idle] == ["ok", "ok"]
+
+
+def test_the_manual(cluster, tmp_path, monkeypatch):
+    events = make_events(n_keys=4, n_steps=20)
+    cluster.send("readings", events)
+    with application(cluster.address, tmp_path) as app:
+        monkeypatch.setattr("quixstreams.Application", lambda **settings: app)
+        monkeypatch.setattr(
+            app, "run", functools.partial(app.run, count=len(events), timeout=PATIENCE)
+        )
+        panel = common.run_page("quix.md")["panel"]
+    assert by_key(cluster.read("forecasts")) == by_key(uninterrupted(events, panel))
+
+
+@pytest.mark.parametrize(
+    ("panel", "cause"),
+    [
+        (st.SNARIMAX(1, 0, 0), "must be a Panel"),
+        (st.Panel(time_series.SNARIMAX(1, 0, 0), "h"), "allow_pickle"),
+        (st.Panel(st.SeasonalNaive(), "h", expire_after=5), "ttl"),
+    ],
+)
+def test_what_cannot_run_is_refused_at_the_call(panel, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        quix.forecast(None, panel)
+
+
+def test_a_panels_history_is_not_dropped_silently():
+    panel = make_panel()
+    uninterrupted(make_events(2, 3), panel)
+    with pytest.raises(ValueError, match="2 keys"):
+        quix.forecast(None, panel)
+
+
+if __name__ == "__main__":
+    run_until_killed(*sys.argv[1:])
