@@ -83,7 +83,7 @@ def forecast(
     if events.isStreaming:
         dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
         results = grouped.applyInPandasWithState(
-            bucket.advance,  # type: ignore[arg-type]
+            bucket.advance,
             schema,
             "buckets int, panel binary",
             "append",
