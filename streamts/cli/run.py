@@ -37,13 +37,14 @@ _SETTINGS = (
     *("freq", "horizon", "key", "time", "target", "features"),
     *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
 )
+_LIKELY_STEPS = 3_000  # a stream's length is not known, so default seasons are those that fit this
 _SAVING_SHARE = 0.1  # timed checkpoints of a large state take at most this share of the run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", help="default: standard input")
     add = parser.add_argument_group("the events").add_argument
-    add("--freq", type=_frequency, help="such as 15min, h, D, B or MS; 1 for step numbers")
+    add("--freq", type=models.frequency, help="such as 15min, h, D, B or MS; 1 for step numbers")
     add("--key", metavar="FIELD", help="default: unique_id")
     add("--time", metavar="FIELD", help="default: ds")
     add("--value", "--target", dest="target", metavar="FIELD", help="default: y")
@@ -69,10 +70,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         ("--max-keys", None, "refuse new keys beyond this many (default: 10000000)"),
     ]:
         add(flag, type=models.positive, default=default, metavar="N", help=about)
-
-
-def _frequency(text: str) -> str | int:
-    return int(text) if text.isdecimal() else text
 
 
 def run(args: argparse.Namespace) -> int:
@@ -121,32 +118,47 @@ def _open(name: str) -> Iterator[int]:
 
 
 def _panel(args: argparse.Namespace) -> Panel:
-    """A new panel, or the stored one with any settings that the flags change."""
     given = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
-    if args.state is None or not os.path.exists(args.state):
-        if args.freq is None:
-            raise CommandError("Give the time between steps with --freq, such as 15min, h or D.")
-        model = models.build_model(args.model, args.periods, args.horizon or 1, args.levels)
-        panel = streamts.Panel(model, **given)
-        if args.state is not None:
-            streamts.save(panel, args.state)  # fails now, and not after hours of work
+    if args.state is not None and os.path.exists(args.state):
+        panel = _stored_panel(args, given)
+        note(f"Carrying on from {args.state}, with {count(len(panel), 'key')}.")
         return panel
+    if args.freq is None:
+        raise CommandError("Give the time between steps with --freq, such as 15min, h or D.")
+    periods = args.periods or _seasons(args.freq)
+    panel = streamts.Panel(
+        models.build_model(args.model, periods, args.horizon or 1, args.levels), **given
+    )
+    if args.state is not None:
+        streamts.save(panel, args.state)  # fails now, and not after hours of work
+    note(f"Forecasting {count(panel.horizon, 'step')} with {models.describe(panel.model)}.")
+    return panel
 
+
+def _seasons(freq: str | int) -> list[int]:
+    from streamts.cli.spacing import calendar_periods
+    from streamts.keyed.frequency import parse
+
+    if isinstance(freq, int):
+        return [1]
+    return calendar_periods(freq, parse(freq).duration, _LIKELY_STEPS)
+
+
+def _stored_panel(args: argparse.Namespace, given: dict[str, Any]) -> Panel:
+    """The panel of the state file, with those settings changed that can be."""
     panel = streamts.load(args.state)
     if not isinstance(panel, streamts.Panel):
         raise CommandError(f"{quote(args.state)} holds a {type(panel).__name__}, not a Panel.")
-    if (args.model, args.periods, args.levels) != (None, None, None):
-        horizon = args.horizon or panel.horizon
-        given["model"] = models.build_model(args.model, args.periods, horizon, args.levels)
     try:
-        panel = panel.clone(given, include_attributes=True) if given else panel
+        if flag := models.disagreement(args, panel.model, panel.horizon):
+            raise ValueError(f"It holds {models.describe(panel.model)}, unlike {flag}.")
+        changed = {name: value for name, value in given.items() if value != getattr(panel, name)}
+        return panel.clone(changed, include_attributes=True) if changed else panel
     except ValueError as error:
         raise CommandError(
             f"The flags do not fit {quote(args.state)}. {error} Leave them out to carry on, or "
             "name another --state to start afresh."
         ) from None
-    note(f"Carrying on from {args.state}, with {count(len(panel), 'key')}.")
-    return panel
 
 
 class _Stream:

@@ -130,9 +130,9 @@ def long_frame(
     if used == {DATE} and not (times.view(np.int64) % DAY).any():
         times = times.astype("M8[D]")
     zones = {clock.styles[style].zone for style in used}
-    zone = None if zones <= {None} or NUMBER in used else "UTC"
-    if len(zones) == 1 and isinstance(only := zones.pop(), str):
-        zone = only
+    zone = None
+    if zones - {None} and NUMBER not in used:
+        zone = zones.pop() if len(zones) == 1 else "UTC"
 
     whole = bool(keys) and all(type(k) is int and k < 2**63 for k in keys)
     head = {

@@ -60,6 +60,14 @@ def tzinfo_of(zone: str | int) -> dt.tzinfo:
         raise ValueError(f"{zone!r} is not a time zone. Use a name like 'Europe/Paris'.") from None
 
 
+def offset_text(seconds: int) -> str:
+    """
+    >>> offset_text(-19_800)
+    '-05:30'
+    """
+    return EPOCH.replace(tzinfo=tzinfo_of(seconds)).isoformat().removeprefix(EPOCH.isoformat())
+
+
 class Clock:
     """Times of one frequency. `name` is what the caller calls them."""
 
@@ -210,7 +218,7 @@ class Clock:
         if form == "date" and not (times % DAY).any():
             unit = "D"
         labels = times.astype("M8[us]").astype(f"M8[{unit}]").astype("S").tolist()
-        suffix = "" if zone is None else EPOCH.replace(tzinfo=tzinfo_of(zone)).isoformat()[19:]
+        suffix = "" if zone is None else offset_text(zone)
         labels = [label.decode() + suffix for label in labels]
         for i in np.flatnonzero((times < EARLIEST) | (times > LATEST)):
             labels[i] = None

@@ -14,7 +14,16 @@ import numpy as np
 from streamts.base.checks import LARGEST, check_number
 from streamts.base.features import TIMES, is_frame
 from streamts.kernels.layout import Ints, Vector
-from streamts.keyed.clock import EARLIEST, LARGEST_STEP, LATEST, NAIVE, NUMBER, Clock
+from streamts.keyed.clock import (
+    EARLIEST,
+    LARGEST_STEP,
+    LATEST,
+    NAIVE,
+    NUMBER,
+    Clock,
+    Zone,
+    offset_text,
+)
 from streamts.keyed.distinct import as_list, factorize
 from streamts.keyed.table import are_plain, check_key
 
@@ -167,7 +176,13 @@ def default_backend() -> str:
     return next((name for name in BACKENDS if importlib.util.find_spec(name)), "numpy")
 
 
-def write(columns: dict[str, Any], kind: Kind, time: str, zone: str | None) -> Any:
+def _one_type(objects: Any) -> list[Any]:
+    """Only pandas can mix text and numbers in a column. For the others, a mixture is all text."""
+    values = objects.tolist()
+    return values if len(set(map(type, values))) == 1 else [*map(str, values)]
+
+
+def write(columns: dict[str, Any], kind: Kind, time: str, zone: Zone) -> Any:
     """A frame of NumPy columns. Its `time` column is in UTC if there is a `zone`."""
     backend, time_unit = kind.backend, kind.time_unit
     if backend == "numpy":
@@ -178,8 +193,11 @@ def write(columns: dict[str, Any], kind: Kind, time: str, zone: str | None) -> A
         fits = (converted.astype(times.dtype) == times).all()
         columns[time] = converted if fits else times.astype("M8[us]")
     if backend != "pandas":
-        columns = {k: v.tolist() if v.dtype == object else v for k, v in columns.items()}
+        columns = {k: _one_type(v) if v.dtype == object else v for k, v in columns.items()}
     frame = nw.from_dict(columns, backend=backend)  # type: ignore[arg-type]
+    if isinstance(zone, int):
+        known = zone % 3_600 == 0 if backend == "polars" else zone % 60 == 0
+        zone = offset_text(zone) if zone and known else "UTC"
     if zone is not None:
         frame = frame.with_columns(
             nw.col(time).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)

@@ -19,6 +19,7 @@ from streamts.base.checks import check_count
 MICROSECOND = dt.timedelta(microseconds=1)
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
+MONTH = round(30.44 * DAY)
 WIDEST = 200 * 366 * DAY  # an offset within a step has to fit a float exactly
 
 
@@ -80,6 +81,13 @@ class Frequency(NamedTuple):
     calendar: Calendar = Calendar()
     local: bool = False  # whether steps follow the wall clock, and not elapsed time
     stride: int = 1  # of a step, when the time is a number
+
+    @property
+    def duration(self) -> int:
+        """The usual length of a step, in microseconds or in numbers."""
+        if isinstance(self.calendar, Months):
+            return self.width // Months.WIDTH * MONTH
+        return self.width or self.stride
 
 
 _ELAPSED = {

@@ -296,13 +296,16 @@ class Panel:
         return iter(list(self._table.rows))
 
     def __contains__(self, key: Any) -> bool:
-        self._roster.sweep()
-        return key in self._table.rows
+        return self._roster.find(key) is not None
 
     def __getitem__(self, key: Any) -> Any:
         """A copy of a key's model."""
-        self._roster.sweep()
-        return self._runner.model_of(self._table.rows[key])
+        return self._runner.model_of(self._row_of(key))
+
+    def _row_of(self, key: Any) -> int:
+        if (row := self._roster.find(key)) is None:
+            raise KeyError(key)
+        return row
 
     def forget(self, key: Any) -> None:
         """Drop a key, if it is there. Its next event starts it afresh."""
@@ -318,7 +321,7 @@ class Panel:
 
     def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
         """One key's state, for an engine that stores each key apart."""
-        row = self._table.rows[key]
+        row = self._row_of(key)
         data = self._envelopes.dump(row)
         if data is None:
             single = self.clone()

@@ -93,9 +93,15 @@ def test_flags_name_the_fields_and_the_clock(run):
 def test_a_bad_line_is_reported_and_skipped(run, line, cause):
     status, results, err = run(as_lines([event(0)]) + line + b"\n" + as_lines([event(1)]), *FLAGS)
     assert (status, [result["ds"] for result in results]) == (0, [0, 1])
-    warning, summary = err.splitlines()
+    _, warning, summary = err.splitlines()
     assert "line 2 is skipped" in warning and cause in warning
     assert "Read 3 lines" in summary
+
+
+def test_the_default_model_takes_its_seasons_from_the_frequency(run):
+    _, (result,), err = run(as_lines([event(hour(0), 5)]), "--freq=h")
+    assert "AutoForecaster(m=(24, 168))" in err
+    assert (result["forecast"], result["lo_90"]) == ([5], [None])
 
 
 def test_lines_as_other_programs_write_them(run):

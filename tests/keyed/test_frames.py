@@ -120,6 +120,20 @@ def test_polars_keeps_zones_and_dates(freq):
         assert panel.forecast_many(55)["ds"].equals(rows["ds"][5:], check_dtypes=True)
 
 
+@pytest.mark.parametrize("backend", ["pandas", "polars", "pyarrow"])
+@pytest.mark.parametrize(
+    ("offsets", "ahead"),
+    [(["+02:00"], "2025-01-02T00:00:00+02:00"), (["+02:00", "Z"], "2025-01-01T22:00:00+00:00")],
+)
+def test_a_shared_offset_is_kept_and_mixed_ones_become_utc(backend, offsets, ahead):
+    panel = st.Panel(st.SeasonalNaive(), "D")
+    for key, offset in zip(["A", 1], offsets, strict=False):
+        panel.process(event("2025-01-01T00:00" + offset, key=key))
+    assert (
+        nw.from_native(panel.forecast_many(backend=backend))["ds"].to_list()[0].isoformat() == ahead
+    )
+
+
 @both_kinds
 def test_future_features_are_matched_by_key_and_time(model):
     rng = np.random.default_rng(0)
