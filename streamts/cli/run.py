@@ -125,7 +125,8 @@ def _panel(args: argparse.Namespace) -> Panel:
         return panel
     if args.freq is None:
         raise CommandError("Give the time between steps with --freq, such as 15min, h or D.")
-    periods = args.periods or _seasons(args.freq)
+    is_spelled_out = "(" in (args.model or "")  # then it means what it would in Python
+    periods = args.periods or (None if is_spelled_out else _seasons(args.freq))
     panel = streamts.Panel(
         models.build_model(args.model, periods, args.horizon or 1, args.levels), **given
     )

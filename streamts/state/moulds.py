@@ -32,7 +32,9 @@ class Mould:
         shared = {name: value for name, value in vars(model).items() if name not in _OWN}
         self.lists = [name for name, value in shared.items() if type(value) is list]
         shared |= {name: shared[name].copy() for name in self.lists}
-        self.shared = shared | {"_features": Features()}  # with no names, it never changes
+        self.shared: dict[str, Any] = shared | {
+            "_features": Features()
+        }  # with no names, it never changes
         self.constants = {
             name: value
             for name, value in shared.items()
