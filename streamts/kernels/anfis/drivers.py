@@ -1,0 +1,76 @@
+"""The ways in to an ANFIS: as a regressor of its own, and as the learner inside SNARIMAX."""
+
+from __future__ import annotations
+
+from streamts.kernels import linear, verbs
+from streamts.kernels.anfis import online
+from streamts.kernels.compiler import bulk_entry, entry, kernel
+from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector
+from streamts.kernels.structs import view
+
+
+def layout(baseline: Layout, fuzzy: Layout) -> Layout:
+    """`baseline` is a `linear` layout for a regressor, and an `rls` one for a learner."""
+    return Layout("anfis", baseline=baseline, fuzzy=fuzzy)
+
+
+@verbs.predict.register("anfis")
+def predict(learner: Struct, row: Vector) -> float:
+    return online.predict(learner.fuzzy, row, verbs.predict(learner.baseline, row))
+
+
+@verbs.update.register("anfis")
+def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
+    plain, share = verbs.predict(learner.baseline, row), online.trust(learner.fuzzy)
+    _, residual = online.learn(learner.fuzzy, row, target, plain, doubt)
+    plain_residual = verbs.update(learner.baseline, row, target, plain, doubt)
+    return share * residual + (1.0 - share) * plain_residual
+
+
+@verbs.slope.register("anfis")
+def slope(learner: Struct, i: int) -> float:
+    return verbs.slope(learner.baseline, i)
+
+
+@kernel
+def _plain(model: Struct, x: Vector) -> float:
+    return model.baseline.means[0] + linear._predict(model.baseline, x)
+
+
+@kernel
+def _learn(model: Struct, x: Vector, y: float) -> None:
+    if y == y:
+        glitch, _ = online.learn(model.fuzzy, x, y, _plain(model, x), 0.0)
+        if not glitch:
+            linear._learn(model.baseline, x, y)
+
+
+@entry
+def learn_one(plan: Plan, state: Vector, x: Vector, y: float) -> None:
+    _learn(view(plan, state), x, y)
+
+
+@entry
+def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
+    model = view(plan, state)
+    return online.predict(model.fuzzy, x, _plain(model, x))
+
+
+@bulk_entry
+def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
+    for t in range(len(ys)):
+        _learn(view(plan, state), xs[t], ys[t])
+
+
+@bulk_entry
+def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
+    model = view(plan, state)
+    for t in range(len(out)):
+        out[t] = online.predict(model.fuzzy, xs[t], _plain(model, xs[t]))
+
+
+@bulk_entry
+def learn_linear(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
+    """Teach the linear model alone."""
+    for t in range(len(ys)):
+        linear._learn(view(plan, state).baseline, xs[t], ys[t])

@@ -1,0 +1,112 @@
+"""Learns a rule base from a stream, beside a linear model that it falls back on.
+
+Each row corrects the consequents of all rules through one Kalman filter. On a grid the premises are
+in that filter too. Otherwise they move when the rules are rebuilt.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels import kalman
+from streamts.kernels.anfis import blend, rebuilding, solver, survey
+from streamts.kernels.anfis import rules as rule_base
+from streamts.kernels.anfis import window as windows
+from streamts.kernels.anfis.rules import LEAST_NOISE, Design, infer, n_weights, standardise
+from streamts.kernels.compiler import kernel, kernel_with
+from streamts.kernels.layout import Array, Fixed, Layout, Struct, Vector, scratch
+
+FORGET_EVERY = 32
+WILD = 10.0  # in standard deviations of the error
+
+
+def layout(design: Design, window: int, forgetting: float) -> Layout:
+    rules = rule_base.layout(design)
+    n = design.capacity(premises=design.n_mfs > 0)
+    return Layout(
+        "fuzzy",
+        growth=Fixed(max(forgetting, 1e-3) ** -FORGET_EVERY),
+        suspects=int,  # rows in succession that looked like glitches
+        clock=rebuilding.CLOCK,
+        blend=blend.LAYOUT,
+        noise=kalman.NOISE,
+        rules=rules,
+        window=windows.layout(window, len(design.limits) - 1),
+        covariance=Array(n * n),
+        gradient=scratch(n),
+        gain=scratch(n),
+        backup=scratch(rules.size),
+        work=scratch(solver.work_size(n)),
+    )
+
+
+@kernel
+def trust(model: Struct) -> float:
+    """The rules' share in a prediction. The linear model has the rest."""
+    return model.blend.share if model.rules.n_rules else 0.0
+
+
+@kernel
+def _output(rules: Struct) -> float:
+    return rules.means[0] + rules.scales[0] * infer(rules, rules.z)
+
+
+@kernel
+def predict(model: Struct, x: Vector, linear: float) -> float:
+    """Predict a row for which the linear model predicts `linear`."""
+    if model.rules.n_rules == 0:
+        return linear
+    standardise(model.rules, x, model.rules.z)
+    return trust(model) * _output(model.rules) + (1.0 - trust(model)) * linear
+
+
+@kernel_with()
+def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> tuple[bool, float]:
+    """Learn a row. Return whether it was a glitch, and the rules' error after the update.
+
+    A glitch has a wild error, and a value far outside the usual range. The filter skips it.
+    """
+    rules = model.rules
+    error, left, weight, glitch = y - linear, 1.0, 1.0, False
+    if rules.n_rules:
+        unknown = standardise(rules, x, rules.z)
+        error = y - _output(rules)
+        standard = error / rules.scales[0]
+        excess = standard * standard / (WILD * WILD * max(model.noise.fast, LEAST_NOISE))
+        weight = 1.0 / max(excess, 1.0)
+        suspect = excess > 1.0 and survey.is_beyond_fences(rules, x, y)
+        model.suspects = model.suspects + 1 if suspect else 0
+        glitch = 0 < model.suspects <= 1 + len(x)  # in lags, one glitch visits every column
+        rebuilding.watch(model, standard)
+        if not glitch:
+            blend.observe(model.blend, y - linear, y - linear - error)
+            left = _filter(model, standard, unknown + doubt / rules.scales[0] ** 2)
+    windows.push(model.window, x, y, weight, error)
+    rebuilding.maintain(model, x, y)
+    return glitch, error * left
+
+
+@kernel
+def _filter(model: Struct, error: float, doubt: float) -> float:
+    """After `infer`, correct the weights. Return the share of the error that is left."""
+    rules = model.rules
+    n = n_weights(rules, rules.n_mfs > 0)
+    covariance = model.covariance[: n * n].reshape(n, n)
+    gradient, gain = model.gradient[:n], model.gain[:n]
+    rule_base.differentiate(rules, rules.z, gradient)
+    spread = kalman.spread(covariance, gradient, gain)
+    noise = max(kalman.weigh(model.noise, error) + doubt, LEAST_NOISE)
+    if not 0.5 * noise < spread + noise < math.inf:  # rounding has broken the covariance
+        rules.n_rules = 0
+        rebuilding.hasten(model.clock)
+        return 1.0
+    kalman.correct(rules.weights, covariance, gain, error, spread + noise)
+    if rules.n_mfs:
+        rule_base.move_sets(rules)
+    if model.noise.count % FORGET_EVERY == 0:
+        priors = gradient
+        solver.write_ridges(rules, priors, solver.FILTER_FREEDOM)
+        for i in range(n):
+            priors[i] = rules.noise / priors[i]
+        kalman.forget(covariance, priors, model.growth, gain)
+    return noise / (spread + noise)

@@ -1,0 +1,59 @@
+"""The steps of a fit in epochs. They work on a table of any length, in the caller's space."""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels.anfis import algebra, blend, placement, rebuilding, solver, survey
+from streamts.kernels.anfis import window as windows
+from streamts.kernels.anfis.rules import move_sets, n_weights
+from streamts.kernels.compiler import bulk_entry
+from streamts.kernels.layout import Matrix, Plan, Vector
+from streamts.kernels.structs import view
+
+
+@bulk_entry
+def begin(plan: Plan, state: Vector, table: Matrix, spare: Vector) -> int:
+    """Fill the window, standardise `table` and place the rules. Return how many rows count."""
+    model = view(plan, state).fuzzy
+    for t in range(len(table)):
+        windows.push(model.window, table[t, survey.INPUTS :], table[t, survey.TARGET], 1.0, 0.0)
+    rebuilding.schedule(model, len(table))
+    blend.favour_rules(model.blend)
+    survey.measure(model.rules, table, spare)
+    return placement.place(model.rules, table, spare, math.inf)
+
+
+@bulk_entry
+def solve_consequents(plan: Plan, state: Vector, table: Matrix, choose_prior: bool) -> None:
+    model = view(plan, state).fuzzy
+    move_sets(model.rules)
+    if choose_prior:
+        solver.choose_prior(model.rules, table, model.work)
+    else:
+        solver.gather(model.rules, table, model.work, n_weights(model.rules, False))
+        solver.solve(model.rules, model.work, n_weights(model.rules, False))
+
+
+@bulk_entry
+def refine(plan: Plan, state: Vector, table: Matrix, work: Vector, damping: float, freedom: float) -> float:
+    return solver.refine(view(plan, state).fuzzy.rules, table, work, damping, freedom)
+
+
+@bulk_entry
+def gradient(plan: Plan, state: Vector, table: Matrix, total: Vector, each: Vector) -> None:
+    """Add to `total` the gradient of half the squared error over `table`. Overwrites `each`."""
+    rules = view(plan, state).fuzzy.rules
+    move_sets(rules)
+    for t in range(len(table)):
+        error = solver.linearise(rules, table[t], each)
+        for i in range(len(each)):
+            total[i] -= error * each[i]
+
+
+@bulk_entry
+def finish(plan: Plan, state: Vector, table: Matrix) -> None:
+    """Hand the fitted rules to the filter."""
+    model = view(plan, state).fuzzy
+    algebra.fill(model.window.errors, math.sqrt(model.rules.noise) * model.rules.scales[0])
+    rebuilding.start_filter(model, table, True)

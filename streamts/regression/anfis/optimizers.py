@@ -1,0 +1,91 @@
+"""Ways to tune the premises in `fit`. Each solves the consequents exactly, by least squares."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from streamts.kernels.anfis import solver, survey, training
+from streamts.kernels.anfis.rules import n_weights
+from streamts.kernels.layout import Matrix, Plan, Vector
+
+FREEDOM = 0.3  # prior standard deviation of a premise, in widths
+MOST_JOINT_WEIGHTS = 3_000  # a joint step takes time cubic in their number
+DECAY, SQUARE_DECAY = 0.9, 0.999  # Adam's
+
+
+class Fit:
+    """A fresh model's rules, placed and solved on all rows, while their premises are tuned."""
+
+    def __init__(self, plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
+        self._model = plan, state
+        self._rules = plan.layout.view(plan, state).fuzzy.rules
+        table = np.empty((len(ys), survey.INPUTS + xs.shape[1]))
+        table[:, survey.WEIGHT], table[:, survey.TARGET], table[:, survey.INPUTS :] = 1.0, ys, xs
+        self._table = table[: training.begin(plan, state, table, np.empty(len(ys)))]
+        self._premises = slice(n_weights(self._rules, False), n_weights(self._rules, True))
+
+    def epochs(self, optimizer: str, rate: float, batch_size: int) -> Iterator[None]:
+        """Run one more epoch each time, without end."""
+        if len(self._table):
+            self._solve(choose_prior=True)
+            yield from OPTIMIZERS[optimizer](self, rate, batch_size)
+        yield from itertools.repeat(None)  # there is nothing more to gain
+
+    def finish(self) -> None:
+        if len(self._table):
+            training.finish(*self._model, self._table)
+
+    def _solve(self, choose_prior: bool) -> None:
+        training.solve_consequents(*self._model, self._table, choose_prior)
+
+    def _levenberg_marquardt(self, rate: float, batch_size: int) -> Iterator[None]:
+        """Damped Gauss-Newton steps on premises and consequents together."""
+        if self._premises.stop > MOST_JOINT_WEIGHTS:
+            yield from self._adam(rate, batch_size)
+            return
+        work, damping = np.empty(solver.work_size(self._premises.stop)), 1.0
+        for epoch in itertools.count(1):
+            damping = training.refine(*self._model, self._table, work, damping, FREEDOM)
+            if damping == 0.0 or epoch.bit_count() == 1:  # a better fit may bear a looser prior
+                noise = self._rules.noise
+                self._solve(choose_prior=True)
+                if damping == 0.0 and self._rules.noise > 0.95 * noise:
+                    return
+                damping = damping or 1.0
+            yield
+
+    def _adam(self, rate: float, batch_size: int) -> Iterator[None]:
+        mean, square = np.zeros((2, self._premises.stop - self._premises.start))
+        counts = itertools.count(1)
+
+        def step(gradient: Vector) -> Vector:
+            count = next(counts)
+            mean[:] += (1 - DECAY) * (gradient - mean)
+            square[:] += (1 - SQUARE_DECAY) * (gradient**2 - square)
+            spread = np.sqrt(square / (1 - SQUARE_DECAY**count))
+            return rate * mean / (1 - DECAY**count) / (spread + 1e-12)
+
+        return self._descend(step, batch_size)
+
+    def _steepest(self, rate: float, batch_size: int) -> Iterator[None]:
+        """Jang's hybrid rule: a step of fixed length down the gradient over all rows."""
+        return self._descend(lambda g: rate * g / (np.linalg.norm(g) + 1e-12), len(self._table))
+
+    def _descend(self, step: Callable[[Vector], Vector], batch_size: int) -> Iterator[None]:
+        # Each batch samples the whole table evenly, which needs no random numbers.
+        n_batches = math.ceil(len(self._table) / batch_size)
+        batches = [np.ascontiguousarray(self._table[i::n_batches]) for i in range(n_batches)]
+        while True:
+            for batch in batches:
+                total, each = np.zeros((2, self._premises.stop))
+                training.gradient(*self._model, batch, total, each)
+                self._rules.weights[self._premises] -= step(total[self._premises] / len(batch))
+            self._solve(choose_prior=False)
+            yield
+
+
+OPTIMIZERS = {"lm": Fit._levenberg_marquardt, "hybrid_adam": Fit._adam, "hybrid": Fit._steepest}

@@ -1,0 +1,159 @@
+"""A rule base in the data's own names and units."""
+
+from __future__ import annotations
+
+import bisect
+import dataclasses
+import math
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from streamts.kernels.anfis import online
+from streamts.kernels.anfis.families import FAMILIES
+from streamts.kernels.anfis.rules import sizes
+from streamts.kernels.layout import Struct, Vector
+from streamts.regression.rls import RLSRegressor
+
+WORDS = {
+    1: ["anything"],
+    2: ["low", "high"],
+    3: ["low", "medium", "high"],
+    4: ["very low", "low", "high", "very high"],
+    5: ["very low", "low", "medium", "high", "very high"],
+}
+BORDERS = [-1.25, -0.4, 0.4, 1.25]  # between five words, in standard deviations from the mean
+FIRED = 0.001  # the least strength that `explain` gives a line of its own
+
+
+@dataclasses.dataclass(frozen=True)
+class FuzzySet:
+    """One membership function. Call it on a value for the degree, from 0 to 1.
+
+    `width` is a Gaussian's sigma. It is negative where the set's shape is mirrored.
+    """
+
+    label: str
+    family: str
+    centre: float
+    width: float
+    shape: float
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The family's textbook parameters, such as a triangle's corners `a`, `b` and `c`."""
+        return FAMILIES[self.family].textbook(self.centre, self.width, self.shape)
+
+    def __call__(self, value: float) -> float:
+        u = (value - self.centre) / self.width
+        return math.exp(FAMILIES[self.family].profile(u, self.shape)[0])
+
+    def __str__(self) -> str:
+        return f"{self.label} ({_to_scale(self.centre, self.width)} ± {abs(self.width):.3g})"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Rule:
+    """If every input is in its set, then y is `intercept` plus each input times its slope."""
+
+    conditions: dict[Hashable, FuzzySet]
+    intercept: float
+    slopes: dict[Hashable, float]
+
+    @property
+    def premise(self) -> str:
+        clauses = " and ".join(f"{name} is {fuzzy}" for name, fuzzy in self.conditions.items())
+        return f"if {clauses} then" if clauses else "always"
+
+    def __repr__(self) -> str:
+        terms = "".join(
+            f" {'-' if slope < 0 else '+'} {abs(slope):.4g} * {name}"
+            for name, slope in self.slopes.items()
+            if slope
+        )
+        return f"{self.premise} y = {self.intercept:.4g}{terms}"
+
+
+def _to_scale(value: float, scale: float) -> str:
+    """`value` with digits enough to show a hundredth of `scale`."""
+    digits = 3 + max(0, math.ceil(math.log10(abs(value / scale) or 1.0)))
+    return f"{value:.{min(digits, 17)}g}"
+
+
+def read_sets(rules: Struct, names: Sequence[Hashable], family: str) -> dict[Hashable, list[FuzzySet]]:
+    """The sets of each feature that the rules test."""
+    n_sets, sets = sizes(rules)[2], {}
+    for j, k in enumerate(np.flatnonzero(rules.scales[1:]) if rules.n_rules else ()):
+        mean, scale, places = rules.means[1 + k], rules.scales[1 + k], rules.centres[j, :n_sets]
+        if rules.n_mfs:
+            words = WORDS.get(n_sets) or [f"level {s + 1}" for s in range(n_sets)]
+            labels = [words[rank] for rank in places.argsort().argsort()]
+        else:
+            labels = [WORDS[5][bisect.bisect(BORDERS, place)] for place in places]
+        numbers = mean + scale * places, scale / rules.sharpness[j, :n_sets], rules.shapes[j, :n_sets]
+        sets[names[k]] = [
+            FuzzySet(label, family, *values)
+            for label, values in zip(labels, np.transpose(numbers).tolist(), strict=True)
+        ]
+    return sets
+
+
+def read_rules(fuzzy: Struct, linear: RLSRegressor, family: str) -> list[Rule]:
+    """Each rule, with the shared model and the linear model's part folded into its consequent."""
+    rules, names = fuzzy.rules, list(linear.weights)
+    n, n_rules, _ = sizes(rules)
+    if n_rules == 0:
+        return [Rule({}, linear.intercept, linear.weights)]
+    inputs, choices = np.flatnonzero(rules.scales[1:]), rules.choices[:n, :n_rules]
+    origins, spans = (np.take_along_axis(a[:n], choices, 1) for a in (rules.origins, rules.spans))
+    shared = rules.weights[: 1 + n]
+    deviations = rules.weights[1 + n :][: (1 + n) * n_rules].reshape(1 + n, n_rules)
+
+    # From each rule's frame to standard units, and from those to the data's.
+    own = deviations[1:] / spans
+    slopes = np.zeros((n_rules, len(names)))
+    slopes[:, inputs] = rules.scales[0] * (shared[1:] + own.T) / rules.scales[1 + inputs]
+    at_means = rules.means[0] + rules.scales[0] * (shared[0] + deviations[0] - sum(own * origins))
+    intercepts = at_means - slopes @ rules.means[1:]
+
+    share, sets = online.trust(fuzzy), read_sets(rules, names, family)
+    slopes = share * slopes + (1 - share) * np.array([*linear.weights.values()])
+    intercepts = share * intercepts + (1 - share) * linear.intercept
+    return [
+        Rule(
+            {name: sets[name][s] for name, s in zip(sets, choices[:, r], strict=True)},
+            float(intercepts[r]),
+            dict(zip(names, slopes[r].tolist(), strict=True)),
+        )
+        for r in range(n_rules)
+    ]
+
+
+def curves(sets: list[FuzzySet], points: int, grid: bool) -> tuple[Vector, dict[str, Vector]]:
+    """Values across all of `sets`, and each set's degree at them. Off a grid, a set is a rule's."""
+    low = min(fuzzy.centre - abs(fuzzy.width) for fuzzy in sets)
+    high = max(fuzzy.centre + abs(fuzzy.width) for fuzzy in sets)
+    values = np.linspace(low, high, points)
+    labels = [fuzzy.label if grid else f"rule {r}: {fuzzy.label}" for r, fuzzy in enumerate(sets)]
+    degrees = (np.array([fuzzy(value) for value in values.tolist()]) for fuzzy in sets)
+    return values, dict(zip(labels, degrees, strict=True))
+
+
+def explain(fuzzy: Struct, readable: list[Rule], prediction: float) -> str:
+    """A table of the rules that fired in the prediction that `fuzzy` has just made."""
+    rules = fuzzy.rules
+    strengths, outputs = np.ones(1), np.full(1, prediction)
+    if n_rules := sizes(rules)[1]:
+        strengths, deviations = rules.strengths[:n_rules], rules.outputs[:n_rules]
+        scale = online.trust(fuzzy) * rules.scales[0]
+        outputs = prediction + scale * (deviations - strengths @ deviations)
+    added, faint = strengths * outputs, strengths < FIRED
+    lines = [f"{'Rule':>6} {'Strength':>9} {'Output':>13} {'Adds':>13}"]
+    lines += [
+        f"{r:>6} {strengths[r]:>9.1%} {outputs[r]:>13.6g} {added[r]:>13.6g}  {readable[r]}"
+        for r in np.argsort(-strengths, kind="stable")
+        if not faint[r]
+    ]
+    if faint.any():
+        lines.append(f"others {strengths[faint].sum():>9.1%} {'':>13} {added[faint].sum():>13.6g}")
+    return "\n".join([*lines, f"Prediction: {prediction:.6g}"])
