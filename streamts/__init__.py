@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from streamts import stream as stream
     from streamts import time_series as time_series
     from streamts.keyed import Panel as Panel
+    from streamts.regression import ANFISRegressor as ANFISRegressor
     from streamts.regression import RLSRegressor as RLSRegressor
     from streamts.state import StateError as StateError
     from streamts.state import dumps as dumps
@@ -36,6 +37,7 @@ __version__ = "0.1.0"
 _MODULES = ["datasets", "evaluate", "keyed", "regression", "state", "stream", "time_series"]
 _EXTRAS = ["engines", "plot"]  # left out of `import *`, which must not need their dependencies
 _HOMES = {
+    "ANFISRegressor": "regression",
     "AutoForecaster": "time_series",
     "Conformal": "time_series",
     "Differencer": "time_series",

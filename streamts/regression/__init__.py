@@ -1,5 +1,6 @@
 """Online regressors."""
 
+from streamts.regression.anfis import ANFISRegressor
 from streamts.regression.rls import RLSRegressor
 
-__all__ = ["RLSRegressor"]
+__all__ = ["ANFISRegressor", "RLSRegressor"]

@@ -98,9 +98,7 @@ FAMILIES = {
     "trapezoidal": Family(
         _trapezoidal,
         3,
-        lambda c, w, s: _corners(
-            c, 0.4 * HALF * w, a=s - 4, b=-1 - s, c=1 + s, d=4 - s
-        ),
+        lambda c, w, s: _corners(c, 0.4 * HALF * w, a=s - 4, b=-1 - s, c=1 + s, d=4 - s),
     ),
     "sigmoidal": Family(_sigmoidal, 2, lambda c, w, s: {"a": -STEEPNESS / w, "c": c + HALF * w}),
 }

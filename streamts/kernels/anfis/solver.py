@@ -37,7 +37,7 @@ def _carve(work: Vector, n: int) -> tuple[Matrix, Matrix, Vector, Matrix]:
 
 @rare_kernel
 def write_ridges(rules: Struct, ridges: Vector, freedom: float) -> None:
-    """Each weight's penalty: the noise over its prior variance, which is `freedom`² for premises."""
+    """Each weight's penalty: the noise over its prior variance, `freedom`² for a premise."""
     first, consequents = 1 + rules.n_inputs, n_weights(rules, False)
     algebra.fill(ridges[:first], min(rules.noise, 0.01 * rules.ridge))
     algebra.fill(ridges[first:consequents], rules.ridge)

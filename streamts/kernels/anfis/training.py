@@ -36,7 +36,9 @@ def solve_consequents(plan: Plan, state: Vector, table: Matrix, choose_prior: bo
 
 
 @bulk_entry
-def refine(plan: Plan, state: Vector, table: Matrix, work: Vector, damping: float, freedom: float) -> float:
+def refine(
+    plan: Plan, state: Vector, table: Matrix, work: Vector, damping: float, freedom: float
+) -> float:
     return solver.refine(view(plan, state).fuzzy.rules, table, work, damping, freedom)
 
 

@@ -18,7 +18,7 @@ def measure(y_true: Vector, y_pred: Vector) -> dict[str, float]:
         raise ValueError("y has no values to compare the predictions with.")
     y_true, y_pred = y_true[known], y_pred[known]
     errors = y_pred - y_true
-    sizes, mse = np.abs(errors), np.mean(errors**2)
+    sizes, mse = np.abs(errors), float(np.mean(errors**2))
     nonzero, both = y_true != 0, np.abs(y_true) + np.abs(y_pred)
     covariance = np.mean((y_true - y_true.mean()) * (y_pred - y_pred.mean()))
     spreads = y_true.std() * y_pred.std()

@@ -250,7 +250,9 @@ class ANFISRegressor(Regressor):
         baseline._start(self._features.names, state_of(self._fields.baseline))
         return reading.read_rules(self._fields.fuzzy, baseline, self.mf_type)
 
-    def membership_curves(self, name: Hashable, points: int = 200) -> tuple[Vector, dict[str, Vector]]:
+    def membership_curves(
+        self, name: Hashable, points: int = 200
+    ) -> tuple[Vector, dict[str, Vector]]:
         """Values of a feature, and the degree of each of its sets at them, by label.
 
         Both are empty for a feature that no rule tests, such as a constant one.

@@ -80,17 +80,23 @@ def _to_scale(value: float, scale: float) -> str:
     return f"{value:.{min(digits, 17)}g}"
 
 
-def read_sets(rules: Struct, names: Sequence[Hashable], family: str) -> dict[Hashable, list[FuzzySet]]:
+def read_sets(
+    rules: Struct, names: Sequence[Hashable], family: str
+) -> dict[Hashable, list[FuzzySet]]:
     """The sets of each feature that the rules test."""
     n_sets, sets = sizes(rules)[2], {}
-    for j, k in enumerate(np.flatnonzero(rules.scales[1:]) if rules.n_rules else ()):
+    for j, k in enumerate(np.flatnonzero(rules.scales[1:]).tolist() if rules.n_rules else ()):
         mean, scale, places = rules.means[1 + k], rules.scales[1 + k], rules.centres[j, :n_sets]
         if rules.n_mfs:
             words = WORDS.get(n_sets) or [f"level {s + 1}" for s in range(n_sets)]
             labels = [words[rank] for rank in places.argsort().argsort()]
         else:
             labels = [WORDS[5][bisect.bisect(BORDERS, place)] for place in places]
-        numbers = mean + scale * places, scale / rules.sharpness[j, :n_sets], rules.shapes[j, :n_sets]
+        numbers = (
+            mean + scale * places,
+            scale / rules.sharpness[j, :n_sets],
+            rules.shapes[j, :n_sets],
+        )
         sets[names[k]] = [
             FuzzySet(label, family, *values)
             for label, values in zip(labels, np.transpose(numbers).tolist(), strict=True)
