@@ -26,7 +26,7 @@ __all__ = ["errors_by_step", "forecast", "memberships", "predictions", "training
 
 _TRUE, _PREDICTED = "#33495e", "#d95f02"
 _MAX_MARKERS = 60  # a longer line is clearer without them
-_MAX_LEGEND = 9  # and more curves than this are clearer without names
+_MAX_LEGEND = 9  # and more curves than this are clearer without names or colours
 _MAX_PANELS = 64
 _PANELS_ACROSS = 3
 
@@ -146,8 +146,10 @@ def memberships(model: Any, features: Iterable[Any] | None = None) -> Figure:
     figure = pyplot.figure(figsize=(4.2 * across, 2.8 * down), layout="constrained")
     for i, (name, values, curves) in enumerate(panels):
         ax = figure.add_subplot(down, across, i + 1, ylim=(-0.03, 1.05))
-        lines = [ax.plot(values, degrees, linewidth=1.3)[0] for degrees in curves.values()]
-        if 0 < len(curves) <= _MAX_LEGEND:
+        named = 0 < len(curves) <= _MAX_LEGEND
+        style: Any = {} if named else {"color": _TRUE, "linewidth": 0.8, "alpha": 0.35}
+        lines = [ax.plot(values, degrees, **style)[0] for degrees in curves.values()]
+        if named:
             place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
             _legend(ax, lines, curves, fontsize="small", **place)
         _finish(ax, None, str(name), None if i % across else "Membership")

@@ -1,6 +1,5 @@
 import datetime as dt
 import io
-from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 import pytest
 from matplotlib import pyplot
 
+import streamts as st
 from streamts import plot
 
 matplotlib.use("Agg")
@@ -73,6 +73,25 @@ def test_errors_by_step_keeps_names_as_text_and_draws_on_given_axes():
     assert ax.get_ylim()[0] <= 0
 
 
+def test_an_anfis_models_sets_and_history():
+    X = pd.DataFrame(np.random.default_rng(0).random((80, 2)), columns=[AWKWARD, "load"])
+    y = X[AWKWARD] * X["load"]
+    model = st.ANFISRegressor(init="grid", epochs=3)
+    model.fit(X[:60], y[:60], validation_data=(X[60:], y[60:]))
+
+    panels = drawn(plot.memberships(model))
+    assert [ax.get_xlabel() for ax in panels] == [AWKWARD, "load"]
+    curves = model.membership_curves("load")[1]
+    assert legend(panels[1]) == list(curves)
+    np.testing.assert_array_equal(
+        [line.get_ydata() for line in panels[1].lines], [*curves.values()]
+    )
+
+    (ax,) = drawn(plot.training_history(model))
+    history = model.training_history_
+    assert [list(line.get_ydata()) for line in ax.lines] == [history["train"], history["val"]]
+
+
 def test_predictions_has_two_panels():
     in_time, against = drawn(plot.predictions([1, 2, 3], [1, 2, 9]))
     assert [line.get_ydata().tolist() for line in in_time.lines] == [[1, 2, 3], [1, 2, 9]]
@@ -86,8 +105,8 @@ def test_predictions_has_two_panels():
         (lambda: plot.forecast([1, 2], [3], times=[0]), "times must hold 2"),
         (lambda: plot.forecast([1, 2], [3], times=["a", "b"]), "text"),
         (lambda: plot.predictions([1, 2], [3]), "y_pred has 1"),
-        (lambda: plot.memberships(SimpleNamespace()), "has learned"),
-        (lambda: plot.training_history(SimpleNamespace()), "fit first"),
+        (lambda: plot.memberships(st.ANFISRegressor()), "has learned"),
+        (lambda: plot.training_history(st.ANFISRegressor()), "fit first"),
     ],
 )
 def test_bad_input_is_named_and_leaves_no_figure(draw, cause):

@@ -12,8 +12,9 @@ from streamts.base import wrapped
 from streamts.base.checks import check_horizon, check_numbers
 from streamts.base.features import rows_as_dicts
 from streamts.base.forecaster import Forecaster
-from streamts.kernels import drivers
+from streamts.kernels import drivers, evaluation
 from streamts.kernels.layout import Matrix, Vector
+from streamts.time_series import Conformal
 
 MAX_CELLS = 2**30  # 8 GiB of forecasts
 
@@ -65,19 +66,22 @@ def backtest(model: Any, y: Any, horizon: int, X: Any = None) -> Matrix:
     return walk(model, ys, X, horizon).points
 
 
-def is_compiled(model: Any) -> bool:
-    return isinstance(model, Forecaster) and model._delegate is None
-
-
 def walk(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool = False) -> Forecasts:
     """Learn each of `ys`, and forecast after it. `X` has up to `horizon` more rows than `ys`."""
-    if intervals or not is_compiled(model):
+    compiled = isinstance(model, Forecaster) and model._delegate is None
+    banded = isinstance(model, Conformal) and horizon <= model.horizon
+    if not compiled or (intervals and not banded):
         return _walk_in_python(model, ys, X, horizon, intervals)
     table = model._take_table(X, len(ys))
     table = np.pad(table, ((0, len(ys) + horizon - len(table)), (0, 0)), constant_values=np.nan)
-    points = np.empty((len(ys), horizon))
-    drivers.backtest(model._plan, model._state, ys, table, points)
-    return Forecasts(points, np.ones(len(ys), bool), {})
+    points, bounds = np.empty((len(ys), horizon)), {}
+    if intervals:
+        bands = np.empty((len(ys), horizon, len(model._names)))
+        evaluation.backtest_bands(model._plan, model._state, ys, table, points, bands)
+        bounds = {name: bands[..., i] for i, name in enumerate(model._names)}
+    else:
+        drivers.backtest(model._plan, model._state, ys, table, points)
+    return Forecasts(points, np.ones(len(ys), bool), bounds)
 
 
 def _walk_in_python(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool) -> Forecasts:

@@ -119,7 +119,7 @@ def test_a_backfill_on_two_executors_equals_a_panel(spark):
     future = [{"temp.c": 1.0}, {"temp.c": 2.0}]
     events = [e | {"temp.c": e["y"] / 10, "ahead": future} for e in make_events(20, 40)]
     events[50]["y"] = None
-    panel = st.Panel(st.SNARIMAX(1, 0, 0), "h", 2, features=["temp.c"])
+    panel = st.Panel(st.Conformal(st.SNARIMAX(1, 0, 0), 2), "h", 2, features=["temp.c"])
     schema = "unique_id string, ds string, y double, `temp.c` double"
     schema += ", ahead array<struct<`temp.c` double>>"
     frame = spark.createDataFrame(events[::-1], schema)

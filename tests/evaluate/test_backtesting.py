@@ -12,6 +12,8 @@ MODELS = {
     "compiled": lambda: st.SNARIMAX(2, 1, 1),
     "delegated": lambda: st.SNARIMAX(1, 0, 0, regressor=linear_model.PARegressor()),
     "pipeline": lambda: preprocessing.StandardScaler() | st.SNARIMAX(2, 0, 1),
+    "auto": lambda: st.AutoForecaster(m=24, horizon=3),
+    "conformal": lambda: st.Conformal(st.SNARIMAX(2, 1, 1), horizon=3),
     "river": lambda: time_series.SNARIMAX(2, 0, 1),
 }
 

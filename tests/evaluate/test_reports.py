@@ -48,6 +48,31 @@ def test_interval_scores_worked_by_hand():
     assert scores["interval_score_80"] == pytest.approx(2 + 10 * (2 + 1) / 4)
 
 
+@pytest.mark.parametrize("featured", [False, True])
+@pytest.mark.parametrize("kind", [st.SNARIMAX, time_series.SNARIMAX])
+def test_conformal_intervals_equal_a_plain_loop(kind, featured, monkeypatch):
+    monkeypatch.setattr(origins, "_BLOCK_ROWS", 70)
+    ys = load(300).tolist()
+    xs = [{"hour": float(t % 24)} if featured else {} for t in range(300)]
+    model, intervals = st.Conformal(kind(2, 1, 0), 3, levels=(80, 97.5)), []
+    for t in range(298):
+        model.learn_one(ys[t], xs[t])
+        step = model.forecast_interval(2, xs[t + 1 : t + 3])[1]
+        if step["lo_97.5"] is not None:
+            intervals.append((step["lo_97.5"], ys[t + 2], step["hi_97.5"]))
+    low, truth, high = np.transpose(intervals)
+
+    columns = report(zip(xs, ys, strict=True), model.clone(), 2).columns
+    assert columns["coverage_97.5"][1] == np.mean((low <= truth) & (truth <= high))
+    assert columns["width_97.5"][1] == pytest.approx(np.mean(high - low))
+    assert columns["width_80"][1] < columns["width_97.5"][1]
+
+
+def test_a_horizon_beyond_the_intervals_is_refused():
+    with pytest.raises(ValueError, match="kept for 1 step"):
+        report(range(20), st.Conformal(st.SeasonalNaive(), 1), 2)
+
+
 def test_intervals_that_never_had_bounds_score_nan():
     assert np.isnan(report([0, 1], FixedBands(), 1).overall["coverage_80"])
 
