@@ -29,6 +29,7 @@ from streamts.state.models import check_room
 
 MAX_HORIZON = 100_000
 MAX_GAP = 1_000_000
+MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
 _SETTINGS = (
     *("model", "freq", "horizon", "key", "time", "target", "features"),
     *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
@@ -105,6 +106,9 @@ class Panel:
             self.expire_after = check_count("expire_after", expire_after, 1)
         self.max_keys = check_count("max_keys", max_keys, 1)
         self._check_names()
+        check_count(
+            "horizon times the number of features", self.horizon * len(self.features), 0, MAX_CELLS
+        )
         self._start()
 
     def _check_horizon(self, horizon: Any) -> int:
@@ -369,7 +373,7 @@ class Panel:
     def __setstate__(self, stored: dict[str, Any]) -> None:
         settings = stored["settings"]
         if isinstance(model := settings["model"], Forecaster) and model._reads_features:
-            check_room(model, len(settings["features"]), stored["values"].size)
+            check_room(model, len(settings["features"]), stored["values"].size or MAX_CELLS)
         self.__init__(**settings)  # type: ignore[misc]
         snapshots.import_all(self._runner, self._clock, stored)
 

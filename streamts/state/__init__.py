@@ -64,10 +64,8 @@ def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
     """As `loads`, from a file."""
     try:
         with open(path, "rb") as file:
-            start = file.read(container.PREAMBLE.size)
-            container.stated_size(start)  # refuses another kind of file without reading it all
-            data = start + file.read()
-        return loads(data, allow_pickle=allow_pickle)
+            container.stated_size(file.peek())  # refuses another kind of file before reading it
+            return loads(file.read(), allow_pickle=allow_pickle)
     except StateError as error:
         raise StateError(f"{os.fspath(path)}: {error}") from error.__cause__
 

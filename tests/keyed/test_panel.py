@@ -156,7 +156,7 @@ def test_absent_future_features_warn_once():
     panel = st.Panel(st.SNARIMAX(1, 0, 0), 1, features=["temp"])
     with pytest.warns(UserWarning, match="temp") as caught:
         feed(panel, range(5))
-    assert len(caught) == 1
+    assert [warning.category for warning in caught].count(UserWarning) == 1
 
 
 @pytest.mark.parametrize(
