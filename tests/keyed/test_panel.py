@@ -17,6 +17,7 @@ from tests.series import load
 
 MODELS = {
     "snarimax": st.SNARIMAX(2, 1, 1),
+    "anfis": st.SNARIMAX(1, 1, 0, regressor=st.ANFISRegressor(max_rules=4, window=32)),
     "holt_winters": st.HoltWinters(0.3, 0.1, 0.2, seasonality=4),
     "auto": st.AutoForecaster(m=4, horizon=3),
     "conformal": st.Conformal(st.SNARIMAX(2, 1, 1), 3, levels=(50, 80)),

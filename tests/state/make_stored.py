@@ -15,6 +15,7 @@ XS = [{"temp": 1.0}, {"temp": 2.0}]
 
 def examples():
     """A trained model of each kind, by name."""
+    anfis = st.ANFISRegressor(max_rules=4, window=32)
     forecasters = {
         "SNARIMAX": st.SNARIMAX(2, 1, 1, m=4, sq=1),
         "HoltWinters": st.HoltWinters(0.3, 0.1, 0.2, seasonality=4),
@@ -22,8 +23,9 @@ def examples():
         "AutoForecaster": st.AutoForecaster(m=4, horizon=2, bounds=(0, None)),
         "Conformal": st.Conformal(st.SNARIMAX(1, 1, 0), 2, levels=(80, 90)),
         "Ensemble": st.Ensemble([st.SeasonalNaive(4), st.SNARIMAX(1, 1, 0)], 2),
+        "SNARIMAX-ANFIS": st.SNARIMAX(1, 1, 0, regressor=anfis),
     }
-    regressors = {"RLSRegressor": st.RLSRegressor()}
+    regressors = {"RLSRegressor": st.RLSRegressor(), "ANFISRegressor": anfis}
     panel = st.Panel(st.SNARIMAX(1, 1, 0), "D", 2, features=["temp"], tz="Europe/Paris")
     for t, y in enumerate(load(60).tolist()):
         x = {"temp": float(t % 5)}

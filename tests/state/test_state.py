@@ -88,6 +88,16 @@ def test_attributes_and_odd_feature_names_are_kept():
     np.testing.assert_array_equal(loaded.table, model.table)
 
 
+def test_a_fitted_anfis_keeps_its_history():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model = st.ANFISRegressor(init="grid", epochs=3)
+    st.dumps(model)
+    model.fit(X, X[:, 0] * X[:, 1])
+    loaded = st.loads(st.dumps(model))
+    assert loaded.training_history_ == model.training_history_
+    np.testing.assert_array_equal(loaded.predict(X), model.predict(X))
+
+
 def test_the_order_of_fields_does_not_matter(models):
     model = models["SNARIMAX"]
     header, payload = split(st.dumps(model))
