@@ -56,6 +56,7 @@ def run(args: argparse.Namespace) -> None:
 
     _learn(panel, past)
     forecasts = _forecast(panel, future, horizon)
+    forecasts["ds"] = past.aligned(forecasts["unique_id"], forecasts["ds"])
     if args.plot:
         figures.plot_forecasts(args.plot, past, forecasts)
     writing.write(_columns(forecasts, past), args)

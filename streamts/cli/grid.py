@@ -78,6 +78,22 @@ class Grid:
     def most_rows(self) -> int:
         return int(np.bincount(self.codes).max())
 
+    def aligned(self, keys: np.ndarray, times: Ints) -> Ints:
+        """Times moved to the steps of their series. A `Panel` would round 09:20 to 09:00."""
+        if not self.dated or not len(self.y):
+            return times
+        parsed = frequency.parse(self.freq)
+        starts = _runs(self.codes)[0]
+        firsts = parsed.calendar.position(self.times[starts]).tolist()
+        positions = parsed.calendar.position(times)
+        if self.keys is None:
+            origins = firsts[0]
+        else:
+            known = dict(zip(map(self.keys.__getitem__, self.codes[starts]), firsts, strict=True))
+            origins = np.array(list(map(known.get, keys, positions)))
+        steps = (positions - origins + parsed.width // 2) // parsed.width
+        return parsed.calendar.time(origins + steps * parsed.width)
+
     def wall_clock(self, times: Ints) -> np.ndarray:
         return (times + (self.offset or 0)).astype("M8[us]") if self.dated else times
 
@@ -95,14 +111,14 @@ class Grid:
         return np.array(labels, object)[which].tolist()
 
     def periods(self) -> list[int]:
-        lengths = self.lengths()
         if isinstance(self.freq, int):
             longest = max(self.series(), key=lambda series: len(series.y))
             recent = longest.take(longest.steps > longest.steps[-1] - 1_000_000)
             return [spacing.strongest_period(recent.filled(recent.y))]
         parsed = frequency.parse(self.freq)
         kind = "B" if isinstance(parsed.calendar, frequency.BusinessDays) else self.freq
-        return spacing.calendar_periods(kind, _elapsed(parsed), int(lengths.max()))
+        n_steps = min(int(self.lengths().max()), 4 * self.most_rows())  # a stray time is no history
+        return spacing.calendar_periods(kind, _elapsed(parsed), n_steps)
 
 
 def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
@@ -231,6 +247,8 @@ def _merge(grid: Grid, given: Ints, rule: str | None) -> Grid:
         if first != second:
             problem = f"The times {first} and {second} fall on one step of {grid.freq}{whose}"
             flag = "a finer --freq"
+        elif not grid.dated:
+            flag += ", or --time none"
         raise CommandError(
             f"{problem} ({count(n_repeats, 'repeated timestamp')} in all). Pass --repeats with "
             f"first, last, mean or sum, or {flag}."

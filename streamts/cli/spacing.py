@@ -57,7 +57,7 @@ def _monthly(times: Ints, gaps: Ints) -> str | None:
     starts = days.astype("M8[M]")
     day_of_month = (days - starts).astype(np.int64) + 1
     is_fixed = not (gaps % gaps.min()).any() and np.ptp(day_of_month) > 3  # 28 or 30 days, say
-    if fits.mean() < 0.8 or is_fixed:
+    if fits.mean() < 0.5 or is_fixed:
         return None
     first, last = starts.astype("M8[D]"), (starts + 1).astype("M8[D]") - 1
     marks = {

@@ -107,6 +107,8 @@ class Cells:
             head = list(itertools.islice(filter(str.strip, lines), _HEAD))
         if not head:
             raise CommandError("The input is empty. Give a table with times and values.")
+        if head[0].startswith(('{"', "[{")):
+            raise CommandError("The input is JSON. Give CSV or Parquet, or use `streamts run`.")
         self.separator = "\t" if separator == " " else separator or self._sniff(head)
         # One column to spare shows up a row that has more cells than the others.
         width = max(line.count(self.separator) for line in head) + 2
@@ -140,7 +142,8 @@ class Cells:
             with self._copy.open("w", encoding="utf-8", newline="\n") as copy:
                 copy.writelines("\n" for _ in itertools.islice(text, skip))  # keeps line numbers
                 if squeeze:
-                    copy.writelines("\t".join(line.split()) + "\n" for line in text)
+                    rows = (re.sub(r"^#\s+", "#", line).split() for line in text)
+                    copy.writelines("\t".join(row) + "\n" for row in rows)
                 else:
                     shutil.copyfileobj(text, copy)
         except LookupError:

@@ -101,6 +101,8 @@ def _read_the_rest(
         f"Column {quote(column.name)} has {count(n_bad, 'cell')} with no finite number, "
         f"{'namely' if n_bad == 1 else 'such as'} {quote(cell)} on {sheet.cells.where(first)}"
     )
+    if n_bad == len(values) and re.fullmatch(r"(\S*\d\s+)+\S*\d", cell):
+        raise CommandError(f"{problem}. If spaces divide the columns, pass --separator space.")
     if n_bad > max(_MOST_UNREADABLE * len(values), 1):
         raise CommandError(
             f"{problem}. Pass --missing if that marks a missing value, or --decimal for the "

@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 
 from streamts.cli.messages import CommandError, listing, quote
-from streamts.cli.reading import vocabulary
+from streamts.cli.reading import formats, vocabulary
 from streamts.cli.reading.sheet import Column, Kind
 
-_MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?", re.IGNORECASE)
+_MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?|m(0[1-9]|1[0-2])", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(
     r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z|[-+][\d:]+)?", re.IGNORECASE
 )
+_UNIX_TIME = re.compile(r"1\d{9}(\d{3})*")
 _RANGES = {"year": (1000, 2199), "quarter": (1, 4), "month": (1, 12), "week": (1, 53)}
 _RANGES |= {"doy": (1, 366), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "second": (0, 60)}
 
@@ -65,7 +66,7 @@ def find_time(columns: Sequence[Column]) -> list[Column]:
     parts = _named_parts(columns)
     if not dates and "year" in parts and len(parts) > 1:
         return _calendar(parts) + (clocks[:1] if "day" in parts and "hour" not in parts else [])
-    dates = dates or [c for c in numbers if c.word in vocabulary.DATES or c.word.endswith("date")]
+    dates = dates or list(filter(_is_numeric_date, numbers))
     if dates:
         date = _best_date(dates)
         if any(re.search(r"(?<!0)[1-9]\d?:|0[1-9]:|:0?[1-9]", cell) for cell in date.sample):
@@ -78,6 +79,14 @@ def find_time(columns: Sequence[Column]) -> list[Column]:
             "Pass --time, or --time none to take the rows in order."
         )
     return _numbered_time(numbers)
+
+
+def _is_numeric_date(column: Column) -> bool:
+    if column.word in vocabulary.DATES or column.word.endswith(("date", "datum")):
+        return True
+    is_long = all(len(cell) >= 8 for cell in column.sample)
+    is_unix = column.position == 0 and _all(column, _UNIX_TIME) and _rises(column)
+    return is_unix or (is_long and _all(column, formats.DIGITS))
 
 
 def _best_date(dates: Sequence[Column]) -> Column:
@@ -95,7 +104,8 @@ def _best_date(dates: Sequence[Column]) -> Column:
 def _named_parts(columns: Sequence[Column]) -> dict[str, Column]:
     parts: dict[str, Column] = {}
     for column in columns:
-        if (part := vocabulary.part(column.word)) and _holds(column, part):
+        part = "month" if column.word == "period" else vocabulary.part(column.word)
+        if part and _holds(column, part) and (column.word != "period" or column.kind is Kind.TEXT):
             parts.setdefault(part, column)
     return parts
 
@@ -150,15 +160,14 @@ def find_values(columns: Sequence[Column]) -> list[Column]:
 
 def is_measure(column: Column) -> bool:
     """Whether a column holds numbers that vary, and are neither labels nor parts of the time."""
-    is_label = (
-        column.word in vocabulary.COUNTERS or is_key_name(column) or column.word == "decimaldate"
-    )
+    is_label = column.word in vocabulary.COUNTERS or is_key_name(column)
     is_index = column.name == "#0" and _rises(column)
     part = vocabulary.part(column.word)
     return (
         column.kind is Kind.NUMBER
         and len(set(column.sample) - {""}) > 1
         and not ((is_label and not any("." in cell for cell in column.sample)) or is_index)
+        and column.word not in ("decimaldate", "decimalyear")
         and not (part and _holds(column, part))
     )
 

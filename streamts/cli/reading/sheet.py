@@ -147,8 +147,8 @@ class _Layout:
         return kind is self.typed[self.anchor]
 
     def _could_be_last(self, row: _Row) -> bool:
-        """Numbers with no time at all are totals."""
-        return self._is_data(row) or (self._is_mistyped(row) and bool(row.cells[self.anchor]))
+        is_total = self.typed[self.anchor] is Kind.TIME and not row.cells[self.anchor]
+        return self._is_data(row) or (self._is_mistyped(row) and not is_total)
 
     def _is_labels(self, row: _Row) -> bool:
         kinds = [kind_of(row.cells[i]) for i in self.typed]
@@ -173,7 +173,8 @@ class _Layout:
         """Whether this is data but for its time. It is then no title, and deserves an error."""
         others = [i for i in self.typed if i != self.anchor]
         fits = all(kind_of(row.cells[i]) is self.typed[i] for i in others)
-        has_word = re.search(r"[^\W\d]{3}", row.cells[self.anchor])
+        cell = row.cells[self.anchor]
+        has_word = kind_of(cell) is Kind.TEXT and re.search(r"[^\W\d]{3}", cell)
         return bool(others) and fits and not has_word and not row.is_comment
 
     def _header(self, above: list[_Row]) -> _Row | None:
@@ -188,6 +189,7 @@ class _Layout:
         def merit(row: _Row) -> tuple[bool, bool, int, int]:
             names = [row.cells[i] for i in self.used]
             labels = {name for name in names if name and not vocabulary.LIKE_UNIT.fullmatch(name)}
+            labels -= set(filter(vocabulary.LIKE_TIME.match, labels))
             is_full = len(labels) >= max(len(names) - 1, min(len(names), 2))
             knows = any(vocabulary.word(name) in vocabulary.KNOWN for name in labels)
             return is_full, knows, len(labels), row.place
@@ -268,9 +270,9 @@ def _usual_kind(texts: Sequence[str]) -> Kind:
 
 
 def _check_unused(cells: Cells, position: int) -> None:
-    """A stray cell under no name means that a separator has split a value."""
+    """Stray digits under no name mean that a separator has split a number."""
     for row, text in cells.rows(
-        f"SELECT row, c{position} FROM body WHERE trim(c{position}) <> '' ORDER BY row LIMIT 1"
+        f"SELECT row, c{position} FROM body WHERE c{position} ~ '\\d.*' ORDER BY row LIMIT 1"
     ):
         raise CommandError(
             f"There are more cells on {cells.where(row)} than on the others: {quote(text)} is "

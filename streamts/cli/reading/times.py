@@ -211,7 +211,7 @@ def _check_read(
     sheet: Sheet,
     text: str,
     is_read: np.ndarray,
-    remedy: str = "--time for the column and --time-format for its spelling",
+    remedy: str = "--time-format for its spelling, or --time with another column or none",
     verb: str = "Correct it, or pass",
 ) -> None:
     if is_read.all():

@@ -20,7 +20,7 @@ def _words(text: str) -> frozenset[str]:
 
 MISSING = _words("na n/a #n/a <na> n.a. nan nat null none nil missing . .. ... - -- ? : \\n") | {""}
 
-DATES = _words("ds date datetime timestamp dt datum fecha observationdate")
+DATES = _words("ds yyyymmdd yyyymm date datetime timestamp dt datum fecha observationdate")
 TIMES = DATES | _words("time ts t period step zeit epoch unixtime timeidx")
 VALUES = ("y", "target", "value", "obsvalue")  # in order of preference
 KEYS = _words(

@@ -40,7 +40,8 @@ def test_any_dialect_gives_the_same_table(read, text):
     assert_holds(read(text))
 
 
-def test_flags_for_the_dialect(read):
+def test_flags_for_the_dialect(read, refusal):
+    assert "--separator space" in refusal(table("", "{i}  {y}"))
     assert_holds(read(CLEAN.replace(",", "    "), "--separator", "space"))
     assert_holds(read(CLEAN.replace(",", "~"), "--separator", "~"))
     assert_holds(read('"An open quote\n' + CLEAN, "--skip", "1"))
@@ -106,6 +107,7 @@ def test_gzip(command, saved):
     ("text", "cause"),
     [
         ("", "empty"),
+        ('{"ds": 1, "y": 2}\n', "streamts run"),
         ("ds,y\n", "no rows"),
         (parquet(ds=DAYS, y=VALUES[:40])[:-30], "Parquet"),
         (CLEAN.replace("937.75", '"937.75'), "opens on line 3"),

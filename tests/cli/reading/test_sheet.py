@@ -60,6 +60,15 @@ def test_a_short_header_is_reported(read, refusal, capsys):
     assert "2 names, but the rows have 3 cells" in capsys.readouterr().err
 
 
+def test_a_remark_under_no_name_does_no_harm(read):
+    assert_holds(read(CLEAN.replace("937.75", "937.75,a holiday")))
+
+
+def test_rows_with_no_value_and_no_time_are_kept(read):
+    series = read(table("y,x", "{y},{i}", values=["", "NaN", 1, 2, 3, 4, "", ""]))
+    assert (len(series.past.y), series.future.features["x"].tolist()) == (6, [6, 7])
+
+
 def test_a_key_may_look_like_a_comment(read):
     assert read(table("unique_id,ds,y", "#1,{t:%Y-%m-%d},{y}")).past.keys == ["#1"]
     assert_holds(read(table("unique_id,ds,y", "#1,{t:%Y-%m-%d},{y}")))

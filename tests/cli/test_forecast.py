@@ -1,0 +1,167 @@
+import csv
+import datetime as dt
+import io
+import json
+
+import numpy as np
+import pytest
+
+import streamts as st
+from tests.cli.tables import DAYS, HOURS, MONTHS, VALUES, table
+
+NAIVE = "--model", "naive", "--levels", "none"
+ARIMA = "--model", "SNARIMAX(2, 1, 1)", "--levels", "none"
+ROW = "{t},{y}"
+
+
+def keyed(keys, days=DAYS):
+    out = io.StringIO()
+    rows = [(key, f"{t:%F}", VALUES[t.day] + i) for t in days for i, key in enumerate(keys)]
+    csv.writer(out, quoting=csv.QUOTE_ALL).writerows([("shop", "day", "sales"), *rows])
+    return out.getvalue()
+
+
+def test_the_default_is_the_automatic_model_with_intervals(command):
+    model = st.Conformal(st.AutoForecaster(12, 12), 12)
+    model.learn_many(st.datasets.AirlinePassengers().to_numpy())
+    result = command("forecast", "airline_passengers")
+    assert result.out.startswith("ds,forecast,lo_90,hi_90\n1961-01-01,")
+    for name in ["forecast", "lo_90", "hi_90"]:
+        assert result.column(name, float) == [step[name] for step in model.forecast_interval(12)]
+    for fact in ["144 rows", "time 'ds'", "value 'y'", "40363", "frequency MS", "m=12"]:
+        assert fact in result.err
+
+
+@pytest.mark.parametrize("name", st.datasets.names())
+def test_every_dataset(command, name):
+    last = st.datasets.load(name).to_numpy()[-1]
+    assert command("forecast", name, *NAIVE, "--horizon", 2).column("forecast", float) == [last] * 2
+
+
+def test_absent_rows_are_missing_steps(command, saved):
+    model = st.SNARIMAX(2, 1, 1)
+    model.learn_many([*VALUES[:20], None, None, *VALUES[20:38]])
+    result = command("forecast", saved(table(times=DAYS[:20] + DAYS[22:])), *ARIMA)
+    assert result.column("forecast", float) == model.forecast(7)
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        (MONTHS, "2022-05-01"),
+        ([t.replace(day=15) for t in MONTHS], "2022-05-15"),
+        ([t - dt.timedelta(1) for t in MONTHS], "2022-04-30"),
+        ([t for t in DAYS if t.weekday() < 5], "2024-02-12"),
+        (HOURS[:24], "2024-01-02T00:00:00"),
+        ([t.replace(minute=20) for t in HOURS[:24]], "2024-01-02T00:20:00"),
+        ([f"{t}+05:30" for t in HOURS[:24]], "2024-01-02T00:00:00+05:30"),
+        (range(5, 100, 5), "100"),
+    ],
+)
+def test_the_times_carry_on(command, saved, times, expected):
+    for text in [table(row=ROW, times=times), table("unique_id,ds,y", "a," + ROW, times)]:
+        assert command("forecast", saved(text), *NAIVE, "--horizon", 1).column("ds") == [expected]
+
+
+def test_each_key_is_forecast_alone(command, saved):
+    result = command("forecast", saved(keyed(["b", "a"])), *ARIMA, "--horizon", 3)
+    assert result.column("unique_id") == ["a"] * 3 + ["b"] * 3
+    alone = command("forecast", saved(keyed(["b"])), *ARIMA, "--horizon", 3)
+    assert result.column("forecast")[3:] == alone.column("forecast")
+
+
+def test_a_series_with_no_values_is_named(command, saved):
+    text = keyed("ab") + "".join(f"c,{day:%F},\n" for day in DAYS)
+    result = command("forecast", saved(text), *NAIVE)
+    assert set(result.column("unique_id")) == {"a", "b"} and "no values: 'c'" in result.err
+
+
+def test_keys_stay_text(command, saved):
+    keys = ["=1+1", "+A1", "-A1", "@SUM(A1)", "a;=B2", "-5", "007", 'say "x", y', "東京"]
+    path = saved(keyed(keys))
+    written = command("forecast", path, *NAIVE, "--horizon", 1).column("unique_id")
+    assert set(written) == {"'=1+1", "'+A1", "'-A1", "'@SUM(A1)", "a;'=B2", *keys[5:]}
+    lines = command("forecast", path, *NAIVE, "--format", "jsonl").out.splitlines()
+    assert {json.loads(line)["unique_id"] for line in lines} == set(keys)
+
+
+@pytest.mark.parametrize("flags", [["--exog", "y"], ["--value", "load"]])
+def test_trailing_rows_supply_features(command, saved, flags):
+    temps = np.random.default_rng(0).uniform(0, 30, 200).round(1)
+    row = lambda t, y, i: f"{t},{10 * y if i < 197 else ''},{y}"  # noqa: E731
+    path = saved(table("time,load,y", row, HOURS, temps))
+    result = command("forecast", path, "--model", "snarimax(1, 0, 0)", "--levels", "none", *flags)
+    assert result.column("ds") == [t.isoformat() for t in HOURS[197:200]]
+    assert result.column("forecast", float) == pytest.approx(10 * temps[197:], abs=2)
+
+
+def test_unknown_future_features_are_reported(command, saved):
+    result = command("forecast", saved(table("ds,y,x", "{t:%F},{y},{i}")), *ARIMA, "--exog", "x")
+    assert len(result.rows) == 7 and "unknown for the steps ahead" in result.err
+
+
+def test_intervals_that_cannot_be_given_are_empty(command, saved, tmp_path):
+    flags = saved(table(times=DAYS[:4])), "--model", "naive", "--levels", "95,80"
+    result = command("forecast", *flags)
+    assert list(result.rows[0]) == ["ds", "forecast", "lo_80", "hi_80", "lo_95", "hi_95"]
+    assert set(result.column("lo_95")) == {""} and "too short" in result.err
+    command("forecast", *flags, "-o", tmp_path / "out.jsonl")
+    assert json.loads((tmp_path / "out.jsonl").read_text().splitlines()[0])["lo_95"] is None
+
+
+@pytest.mark.parametrize("start", [0, 25, 39])
+def test_state_carries_on(command, saved, tmp_path, start):
+    state = "--state", tmp_path / "state"
+    whole = command("forecast", saved(keyed("ab")), *ARIMA, "--key", "shop")
+    assert command("forecast", saved(keyed("ab", DAYS[:39])), *ARIMA, *state).rows
+    rest = saved(keyed("ab", DAYS[start:]))
+    assert command("forecast", rest, "--key", "shop", *state).rows == whole.rows
+    again = command("forecast", rest, "--key", "shop", *ARIMA, *state)
+    assert again.rows == whole.rows and "Learned 0 new rows" in again.err
+
+
+def test_state_takes_future_rows_alone(command, saved, tmp_path):
+    flags = *ARIMA, "--exog", "x", "--horizon", 2
+    text = table("ds,y,x", "{t}+02:00,{y},{i}", HOURS, [*VALUES[:38], "", ""])
+    header, *rows = text.splitlines(keepends=True)
+    state = "--state", tmp_path / "state"
+    assert command("forecast", saved(header + "".join(rows[:38])), *flags, *state).rows
+    resumed = command("forecast", saved(header + "".join(rows[38:])), *state)
+    assert resumed.rows == command("forecast", saved(text), *flags).rows
+
+
+@pytest.mark.parametrize(
+    ("text", "flags", "cause"),
+    [
+        (table(), ["--model", "snarimax"], "--model"),
+        (table(), ["--levels", "80"], "--levels"),
+        (table(), ["--period", "3"], "--period"),
+        (table(), ["--freq", "h"], "--freq"),
+        (table(), ["--horizon", "30"], "--horizon"),
+        (table("ds,y,x", "{t:%F},{y},1"), ["--exog", "x"], "--exog"),
+        (keyed("ab"), [], "--key"),
+        (table(row="{i},{y}"), [], "step numbers"),
+    ],
+    ids=lambda item: item[-12:],
+)
+def test_a_state_that_does_not_fit_is_left_alone(command, saved, tmp_path, text, flags, cause):
+    state = tmp_path / "state"
+    assert command("forecast", saved(table()), "--model", "naive", "--state", state).rows
+    before = state.read_bytes()
+    assert cause in command("forecast", saved(text), "--state", state, *flags).error
+    assert state.read_bytes() == before
+
+
+@pytest.mark.parametrize("flag", ["--output", "--state", "--plot"])
+def test_destinations_are_checked_first(command, saved, tmp_path, flag):
+    path = saved(table())
+    assert "overwrite the input" in command("forecast", path, flag, path).error
+    assert "folder" in command("forecast", path, flag, tmp_path / "absent" / "a.png").error
+    assert path.read_text() == table()
+
+
+def test_plot(command, saved, tmp_path):
+    path = tmp_path / "plot.svg"
+    assert command("forecast", saved(keyed(["$a^$", "b"])), "--model", "naive", "--plot", path).rows
+    assert "$a^$" in path.read_text()
+    assert ".png" in command("forecast", "nile", "--plot", tmp_path / "plot.txt").error
