@@ -11,8 +11,10 @@ from __future__ import annotations
 
 import argparse
 import functools
+import itertools
 import math
-import operator
+import os
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import streamts
@@ -65,13 +67,13 @@ def run(args: argparse.Namespace) -> None:
         note(f"{name} is {models.describe(model)}.")
 
     reports: dict[str, Report] = {}
-    with Progress("Evaluating") as progress:
+    with Progress("Evaluating") as progress, ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, model in contenders.items():
-            parts = []
-            for one in series:
-                parts.append(_score(one, model.clone(), horizon, periods[0], args.warmup))
-                progress.done = (len(reports) + len(parts) / len(series)) / len(contenders)
-            reports[name] = functools.reduce(operator.add, parts)
+            score = functools.partial(_score, model, horizon, periods[0], args.warmup)
+            pooled = itertools.accumulate(pool.map(score, series))
+            for n_done, report in enumerate(pooled, len(reports) * len(series) + 1):
+                reports[name] = report
+                progress.done = n_done / (len(series) * len(contenders))
 
     if args.plot:
         errors = {name: report.columns[metric] for name, report in reports.items()}
@@ -108,14 +110,16 @@ def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
     return series
 
 
-def _score(series: Grid, model: Any, horizon: int, m: int, warmup: int | None) -> Report:
+def _score(model: Any, horizon: int, m: int, warmup: int | None, series: Grid) -> Report:
     y = series.filled(series.y)
     rows: Any = y
     if series.features:
         columns = [map(float, series.filled(values)) for values in series.features.values()]
         xs = (dict(zip(series.features, x, strict=True)) for x in zip(*columns, strict=True))
         rows = zip(xs, map(float, y), strict=True)
-    return streamts.evaluate.report(rows, model, horizon, m=m, warmup=_warmup(len(y), warmup))
+    return streamts.evaluate.report(
+        rows, model.clone(), horizon, m=m, warmup=_warmup(len(y), warmup)
+    )
 
 
 def _by_step(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:

@@ -35,6 +35,8 @@ def check_plot(path: str | None) -> None:
 
 def plot_forecasts(path: str, past: Grid, forecasts: dict[str, Any]) -> None:
     """Draw the first few series, one above another."""
+    import numpy as np
+
     shown = list(itertools.islice(past.series(), _MOST_SERIES)) if len(past.y) else []
     if not shown:
         raise CommandError("The input has no values to draw. Leave out --plot.")
@@ -52,10 +54,11 @@ def plot_forecasts(path: str, past: Grid, forecasts: dict[str, Any]) -> None:
         ]
         n_shown = max(_HORIZONS_SHOWN * len(steps), _FEWEST_SHOWN)
         recent = series.take(series.steps > series.steps[-1] - n_shown)
+        gaps = np.flatnonzero(np.diff(recent.steps) > 1) + 1  # where the line should break
         streamts.plot.forecast(
-            recent.y,
+            np.insert(recent.y, gaps, np.nan),
             steps,
-            times=series.wall_clock(recent.times),
+            times=series.wall_clock(np.insert(recent.times, gaps, recent.times[gaps])),
             future_times=series.wall_clock(columns["ds"]),
             title=key and printable(key),
             label=printable(series.name),

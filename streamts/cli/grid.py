@@ -118,7 +118,7 @@ class Grid:
         parsed = frequency.parse(self.freq)
         kind = "B" if isinstance(parsed.calendar, frequency.BusinessDays) else self.freq
         n_steps = min(int(self.lengths().max()), 4 * self.most_rows())  # a stray time is no history
-        return spacing.calendar_periods(kind, _elapsed(parsed), n_steps)
+        return spacing.calendar_periods(kind, parsed.duration, n_steps)
 
 
 def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
@@ -150,7 +150,7 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
         grid.times = wall
     else:
         grid.offset = offset
-    is_coarser = bool(len(gaps)) and 3 * np.median(gaps) < 2 * _elapsed(parsed)
+    is_coarser = bool(len(gaps)) and 3 * np.median(gaps) < 2 * parsed.duration
     if isinstance(parsed.calendar, frequency.BusinessDays):
         grid = _without_weekends(grid)
     given = grid.times
@@ -176,12 +176,6 @@ def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
             "--time-format."
         )
     return freq
-
-
-def _elapsed(parsed: frequency.Frequency) -> int:
-    if isinstance(parsed.calendar, frequency.Months):
-        return parsed.width // frequency.Months.WIDTH * spacing.MONTH
-    return parsed.width or parsed.stride
 
 
 def _without_weekends(grid: Grid) -> Grid:

@@ -197,8 +197,8 @@ def _defaults(name: str, given: dict[str, Any], periods: list[int], horizon: int
             return {"p": 2, "d": 0, "q": 1, "m": m, "sd": 1, "sq": 1}
         case "SNARIMAX":
             return {"p": 2, "d": 1, "q": 1}
-        case "HoltWinters" if given.get("seasonality", m) not in (0, 1):
-            return {"alpha": 0.3, "gamma": 0.1, "seasonality": m}
         case "HoltWinters":
-            return {"alpha": 0.3}
+            trend = {} if "alpha" in given else {"alpha": 0.3, "beta": 0.05, "damping": 0.95}
+            is_seasonal = given.get("seasonality", m) not in (0, 1)
+            return trend | ({"gamma": 0.3, "seasonality": m} if is_seasonal else {})
     return {}

@@ -42,7 +42,12 @@ def test_features_and_intervals(command, saved):
     flags = "--model", "snarimax(1, 0, 0)", "--horizon", 1, "--levels", 80, "--exog", "temp"
     _, scores = command("evaluate", path, *flags, *CSV).rows
     assert float(scores["mae"]) < 1.2
-    assert float(scores["coverage_80"]) == pytest.approx(0.8, abs=0.1)
+    pairs = [({"temp": temp}, 10 * temp + error) for temp, error in zip(temps, noise, strict=True)]
+    expected = st.evaluate.report(
+        pairs, st.Conformal(st.SNARIMAX(1, 0, 0, 24), 1, [80]), 1, warmup=133
+    )
+    for name in ["coverage_80", "width_80"]:
+        assert float(scores[name]) == pytest.approx(expected.overall[name])
 
 
 def test_too_short_a_series_is_refused(command, saved):

@@ -9,7 +9,7 @@ from streamts.cli.models import build_model, describe
     ("spec", "expected"),
     [
         (None, "AutoForecaster(m=(24, 168), horizon=6)"),
-        ("auto(bounds=(0, None), m=12)", "AutoForecaster(m=12, horizon=6, bounds=(0, None))"),
+        ("auto(bounds=(0, None), m=12)", "AutoForecaster(m=12, horizon=6, bounds=(0.0, None))"),
         ("naive", "SeasonalNaive()"),
         ("Seasonal-Naive", "SeasonalNaive(m=24)"),
         ("SNARIMAX(2, 1, 1, sp=1)", "SNARIMAX(p=2, d=1, q=1, m=24, sp=1)"),

@@ -39,8 +39,10 @@ def read_numbers(
     point = decimal or (_decimal_mark(sheet, column) if is_text else ".")
     plain = f"try_cast({column.raw} AS DOUBLE)"
     if is_text:
-        misread = "_" if point == "." else "."  # DuckDB takes 1_0 for 10, and any point as decimal
-        plain = f"CASE WHEN NOT contains({column.raw}, '{misread}') THEN {plain} END"
+        misread = "_" if point == "." else "_."  # DuckDB takes 1_0 for 10, and 1.000 for 1
+        cell = column.raw if point == "." else f"replace({column.raw}, ',', '.')"
+        usable = " AND ".join(f"NOT contains({column.raw}, '{mark}')" for mark in misread)
+        plain = f"CASE WHEN {usable} THEN try_cast({cell} AS DOUBLE) END"
     rows, values, is_blank = sheet.cells.arrays(
         f"SELECT row, coalesce({plain}, 'nan'), {column.raw} IS NULL FROM body ORDER BY row"
     )

@@ -189,7 +189,7 @@ class _Layout:
         def merit(row: _Row) -> tuple[bool, bool, int, int]:
             names = [row.cells[i] for i in self.used]
             labels = {name for name in names if name and not vocabulary.LIKE_UNIT.fullmatch(name)}
-            labels -= set(filter(vocabulary.LIKE_TIME.match, labels))
+            labels -= {name for name in labels if vocabulary.LIKE_TIME.match(name)}
             is_full = len(labels) >= max(len(names) - 1, min(len(names), 2))
             knows = any(vocabulary.word(name) in vocabulary.KNOWN for name in labels)
             return is_full, knows, len(labels), row.place
