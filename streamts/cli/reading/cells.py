@@ -27,7 +27,7 @@ MAX_COLUMNS = 2_000
 MAX_LINE = 2_000_000  # bytes
 _HEAD = 1_000  # lines that show the separator and the number of columns
 _PARQUET_MAGIC = b"PAR1\x15"  # and the first byte of its first page or of its footer
-_LAST_LINE = "end of input"
+_LAST_LINE = "\ue000"  # from the range for private use
 _DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
 
 
@@ -130,7 +130,7 @@ class Cells:
                 f"Cannot split it at {quote(self.separator)}: {self._cause(error)} "
                 "Correct that line, or pass --separator."
             ) from None
-        [(last, text)] = self.rows("SELECT rowid, c0 FROM cells ORDER BY rowid DESC LIMIT 1")
+        [(last, text)] = self.rows("SELECT coalesce(max(rowid), 0), arg_max(c0, rowid) FROM cells")
         if text != _LAST_LINE:
             raise CommandError(f"A quote opens on {self.where(last)} and never closes. Correct it.")
         self.db.execute(f"DELETE FROM cells WHERE rowid = {last}")

@@ -107,6 +107,7 @@ def test_gzip(command, saved):
     ("text", "cause"),
     [
         ("", "empty"),
+        ('"ds;\n', "opens on line 1"),
         ('{"ds": 1, "y": 2}\n', "streamts run"),
         ("ds,y\n", "no rows"),
         (parquet(ds=DAYS, y=VALUES[:40])[:-30], "Parquet"),
