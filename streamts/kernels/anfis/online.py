@@ -105,7 +105,7 @@ def _filter(model: Struct, error: float, doubt: float) -> float:
         rule_base.move_sets(rules)
     if model.noise.count % FORGET_EVERY == 0:
         priors = gradient
-        solver.write_ridges(rules, priors, solver.FILTER_FREEDOM)
+        solver.write_ridges(rules, priors, solver.filter_freedom(rules))
         for i in range(n):
             priors[i] = rules.noise / priors[i]
         kalman.forget(covariance, priors, model.growth, gain)

@@ -13,7 +13,7 @@ from streamts.kernels.running import clip
 
 ROWS_PER_RULE = 8
 LLOYD_STEPS = 4
-WIDTH = 1.7  # in gaps between rules, for each unit of overlap
+WIDTH = 2.0  # in gaps between rules, for each unit of overlap
 CLOSEST = 0.05  # in standard deviations: rows nearer than this to a rule need no other
 TIE = 1.0 + 1e-6  # nearly equal distances go to the first, whatever rounding makes of them
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.anfis import algebra
-from streamts.kernels.anfis.rules import LEAST_NOISE, differentiate, infer, move_sets, n_weights
+from streamts.kernels.anfis.rules import LEAST_NOISE, differentiate, infer, n_weights
 from streamts.kernels.anfis.survey import INPUTS, TARGET, WEIGHT
 from streamts.kernels.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.layout import Matrix, Struct, Vector
@@ -17,22 +17,27 @@ from streamts.kernels.running import clip
 
 BLOCK = 64
 LEAST_RIDGE, MOST_RIDGE, RIDGE_STEP = 1e-8, 1e3, 10.0
-FILTER_FREEDOM = 0.05  # prior deviation of a premise, in widths, when steps cannot be checked
+FREEDOM = 0.2  # prior standard deviation of a premise, in widths
 MOST_SCORED = 2048  # rows of a long table that judge a prior
-TRIES = 6  # steps that Levenberg-Marquardt may reject in a row
 
 
 @kernel
 def work_size(n: int) -> int:
-    return (2 * (n + 1) + 3) * (n + 1) + BLOCK * (n + 2)
+    return (2 * (n + 1) + 1) * (n + 1) + BLOCK * (n + 2)
 
 
 @kernel_with()
-def _carve(work: Vector, n: int) -> tuple[Matrix, Matrix, Vector, Matrix]:
-    """The normal equations, their factor, room for a block of rows, and three vectors."""
-    width, height = n + 1, 2 * (n + 1) + 3
+def _carve(work: Vector, n: int) -> tuple[Matrix, Matrix, Vector, Vector]:
+    """The normal equations, their factor, room for a block of rows, and a vector of `n` values."""
+    width, height = n + 1, 2 * (n + 1) + 1
     whole = work[: height * width].reshape(height, width)
-    return whole[:width], whole[width : 2 * width], work[height * width :], whole[2 * width :]
+    return whole[:width], whole[width : 2 * width], work[height * width :], whole[-1, :n]
+
+
+@kernel
+def filter_freedom(rules: Struct) -> float:
+    """A filter cannot take back a step, so the more rules differ, the less a premise may move."""
+    return FREEDOM / max(0.5 * math.sqrt(rules.noise / rules.ridge), 1.0)
 
 
 @rare_kernel
@@ -74,9 +79,9 @@ def gather(rules: Struct, table: Matrix, work: Vector, n: int) -> None:
 @kernel_with()
 def solve(rules: Struct, work: Vector, n: int) -> None:
     """Set the first `n` weights from the normal equations."""
-    gram, upper, _, vectors = _carve(work, n)
-    write_ridges(rules, vectors[0, :n], FILTER_FREEDOM)
-    algebra.factor(gram, vectors[0, :n], upper)
+    gram, upper, _, ridges = _carve(work, n)
+    write_ridges(rules, ridges, filter_freedom(rules))
+    algebra.factor(gram, ridges, upper)
     algebra.solve_back(upper, rules.weights[:n])
 
 
@@ -84,8 +89,8 @@ def solve(rules: Struct, work: Vector, n: int) -> None:
 def _held_out_error(rules: Struct, table: Matrix, work: Vector) -> float:
     """After `solve`: the mean squared error on each row, had it been left out of the fit."""
     n = n_weights(rules, False)
-    _, upper, room, vectors = _carve(work, n)
-    block, gradient = room[: (n + 2) * BLOCK].reshape(n + 2, BLOCK), vectors[0, :n]
+    _, upper, room, gradient = _carve(work, n)
+    block = room[: (n + 2) * BLOCK].reshape(n + 2, BLOCK)
     columns, errors, leverages = block[:n], block[n], block[n + 1]
     stride = 1 + (len(table) - 1) // MOST_SCORED
     total = weight = 0.0
@@ -141,52 +146,13 @@ def squared_error(rules: Struct, table: Matrix) -> float:
     return total
 
 
-@kernel
-def _objective(rules: Struct, table: Matrix, ridges: Vector) -> float:
-    total = squared_error(rules, table)
-    for i in range(len(ridges)):
-        total += ridges[i] * rules.weights[i] ** 2
-    return total
-
-
-@rare_kernel
-def refine(rules: Struct, table: Matrix, work: Vector, damping: float, freedom: float) -> float:
-    """One Levenberg-Marquardt step on all weights. Only the premises are damped.
-
-    Return the damping for the next step, or 0 if this one gained next to nothing.
-    """
-    n, first = n_weights(rules, True), n_weights(rules, False)
-    gram, upper, _, vectors = _carve(work, n)
-    ridges, before, weights = vectors[0, :n], vectors[1, :n], rules.weights[:n]
-    gather(rules, table, work, n)
-    write_ridges(rules, ridges, freedom)
-    algebra.copy(weights, before)
-    least, damped, added = _objective(rules, table, ridges), vectors[2, :n], 0.0
-    algebra.copy(ridges, damped)
-    for _ in range(TRIES):
-        for i in range(first, n):  # damping pulls toward where the weight stands
-            gram[i, n] += (damping - added) * ridges[i] * before[i]
-            damped[i] = (1.0 + damping) * ridges[i]
-        added = damping
-        algebra.factor(gram, damped, upper)
-        algebra.solve_back(upper, weights)
-        move_sets(rules)
-        reached = _objective(rules, table, ridges)
-        if reached < least:
-            return damping / 3.0 if reached < (1.0 - 1e-4) * least else 0.0
-        damping *= 6.0
-    algebra.copy(before, weights)
-    move_sets(rules)
-    return 0.0
-
-
 @rare_kernel
 def write_covariance(rules: Struct, work: Vector, covariance: Matrix) -> None:
     """The posterior covariance of the weights, from the normal equations, which it overwrites."""
     n = len(covariance)
-    gram, upper, _, vectors = _carve(work, n)
-    write_ridges(rules, vectors[0, :n], FILTER_FREEDOM)
-    algebra.factor(gram, vectors[0, :n], upper)
+    gram, upper, _, ridges = _carve(work, n)
+    write_ridges(rules, ridges, filter_freedom(rules))
+    algebra.factor(gram, ridges, upper)
     inverse = work[: n * n].reshape(n, n)
     for i in range(n):
         algebra.fill(inverse[i], 0.0)

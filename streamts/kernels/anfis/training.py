@@ -1,4 +1,4 @@
-"""The steps of a fit in epochs. They work on a table of any length, in the caller's space."""
+"""The steps of a fit in epochs. They work on a table of any length."""
 
 from __future__ import annotations
 
@@ -36,21 +36,17 @@ def solve_consequents(plan: Plan, state: Vector, table: Matrix, choose_prior: bo
 
 
 @bulk_entry
-def refine(
-    plan: Plan, state: Vector, table: Matrix, work: Vector, damping: float, freedom: float
-) -> float:
-    return solver.refine(view(plan, state).fuzzy.rules, table, work, damping, freedom)
+def squared_error(plan: Plan, state: Vector, table: Matrix) -> float:
+    return solver.squared_error(view(plan, state).fuzzy.rules, table)
 
 
 @bulk_entry
-def gradient(plan: Plan, state: Vector, table: Matrix, total: Vector, each: Vector) -> None:
-    """Add to `total` the gradient of half the squared error over `table`. Overwrites `each`."""
+def linearise(plan: Plan, state: Vector, table: Matrix, gradients: Matrix, errors: Vector) -> None:
+    """Write each row's error, and the gradient of its output by all weights."""
     rules = view(plan, state).fuzzy.rules
     move_sets(rules)
     for t in range(len(table)):
-        error = solver.linearise(rules, table[t], each)
-        for i in range(len(each)):
-            total[i] -= error * each[i]
+        errors[t] = solver.linearise(rules, table[t], gradients[t])
 
 
 @bulk_entry

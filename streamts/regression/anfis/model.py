@@ -24,7 +24,7 @@ from streamts.regression.rls import RLSRegressor
 # A rule has a weight for each input and one more. An update's cost is the square of their total.
 USUAL_WEIGHTS, USUAL_RULES = 320, 64
 MAX_WEIGHTS = 2_500
-MAX_WINDOW = 100_000
+USUAL_WINDOW, MAX_WINDOW = 1_024, 100_000
 MAX_EPOCHS = 1_000_000
 
 
@@ -62,7 +62,8 @@ class ANFISRegressor(Regressor):
     margin
         How far the rules reach past each end of an input's range, as a share of that range.
     window
-        The number of recent rows that rules are rebuilt from.
+        The number of recent rows that rules are rebuilt from. By default it is 1,024, or 16 for
+        each of `max_rules` if that is more, up to 8,192.
     forgetting
         How much weight the past keeps at each row, between rebuilds.
 
@@ -89,7 +90,7 @@ class ANFISRegressor(Regressor):
         batch_size: int | None = 128,
         overlap: float = 0.5,
         margin: float = 0.1,
-        window: int = 1024,
+        window: int | None = None,
         forgetting: float = 0.9995,
     ) -> None:
         self.n_mfs = check_count("n_mfs", n_mfs, 1, MAX_WEIGHTS)
@@ -102,7 +103,7 @@ class ANFISRegressor(Regressor):
         self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
         self.overlap = check_between("overlap", overlap, 0.01, 10)
         self.margin = check_between("margin", margin, 0, 10)
-        self.window = check_count("window", window, 16, MAX_WINDOW)
+        self.window = None if window is None else check_count("window", window, 16, MAX_WINDOW)
         self.forgetting = check_between("forgetting", forgetting, 0, 1, above=True)
         self.training_history_: dict[str, list[float]] = {"train": [], "val": []}
         self._start()
@@ -125,7 +126,8 @@ class ANFISRegressor(Regressor):
         limits = [self._rule_limit(n) for n in range(n_features, -1, -1)]  # the worst fails first
         n_mfs = self.n_mfs if self.init == "grid" else 0
         design = Design(self.mf_type, n_mfs, tuple(limits[::-1]), self.overlap, self.margin)
-        return online.layout(design, self.window, self.forgetting)
+        window = self.window or min(max(USUAL_WINDOW, 16 * (self.max_rules or 0)), 8 * USUAL_WINDOW)
+        return online.layout(design, window, self.forgetting)
 
     def _build_layout(self, n_features: int) -> Layout:
         fuzzy = self._fuzzy_layout(n_features)

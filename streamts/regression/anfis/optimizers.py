@@ -12,8 +12,9 @@ from streamts.kernels.anfis import solver, survey, training
 from streamts.kernels.anfis.rules import n_weights
 from streamts.kernels.layout import Matrix, Plan, Vector
 
-FREEDOM = 0.3  # prior standard deviation of a premise, in widths
 MOST_JOINT_WEIGHTS = 3_000  # a joint step takes time cubic in their number
+TRIES = 6  # steps that Levenberg-Marquardt may reject in succession
+BLOCK = 1_024  # rows whose gradients are held at once
 DECAY, SQUARE_DECAY = 0.9, 0.999  # Adam's
 
 
@@ -47,9 +48,9 @@ class Fit:
         if self._premises.stop > MOST_JOINT_WEIGHTS:
             yield from self._adam(rate, batch_size)
             return
-        work, damping = np.empty(solver.work_size(self._premises.stop)), 1.0
+        damping = 1.0
         for epoch in itertools.count(1):
-            damping = training.refine(*self._model, self._table, work, damping, FREEDOM)
+            damping = self._step_jointly(damping)
             if damping == 0.0 or epoch.bit_count() == 1:  # a better fit may bear a looser prior
                 noise = self._rules.noise
                 self._solve(choose_prior=True)
@@ -58,14 +59,45 @@ class Fit:
                 damping = damping or 1.0
             yield
 
+    def _step_jointly(self, damping: float) -> float:
+        """Return the damping for the next step, or 0 if this one gained next to nothing."""
+        n = self._premises.stop
+        weights, ridges = self._rules.weights[:n], np.empty(n)
+        solver.write_ridges(self._rules, ridges, solver.FREEDOM)
+        curvature, descent = np.diag(ridges), -ridges * weights
+        for gradients, errors in self._linearise(self._table):
+            curvature += gradients.T @ gradients
+            descent += errors @ gradients
+
+        def objective() -> float:
+            return training.squared_error(*self._model, self._table) + ridges @ weights**2
+
+        start, least = weights.copy(), objective()
+        brake = np.diag(np.where(np.arange(n) < self._premises.start, 0.0, ridges))
+        for _ in range(TRIES):
+            weights[:] = start + np.linalg.solve(curvature + damping * brake, descent)
+            self._solve(choose_prior=False)  # exact consequents allow far longer steps
+            if (reached := objective()) < least:
+                return damping / 4 if reached < (1 - 1e-4) * least else 0.0
+            damping = max(8 * damping, 1.0)
+        weights[:] = start
+        return 0.0
+
+    def _linearise(self, table: Matrix) -> Iterator[tuple[Matrix, Vector]]:
+        for start in range(0, len(table), BLOCK):
+            rows = table[start : start + BLOCK]
+            gradients, errors = np.empty((len(rows), self._premises.stop)), np.empty(len(rows))
+            training.linearise(*self._model, rows, gradients, errors)
+            yield gradients, errors
+
     def _adam(self, rate: float, batch_size: int) -> Iterator[None]:
         mean, square = np.zeros((2, self._premises.stop - self._premises.start))
         counts = itertools.count(1)
 
-        def step(gradient: Vector) -> Vector:
+        def step(descent: Vector) -> Vector:
             count = next(counts)
-            mean[:] += (1 - DECAY) * (gradient - mean)
-            square[:] += (1 - SQUARE_DECAY) * (gradient**2 - square)
+            mean[:] += (1 - DECAY) * (descent - mean)
+            square[:] += (1 - SQUARE_DECAY) * (descent**2 - square)
             spread = np.sqrt(square / (1 - SQUARE_DECAY**count))
             return rate * mean / (1 - DECAY**count) / (spread + 1e-12)
 
@@ -73,7 +105,7 @@ class Fit:
 
     def _steepest(self, rate: float, batch_size: int) -> Iterator[None]:
         """Jang's hybrid rule: a step of fixed length down the gradient over all rows."""
-        return self._descend(lambda g: rate * g / (np.linalg.norm(g) + 1e-12), len(self._table))
+        return self._descend(lambda d: rate * d / (np.linalg.norm(d) + 1e-12), len(self._table))
 
     def _descend(self, step: Callable[[Vector], Vector], batch_size: int) -> Iterator[None]:
         # Each batch samples the whole table evenly, which needs no random numbers.
@@ -81,9 +113,8 @@ class Fit:
         batches = [np.ascontiguousarray(self._table[i::n_batches]) for i in range(n_batches)]
         while True:
             for batch in batches:
-                total, each = np.zeros((2, self._premises.stop))
-                training.gradient(*self._model, batch, total, each)
-                self._rules.weights[self._premises] -= step(total[self._premises] / len(batch))
+                descent = np.sum([e @ g[:, self._premises] for g, e in self._linearise(batch)], 0)
+                self._rules.weights[self._premises] += step(descent / len(batch))
             self._solve(choose_prior=False)
             yield
 
