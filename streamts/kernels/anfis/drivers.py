@@ -21,10 +21,11 @@ def predict(learner: Struct, row: Vector) -> float:
 
 @verbs.update.register("anfis")
 def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
-    plain, share = verbs.predict(learner.baseline, row), online.trust(learner.fuzzy)
-    _, residual = online.learn(learner.fuzzy, row, target, plain, doubt)
-    plain_residual = verbs.update(learner.baseline, row, target, plain, doubt)
-    return share * residual + (1.0 - share) * plain_residual
+    plain = verbs.predict(learner.baseline, row)
+    online.learn(learner.fuzzy, row, target, plain, doubt)
+    residual = verbs.update(learner.baseline, row, target, plain, doubt)
+    # The linear model says what share of an error is left. Rules would explain away too much.
+    return (target - prediction) * (residual / (target - plain) if target != plain else 1.0)
 
 
 @verbs.slope.register("anfis")
@@ -39,10 +40,8 @@ def _plain(model: Struct, x: Vector) -> float:
 
 @kernel
 def _learn(model: Struct, x: Vector, y: float) -> None:
-    if y == y:
-        glitch, _ = online.learn(model.fuzzy, x, y, _plain(model, x), 0.0)
-        if not glitch:
-            linear._learn(model.baseline, x, y)
+    if y == y and not online.learn(model.fuzzy, x, y, _plain(model, x), 0.0):
+        linear._learn(model.baseline, x, y)
 
 
 @entry

@@ -61,13 +61,13 @@ def predict(model: Struct, x: Vector, linear: float) -> float:
 
 
 @kernel_with()
-def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> tuple[bool, float]:
-    """Learn a row. Return whether it was a glitch, and the rules' error after the update.
+def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bool:
+    """Learn a row. Return whether it was a glitch.
 
     A glitch has a wild error, and a value far outside the usual range. The filter skips it.
     """
     rules = model.rules
-    error, left, weight, glitch = y - linear, 1.0, 1.0, False
+    error, weight, glitch = y - linear, 1.0, False
     if rules.n_rules:
         unknown = standardise(rules, x, rules.z)
         error = y - _output(rules)
@@ -80,15 +80,15 @@ def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> tu
         rebuilding.watch(model, standard)
         if not glitch:
             blend.observe(model.blend, y - linear, y - linear - error)
-            left = _filter(model, standard, unknown + doubt / rules.scales[0] ** 2)
+            _filter(model, standard, unknown + doubt / rules.scales[0] ** 2)
     windows.push(model.window, x, y, weight, error)
     rebuilding.maintain(model, x, y)
-    return glitch, error * left
+    return glitch
 
 
 @kernel
-def _filter(model: Struct, error: float, doubt: float) -> float:
-    """After `infer`, correct the weights. Return the share of the error that is left."""
+def _filter(model: Struct, error: float, doubt: float) -> None:
+    """After `infer`, correct the weights."""
     rules = model.rules
     n = n_weights(rules, rules.n_mfs > 0)
     covariance = model.covariance[: n * n].reshape(n, n)
@@ -99,7 +99,7 @@ def _filter(model: Struct, error: float, doubt: float) -> float:
     if not 0.5 * noise < spread + noise < math.inf:  # rounding has broken the covariance
         rules.n_rules = 0
         rebuilding.hasten(model.clock)
-        return 1.0
+        return
     kalman.correct(rules.weights, covariance, gain, error, spread + noise)
     if rules.n_mfs:
         rule_base.move_sets(rules)
@@ -109,4 +109,3 @@ def _filter(model: Struct, error: float, doubt: float) -> float:
         for i in range(n):
             priors[i] = rules.noise / priors[i]
         kalman.forget(covariance, priors, model.growth, gain)
-    return noise / (spread + noise)
