@@ -27,8 +27,8 @@ from tests.engines.common import make_events
 
 ORDERS, HORIZON = (2, 1, 1), 12
 QUIX_KEYS, QUIX_STEPS = 1_000, 40
-SPARK_SHAPES = [(2_000, 1), (2_000, 50)]  # keys, and steps in each micro-batch
-SPARK_WARM_UP, SPARK_TIMED = 2, 3  # micro-batches
+SPARK_SHAPES = [(1_000, 1), (10_000, 1), (2_000, 50)]  # keys, and steps in each micro-batch
+SPARK_WARM_UP, SPARK_TIMED = 3, 3  # micro-batches
 
 
 def panel() -> st.Panel:

@@ -10,11 +10,8 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import numpy as np
-
 try:
     import pandas as pd
-    import pyarrow as pa
     from pyspark.sql import Column, DataFrame, types
     from pyspark.sql import functions as F
     from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
@@ -24,15 +21,16 @@ except ModuleNotFoundError as error:
     ) from error
 
 from streamts.base.checks import check_count
+from streamts.engines.spark_results import Results
 from streamts.engines.spark_times import Times
 from streamts.engines.template import check_template
 from streamts.keyed import Panel
-from streamts.keyed.runner import bound_names
 from streamts.state import StateError, dumps, loads
 
 __all__ = ["forecast"]
 
 MAX_BUCKETS = 1_000_000
+_ROWS_AT_ONCE = 10_000  # Spark sends each frame whole, and Arrow limits a batch to 2 GB
 
 
 def forecast(
@@ -76,29 +74,22 @@ def forecast(
         *([] if xs is None else [_column(xs).alias("xs")]),
     ).groupBy("bucket")
 
-    bucket = _Bucket(panel, times, buckets, allow_pickle)
-    lists = ["forecast", *bound_names(panel.model)]
-    schema = "key string, time long, status string, error string, ahead array<long>"
-    schema += "".join(f", list{i} array<double>" for i in range(len(lists)))
+    results = Results(panel, times)
+    bucket = _Bucket(panel, times, results, buckets, allow_pickle)
     if events.isStreaming:
         dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
-        results = grouped.applyInPandasWithState(
+        rows = grouped.applyInPandasWithState(
             bucket.advance,
-            schema,
+            results.schema,
             "buckets int, panel binary",
             "append",
             GroupStateTimeout.NoTimeout,
         )
     else:
-        results = grouped.applyInPandas(lambda rows: bucket.process(panel.clone(), rows), schema)
-    return results.select(
-        F.col("key").cast(events.schema[panel.key].dataType).alias(panel.key),
-        times.decode(F.col("time")).alias(panel.time),
-        "status",
-        F.transform("ahead", lambda time: times.decode(time)).alias(f"forecast_{panel.time}"),
-        *(F.col(f"list{i}").alias(name) for i, name in enumerate(lists)),
-        "error",
-    )
+        rows = grouped.applyInPandas(
+            lambda rows: bucket.process(panel.clone(), rows), results.schema
+        )
+    return rows.select(results.columns(events.schema[panel.key].dataType))
 
 
 def _column(name: str) -> Column:
@@ -128,6 +119,7 @@ class _Bucket:
 
     template: Panel
     times: Times
+    results: Results
     buckets: int
     allow_pickle: bool
 
@@ -136,9 +128,10 @@ class _Bucket:
     ) -> Iterator[pd.DataFrame]:
         panel = self._restore(*state.get) if state.exists else self.template.clone()
         # Rows come in no order, so all of them are needed before any can be learned.
-        results = self.process(panel, pd.concat(chunks, ignore_index=True))
+        frame = self.process(panel, pd.concat(chunks, ignore_index=True))
         state.update((self.buckets, dumps(panel, allow_pickle=self.allow_pickle)))
-        yield results
+        for start in range(0, len(frame), _ROWS_AT_ONCE):
+            yield frame.iloc[start : start + _ROWS_AT_ONCE]
 
     def _restore(self, buckets: int, data: bytes) -> Panel:
         panel = loads(bytes(data), allow_pickle=self.allow_pickle)
@@ -158,23 +151,4 @@ class _Bucket:
             panel.target: rows["target"],
         }
         xs = [None if x is None else list(x) for x in rows["xs"]] if "xs" in rows else None
-        results = panel.process_many(events, xs)
-        invalid = results["status"] == "invalid"
-        lists = [results[name] for name in ["forecast", *bound_names(panel.model)]]
-        return pd.DataFrame(
-            {
-                "key": rows["key"],
-                "time": pd.arrays.IntegerArray(results[panel.time].view(np.int64), invalid),
-                "status": results["status"],
-                "error": results["error"],
-                "ahead": _arrays(results[f"forecast_{panel.time}"].view(np.int64), invalid),
-                **{f"list{i}": _arrays(matrix, invalid) for i, matrix in enumerate(lists)},
-            }
-        )
-
-
-def _arrays(matrix: Any, empty: Any) -> Any:
-    """A column with each row of `matrix` as an array, or none of it where `empty`. NaN is null."""
-    ends = np.concatenate([[0], np.cumsum(~empty) * matrix.shape[1]])
-    values = pa.array(matrix[~empty].ravel(), from_pandas=True)
-    return pd.arrays.ArrowExtensionArray(pa.ListArray.from_arrays(ends, values))
+        return self.results.frame(rows["key"], panel.process_many(events, xs))

@@ -164,6 +164,16 @@ def test_each_type_of_time(spark, kind, times, settings, following):
     ]
 
 
+@pytest.mark.parametrize("horizon", [0, 60])
+def test_horizons_that_travel_as_arrays(spark, horizon):
+    panel = st.Panel(st.Conformal(st.SeasonalNaive(), 60), 1, horizon)
+    events = [{"unique_id": "A", "ds": t, "y": (t or 0) % 7} for t in [*range(30), None]]
+    frame = spark.createDataFrame(events, "unique_id string, ds long, y int")
+    *valid, invalid = as_results(forecast(frame, panel))
+    assert valid == in_order(uninterrupted(events[:-1], panel))
+    assert (invalid["ds"], invalid["forecast"], invalid["lo_90"]) == (None, [], [])
+
+
 def test_wild_values_stop_nothing(spark):
     days = [dt.date(2025, 1, day).isoformat() for day in (1, 2, 3)]
     rows = [("A", ds, 1.0) for ds in [*days[:2], "9999-06-01", "+20000-01-01", "soon"]]
