@@ -47,6 +47,12 @@ def trust(model: Struct) -> float:
 
 
 @kernel
+def rules_apply(model: Struct, x: Vector) -> bool:
+    """Rules are not built on rows beyond the fences, so there the linear model answers alone."""
+    return model.rules.n_rules > 0 and not survey.is_beyond_fences(model.rules, x, math.nan)
+
+
+@kernel
 def _output(rules: Struct) -> float:
     return rules.means[0] + rules.scales[0] * infer(rules, rules.z)
 
@@ -54,7 +60,7 @@ def _output(rules: Struct) -> float:
 @kernel
 def predict(model: Struct, x: Vector, linear: float) -> float:
     """Predict a row for which the linear model predicts `linear`."""
-    if model.rules.n_rules == 0:
+    if not rules_apply(model, x):
         return linear
     standardise(model.rules, x, model.rules.z)
     return trust(model) * _output(model.rules) + (1.0 - trust(model)) * linear
