@@ -48,8 +48,9 @@ def trust(model: Struct) -> float:
 
 @kernel
 def rules_apply(model: Struct, x: Vector) -> bool:
-    """Rules are not built on rows beyond the fences, so there the linear model answers alone."""
-    return model.rules.n_rules > 0 and not survey.is_beyond_fences(model.rules, x, math.nan)
+    """Rules know nothing of far or novel values, so for those the linear model answers alone."""
+    far, novel = survey.check_features(model.rules, x)
+    return model.rules.n_rules > 0 and not far and not novel
 
 
 @kernel
@@ -68,11 +69,13 @@ def predict(model: Struct, x: Vector, linear: float) -> float:
 
 @kernel_with()
 def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bool:
-    """Learn a row. Return whether it was a glitch.
+    """Learn a row. Return whether a feature had a glitch, which the linear model should skip too.
 
-    A glitch has a wild error, and a value far outside the usual range. The filter skips it.
+    A glitch has a wild error, and a value beyond the fences. The filter skips it.
     """
     rules = model.rules
+    far, novel = survey.check_features(rules, x)
+    far_target = survey.is_beyond(rules, 0, y)
     error, weight, glitch = y - linear, 1.0, False
     if rules.n_rules:
         unknown = standardise(rules, x, rules.z)
@@ -80,16 +83,17 @@ def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bo
         standard = error / rules.scales[0]
         excess = standard * standard / (WILD * WILD * max(model.noise.fast, LEAST_NOISE))
         weight = 1.0 / max(excess, 1.0)
-        suspect = excess > 1.0 and survey.is_beyond_fences(rules, x, y)
-        model.suspects = model.suspects + 1 if suspect else 0
+        model.suspects = model.suspects + 1 if excess > 1.0 and (far or far_target) else 0
         glitch = 0 < model.suspects <= 1 + len(x)  # in lags, one glitch visits every column
         rebuilding.watch(model, standard)
         if not glitch:
             blend.observe(model.blend, y - linear, y - linear - error)
             _filter(model, standard, unknown + doubt / rules.scales[0] ** 2)
+    if not glitch and (novel or survey.is_novel(rules, 0, y)):
+        rebuilding.hasten(model.clock)
     windows.push(model.window, x, y, weight, error)
-    rebuilding.maintain(model, x, y)
-    return glitch
+    rebuilding.maintain(model)
+    return glitch and not far_target
 
 
 @kernel

@@ -15,7 +15,7 @@ from streamts.kernels.anfis import algebra, blend, placement, solver, survey
 from streamts.kernels.anfis import window as windows
 from streamts.kernels.anfis.rules import n_weights
 from streamts.kernels.compiler import kernel, rare_kernel
-from streamts.kernels.layout import Layout, Matrix, Struct, Vector
+from streamts.kernels.layout import Layout, Matrix, Struct
 from streamts.kernels.running import clip
 from streamts.kernels.structs import state_of
 
@@ -58,12 +58,10 @@ def schedule(model: Struct, age: int) -> None:
 
 
 @kernel
-def maintain(model: Struct, x: Vector, y: float) -> None:
+def maintain(model: Struct) -> None:
     """Count the row that has just joined the window, and rebuild if it is time."""
     clock, run = model.clock, model.clock.run
     clock.age += 1
-    if survey.is_novel(model.rules, x, y):
-        hasten(clock)
     alarmed = clock.alarm >= SHORTEST_TRIAL / 4 and SHORTEST_TRIAL <= run <= model.window.count // 2
     if alarmed and run & (run - 1) == 0 and _rebuild(model, run):
         model.window.count, clock.run, clock.alarm = run, 0, 0.0

@@ -37,9 +37,9 @@ def measure(rules: Struct, table: Matrix, spare: Vector) -> bool:
             high = algebra.select(spare[:count], count - 1 - tail)
         rules.fences[k, 0] = low - FENCE * (high - low)
         rules.fences[k, 1] = high + FENCE * (high - low)
-    for t in range(len(table)):
-        if is_beyond_fences(rules, table[t, INPUTS:], table[t, TARGET]):
-            table[t, WEIGHT] = 0.0
+        for t in range(len(table)):
+            if is_beyond(rules, k, table[t, TARGET + k]):
+                table[t, WEIGHT] = 0.0
 
     moved = False
     rules.n_inputs = 0
@@ -55,23 +55,27 @@ def measure(rules: Struct, table: Matrix, spare: Vector) -> bool:
 
 
 @kernel
-def is_beyond_fences(rules: Struct, x: Vector, y: float) -> bool:
+def is_beyond(rules: Struct, column: int, value: float) -> bool:
     """A column that hardly ever changes has no fences: its rare values may be what matters."""
-    for k in range(1 + len(x)):
-        value, low, high = x[k - 1] if k else y, rules.fences[k, 0], rules.fences[k, 1]
-        if low < high and (value < low or value > high):
-            return True
-    return False
+    low, high = rules.fences[column, 0], rules.fences[column, 1]
+    return low < high and (value < low or value > high)
 
 
 @kernel
-def is_novel(rules: Struct, x: Vector, y: float) -> bool:
+def is_novel(rules: Struct, column: int, value: float) -> bool:
     """Whether a column that was constant or absent has a new value."""
-    for k in range(1 + len(x)):
-        value = x[k - 1] if k else y
-        if rules.scales[k] == 0.0 and abs(value - rules.means[k]) > 100.0 * ROUNDING * abs(value):
-            return True
-    return False
+    change = abs(value - rules.means[column])
+    return rules.scales[column] == 0.0 and change > 100.0 * ROUNDING * abs(value)
+
+
+@kernel
+def check_features(rules: Struct, x: Vector) -> tuple[bool, bool]:
+    """Whether any feature is beyond its fences, and whether any is novel."""
+    far = novel = False
+    for k in range(len(x)):
+        far |= is_beyond(rules, 1 + k, x[k])
+        novel |= is_novel(rules, 1 + k, x[k])
+    return far, novel
 
 
 @kernel

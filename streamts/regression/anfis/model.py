@@ -245,12 +245,13 @@ class ANFISRegressor(Regressor):
     @property
     def rules(self) -> list[reading.Rule]:
         """A copy of the rules in the data's own names and units. Print one to read it."""
-        return self._read_rules() if self._fields.fuzzy.window.count else []
+        fuzzy = self._fields.fuzzy
+        return reading.read_rules(fuzzy, self._linear(), self.mf_type) if fuzzy.window.count else []
 
-    def _read_rules(self) -> list[reading.Rule]:
-        baseline = RLSRegressor(self.forgetting)
-        baseline._start(self._features.names, state_of(self._fields.baseline))
-        return reading.read_rules(self._fields.fuzzy, baseline, self.mf_type)
+    def _linear(self) -> RLSRegressor:
+        model = RLSRegressor(self.forgetting)
+        model._start(self._features.names, state_of(self._fields.baseline))
+        return model
 
     def membership_curves(
         self, name: Hashable, points: int = 200
@@ -267,7 +268,10 @@ class ANFISRegressor(Regressor):
 
     def debug_one(self, x: dict[Any, Any]) -> str:
         """A table of the rules that fire for `x`, strongest first, and what each adds."""
-        return reading.explain(self._fields.fuzzy, self._read_rules(), self.predict_one(x))
+        fuzzy, prediction = self._fields.fuzzy, self.predict_one(x)
+        if online.rules_apply(fuzzy, self._features.read_known(x)):
+            return reading.explain(fuzzy, self.rules, prediction)
+        return f"No rule applies, so {reading.linear_rule(self._linear())}\nPrediction: {prediction:.6g}"
 
     # For scikit-learn
 

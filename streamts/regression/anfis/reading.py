@@ -60,18 +60,14 @@ class Rule:
     intercept: float
     slopes: dict[Hashable, float]
 
-    @property
-    def premise(self) -> str:
-        clauses = " and ".join(f"{name} is {fuzzy}" for name, fuzzy in self.conditions.items())
-        return f"if {clauses} then" if clauses else "always"
-
     def __repr__(self) -> str:
+        clauses = " and ".join(f"{name} is {fuzzy}" for name, fuzzy in self.conditions.items())
         terms = "".join(
             f" {'-' if slope < 0 else '+'} {abs(slope):.4g} * {name}"
             for name, slope in self.slopes.items()
             if slope
         )
-        return f"{self.premise} y = {self.intercept:.4g}{terms}"
+        return f"{f'if {clauses} then ' if clauses else ''}y = {self.intercept:.4g}{terms}"
 
 
 def _to_scale(value: float, scale: float) -> str:
@@ -104,12 +100,16 @@ def read_sets(
     return sets
 
 
+def linear_rule(linear: RLSRegressor) -> Rule:
+    return Rule({}, linear.intercept, linear.weights)
+
+
 def read_rules(fuzzy: Struct, linear: RLSRegressor, family: str) -> list[Rule]:
     """Each rule, with the shared model and the linear model's part folded into its consequent."""
     rules, names = fuzzy.rules, list(linear.weights)
     n, n_rules, _ = sizes(rules)
     if n_rules == 0:
-        return [Rule({}, linear.intercept, linear.weights)]
+        return [linear_rule(linear)]
     inputs, choices = np.flatnonzero(rules.scales[1:]), rules.choices[:n, :n_rules]
     origins, spans = (np.take_along_axis(a[:n], choices, 1) for a in (rules.origins, rules.spans))
     shared = rules.weights[: 1 + n]
@@ -148,11 +148,9 @@ def curves(sets: list[FuzzySet], points: int, grid: bool) -> tuple[Vector, dict[
 def explain(fuzzy: Struct, readable: list[Rule], prediction: float) -> str:
     """A table of the rules that fired in the prediction that `fuzzy` has just made."""
     rules = fuzzy.rules
-    strengths, outputs = np.ones(1), np.full(1, prediction)
-    if n_rules := sizes(rules)[1]:
-        strengths, deviations = rules.strengths[:n_rules], rules.outputs[:n_rules]
-        scale = online.trust(fuzzy) * rules.scales[0]
-        outputs = prediction + scale * (deviations - strengths @ deviations)
+    strengths, deviations = rules.strengths[: len(readable)], rules.outputs[: len(readable)]
+    scale = online.trust(fuzzy) * rules.scales[0]
+    outputs = prediction + scale * (deviations - strengths @ deviations)
     added, faint = strengths * outputs, strengths < FIRED
     lines = [f"{'Rule':>6} {'Strength':>9} {'Output':>13} {'Adds':>13}"]
     lines += [

@@ -1,0 +1,95 @@
+"""The rules that people read are the rules that predict."""
+
+import math
+
+import numpy as np
+import pytest
+from anfis_toolbox import membership
+from anfis_toolbox.model import TSKANFIS
+
+import streamts as st
+from streamts.kernels.anfis.families import FAMILIES
+from tests.regression.anfis.tasks import BASES, as_dicts, surface, trained
+
+THEIRS = {
+    "gaussian": membership.GaussianMF,
+    "bell": membership.BellMF,
+    "triangular": membership.TriangularMF,
+    "trapezoidal": membership.TrapezoidalMF,
+    "sigmoidal": membership.SigmoidalMF,
+}
+
+
+@pytest.mark.parametrize("mf_type", THEIRS)
+def test_the_forward_pass_equals_the_toolbox(mf_type):
+    model = trained(init="grid", mf_type=mf_type, n_mfs=3)
+    rules, names = model.rules, model.feature_names_in_
+    sets = {name: list({rule.conditions[name]: 0 for rule in rules}) for name in names}
+    theirs = TSKANFIS(
+        {name: [THEIRS[mf_type](**one.parameters) for one in sets[name]] for name in names},
+        rules=[[sets[name].index(rule.conditions[name]) for name in names] for rule in rules],
+    )
+    theirs.consequent_layer.parameters = np.array(
+        [[*rule.slopes.values(), rule.intercept] for rule in rules]
+    )
+    X = np.random.default_rng(1).uniform([5, -1500], [35, 1500], (300, 2))
+    expected = theirs.forward(X).ravel()
+    fired = theirs.normalization_layer.last["sum_w"].ravel() > 0.01  # it adds 1e-8 to that sum
+    assert fired.sum() > 200
+    assert model.predict(X)[fired] == pytest.approx(expected[fired], rel=2e-6, abs=1e-9)
+
+
+def by_hand(rules, x):
+    strengths = [math.prod(one(x[name]) for name, one in r.conditions.items()) for r in rules]
+    outputs = [r.intercept + sum(r.slopes[name] * x[name] for name in x) for r in rules]
+    return np.array(strengths) / sum(strengths), np.array(outputs)
+
+
+@pytest.mark.parametrize("init", BASES)
+@pytest.mark.parametrize("mf_type", FAMILIES)
+@pytest.mark.parametrize("n", [5, 40, 600])
+def test_the_rules_give_the_prediction(init, mf_type, n):
+    model = trained(n, init=init, mf_type=mf_type)
+    for x in as_dicts(surface(n)[0][:5]):
+        strengths, outputs = by_hand(model.rules, x)
+        assert strengths @ outputs == pytest.approx(model.predict_one(x), abs=1e-7)
+
+
+def test_a_rule_reads_in_the_units_of_the_data():
+    X, _ = surface(200)
+    model = st.ANFISRegressor(init="grid", margin=0).fit(as_dicts(X), 5 + X @ [2, -0.01])
+    assert str(model.rules[1]) == (
+        "if temp is high (29.94 ± 9.95) and load is low (-999.6 ± 995) "
+        "then y = 5 + 2 * temp - 0.01 * load"
+    )
+
+
+@pytest.mark.parametrize("init", BASES)
+def test_debug_one_shows_what_each_rule_adds(init):
+    model, x = trained(init=init), {"temp": 25.0, "load": -300.0}
+    _, *lines, last = model.debug_one(x).splitlines()
+    strengths, outputs = by_hand(model.rules, x)
+    number, _, output, added = lines[0].split()[:4]
+    assert int(number) == strengths.argmax()
+    assert float(output) == pytest.approx(outputs[int(number)], rel=1e-4)
+    assert float(added) == pytest.approx(outputs[int(number)] * strengths.max(), rel=1e-4)
+    assert lines[0].endswith(str(model.rules[int(number)]))
+    assert last == f"Prediction: {model.predict_one(x):.6g}"
+
+
+def test_debug_one_says_when_the_linear_model_answers_alone():
+    assert st.ANFISRegressor().debug_one({}) == "No rule applies, so y = 0\nPrediction: 0"
+    assert trained().debug_one({"temp": 1e6, "load": 0}).startswith("No rule applies")
+
+
+def test_membership_curves():
+    values, curves = trained(init="grid", n_mfs=3).membership_curves("temp", points=500)
+    assert list(curves) == ["low", "medium", "high"]
+    peaks = [values[degrees.argmax()] for degrees in curves.values()]
+    assert peaks == pytest.approx([8, 20, 32], abs=2)
+
+    model = trained(max_rules=7)
+    assert len(model.membership_curves("load")[1]) == 7
+    assert trained(3).membership_curves("load")[1] == {}
+    with pytest.raises(ValueError, match="no feature 'tmep'"):
+        model.membership_curves("tmep")
