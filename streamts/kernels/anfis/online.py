@@ -20,7 +20,7 @@ FORGET_EVERY = 32
 WILD = 10.0  # in standard deviations of the error
 
 
-def layout(design: Design, window: int, forgetting: float) -> Layout:
+def layout(design: Design, window: int, forgetting: float, blank: float) -> Layout:
     rules = rule_base.layout(design)
     n = design.capacity(premises=design.n_mfs > 0)
     return Layout(
@@ -31,7 +31,7 @@ def layout(design: Design, window: int, forgetting: float) -> Layout:
         blend=blend.LAYOUT,
         noise=kalman.NOISE,
         rules=rules,
-        window=windows.layout(window, len(design.limits) - 1),
+        window=windows.layout(window, len(design.limits) - 1, blank),
         covariance=Array(n * n),
         gradient=scratch(n),
         gain=scratch(n),
@@ -84,7 +84,7 @@ def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bo
         excess = standard * standard / (WILD * WILD * max(model.noise.fast, LEAST_NOISE))
         weight = 1.0 / max(excess, 1.0)
         model.suspects = model.suspects + 1 if excess > 1.0 and (far or far_target) else 0
-        glitch = 0 < model.suspects <= 1 + len(x)  # in lags, one glitch visits every column
+        glitch = 0 < model.suspects <= 1 + rules.n_inputs  # in lags, one glitch visits every column
         rebuilding.watch(model, standard)
         if not glitch:
             blend.observe(model.blend, y - linear, y - linear - error)

@@ -6,12 +6,14 @@ import math
 
 from streamts.kernels.anfis.survey import INPUTS, TARGET, WEIGHT
 from streamts.kernels.compiler import kernel, rare_kernel
-from streamts.kernels.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
+from streamts.kernels.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector, scratch
 
 
-def layout(size: int, n_features: int) -> Layout:
+def layout(size: int, n_features: int, blank: float) -> Layout:
+    """A feature has not appeared while it is NaN or `blank`."""
     return Layout(
         "window",
+        blank=Fixed(blank),
         next=Index(size),
         count=Index(size + 1),
         ages=Array(n_features),  # rows since each feature first had a value; older ones lack it
@@ -27,7 +29,7 @@ def push(window: Struct, x: Vector, y: float, weight: float, error: float) -> No
     row, size = window.rows[window.next], len(window.rows)
     row[WEIGHT], row[TARGET], window.errors[window.next] = weight, y, error
     for k in range(len(x)):
-        if window.ages[k] > 0.0 or x[k] == x[k]:
+        if window.ages[k] > 0.0 or (x[k] == x[k] and x[k] != window.blank):
             row[INPUTS + k] = x[k]
             window.ages[k] += 1.0
     window.next = (window.next + 1) % size

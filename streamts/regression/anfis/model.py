@@ -122,19 +122,19 @@ class ANFISRegressor(Regressor):
             )
         return self.n_mfs**n_inputs
 
-    def _fuzzy_layout(self, n_features: int) -> Layout:
+    def _fuzzy_layout(self, n_features: int, blank: float) -> Layout:
         limits = [self._rule_limit(n) for n in range(n_features, -1, -1)]  # the worst fails first
         n_mfs = self.n_mfs if self.init == "grid" else 0
         design = Design(self.mf_type, n_mfs, tuple(limits[::-1]), self.overlap, self.margin)
         window = self.window or min(max(USUAL_WINDOW, 16 * (self.max_rules or 0)), 8 * USUAL_WINDOW)
-        return online.layout(design, window, self.forgetting)
+        return online.layout(design, window, self.forgetting, blank)
 
     def _build_layout(self, n_features: int) -> Layout:
-        fuzzy = self._fuzzy_layout(n_features)
+        fuzzy = self._fuzzy_layout(n_features, blank=np.nan)
         return drivers.layout(linear.layout(n_features, self.forgetting), fuzzy)
 
     def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
-        fuzzy = self._fuzzy_layout(len(priors) + n_free)
+        fuzzy = self._fuzzy_layout(len(priors) + n_free, blank=0.0)  # a learner sees no NaN
         return drivers.layout(rls.layout(priors, n_free, self.forgetting), fuzzy)
 
     def _from_learner(self, learner: Struct, names: Names) -> Self:
