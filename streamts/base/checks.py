@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from streamts.kernels.layout import Vector
+from streamts.kernels.running import LARGEST
 
-LARGEST = 1e100  # kernels multiply squares, which must not overflow
 MAX_HORIZON = 1_000_000
 MAX_SCORED_HORIZON = 5_000  # forecasts that await their values grow with its square
 MAX_PERIOD = 1_000_000
@@ -70,7 +70,7 @@ def check_number(name: str, value: Any) -> float:
 
 
 def check_target(y: Any) -> float:
-    if type(y) is not int and isinstance(y, Mapping):
+    if type(y) not in (float, int) and isinstance(y, Mapping):
         raise TypeError(
             "y must be a number, but is a dict. A forecaster takes learn_one(y, x), target first; "
             "regressors and pipelines take learn_one(x, y)."

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import abc
+import copy
 import functools
 import inspect
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, Self
 
 import numpy as np
 from river import base
 
 from streamts.base.features import Features, Names
+from streamts.kernels.compiler import Entry
 from streamts.kernels.layout import Layout, Struct, Vector
 
 _LAYOUTS: dict[Hashable, Layout] = {}
-_MAX_LAYOUTS = 256
+_MAX_LAYOUTS, _MAX_WORDS = 256, 2**22
 
 
 class Compiled(base.Estimator):
@@ -40,7 +42,8 @@ class Compiled(base.Estimator):
         key = self._key(), n_features
         layout = _LAYOUTS.get(key)
         if layout is None:
-            if len(_LAYOUTS) >= _MAX_LAYOUTS:
+            kept = list(_LAYOUTS.values())
+            if len(kept) >= _MAX_LAYOUTS or sum(old.plan_size for old in kept) > _MAX_WORDS:
                 _LAYOUTS.clear()
             layout = _LAYOUTS[key] = self._build_layout(n_features)
         return layout
@@ -55,16 +58,48 @@ class Compiled(base.Estimator):
         layout = self._layout(len(names))
         self._state = layout.new_state() if state is None else state
         self._features, self._plan = features, layout.new_plan()
-        for name in _bound_entries(type(self)):  # other features may call for other compiled code
+        for name in _bound_entries(type(self)):  # they hold the old plan and state
             vars(self).pop(name, None)
 
     def _grow(self, new: Names) -> None:
         names = Features(self._features.names + new).names  # refuses too many before allocating
         self._start(names, self._layout(len(names)).adopt(self._plan.layout, self._state))
 
+    def _take_row(self, x: Any) -> Vector:
+        """Read features to learn from, and grow to take any new ones."""
+        row, new = self._features.read(x)
+        if new:
+            self._grow(new)
+        return row
+
+    def _bind(self, entry: Entry, *args: Any) -> Callable[..., Any]:
+        """The machine code of an entry, with our plan and state. Keep it in a cached property."""
+        return functools.partial(entry.unchecked(self._plan), self._plan, self._state, *args)
+
     @property
     def _fields(self) -> Struct:
         return self._plan.layout.view(self._plan, self._state)
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A fresh model with the same settings; with `include_attributes`, one that has learned."""
+        settings = self._settings() | (new_params or {})
+        for name, setting in self._settings().items():
+            if (
+                isinstance(changes := settings[name], tuple)
+                and changes
+                and inspect.isclass(changes[0])
+            ):
+                settings[name] = changes[0](**changes[1])  # River's way to name a class
+            elif isinstance(setting, base.Base) and isinstance(changes, dict):
+                settings[name] = setting.clone(changes, include_attributes)
+            elif name not in (new_params or {}):
+                settings[name] = _cloned(setting, include_attributes)
+        clone = type(self)(**settings)
+        if include_attributes:
+            clone._restore(copy.deepcopy(self.__getstate__()))
+        return clone
 
     # Pickles name their fields, so they do not depend on the order of the state.
 
@@ -79,6 +114,9 @@ class Compiled(base.Estimator):
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         self.__init__(**stored["settings"])  # type: ignore[misc]
+        self._restore(stored)
+
+    def _restore(self, stored: dict[str, Any]) -> None:
         layout = self._layout(len(stored["features"]))
         state = np.frombuffer(stored["values"], "<f8").astype(np.float64)
         if stored["schema"] != layout.schema:
@@ -102,6 +140,14 @@ def _parameters(cls: type) -> tuple[str, ...]:
 def _bound_entries(cls: type) -> tuple[str, ...]:
     members = inspect.getmembers(cls, lambda member: isinstance(member, functools.cached_property))
     return tuple(name for name, _ in members)
+
+
+def _cloned(setting: Any, include_attributes: bool) -> Any:
+    if isinstance(setting, list):
+        return [_cloned(item, include_attributes) for item in setting]
+    if isinstance(setting, base.Base):
+        return setting.clone(include_attributes=include_attributes)
+    return copy.deepcopy(setting)
 
 
 def _key(setting: Any) -> Hashable:

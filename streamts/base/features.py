@@ -23,7 +23,7 @@ Names = tuple[Hashable, ...]
 
 
 class Features:
-    """The features that a model knows, in the order in which each first had a value.
+    """The features that a model knows, in the order in which it first met them.
 
     Reading changes nothing: it reports new names, and the model then grows to take them.
     """
@@ -72,7 +72,7 @@ class Features:
                 value = check_number(f"Feature {name!r}", value)
             if (position := self.positions.get(name)) is not None:
                 row[position] = value
-            elif value == value:
+            else:
                 row.append(value)
                 new.append(name)
         return (np.array(row) if row else self.unknown), tuple(new)
@@ -87,12 +87,7 @@ class Features:
         if _holds_dicts(X):
             return self._read_dicts(X)
         columns = _frame_columns(X) if is_frame(X) else self._array_columns(X)
-        firsts = {
-            name: int(np.argmax(column == column))
-            for name, column in columns.items()
-            if name not in self.positions and (column == column).any()
-        }
-        new = tuple(sorted(firsts, key=firsts.__getitem__))
+        new = tuple(name for name in columns if name not in self.positions)
         table = np.full((len(X), len(self.names) + len(new)), np.nan)
         for i, name in enumerate(self.names + new):
             if name in columns:
@@ -175,7 +170,12 @@ def _frame_columns(X: Any) -> dict[Hashable, Vector]:
             continue
         values = series.to_numpy()
         if values.dtype.kind == "O":
-            values = [None if isinstance(value, TIMES) else value for value in values]
+            if any(isinstance(value, TIMES) for value in values):
+                if all(
+                    isinstance(value, TIMES) or value is None or value != value for value in values
+                ):
+                    continue
+                values = [None if isinstance(value, TIMES) else value for value in values]
         columns[series.name] = check_numbers(f"Feature {series.name!r}", values)
     return columns
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from streamts.kernels import drivers
 from streamts.kernels.layout import Matrix, Vector
 
 _NO_FEATURES = np.empty((0, 0))
+_NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
 
 class Forecaster(Compiled, time_series.base.Forecaster):
@@ -38,27 +40,31 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         return (1,)
 
     @functools.cached_property
-    def _learn(self) -> Callable[..., None]:
-        return drivers.learn_one.unchecked(self._plan)
+    def _learn(self) -> Callable[[Any, Any], bool]:
+        """Takes `y` and a row, and returns whether it learned them."""
+        if self._delegate is not None:
+            return operator.is_  # the quickest way to say no
+        return self._bind(drivers.learn_one)
 
     @functools.cached_property
-    def _forecast(self) -> Callable[..., None]:
-        return drivers.forecast.unchecked(self._plan)
+    def _forecast(self) -> Callable[[Matrix, Vector], None]:
+        return self._bind(drivers.forecast)
 
     def learn_one(self, y: float | None, x: dict[Any, Any] | None = None) -> None:
         """Take one step. None or NaN for `y` is a missing step."""
-        if not (isinstance(y, float) and -LARGEST <= y <= LARGEST):
+        if type(y) in _NUMBERS:  # the usual event, in as few operations as can be
+            row = self._features.unknown if x is None else self._features.read_usual(x)
+            if row is not None and self._learn(y, row):
+                return
+        if type(y) is not float or abs(y) > LARGEST:
             y = check_target(y)
         if self._delegate is not None:
             self._delegate._step(y, x)
             return
-        if x is None or not self._reads_features:
-            row: Vector | None = self._features.unknown
-        elif (row := self._features.read_usual(x)) is None:
-            row, new = self._features.read(x)
-            if new:
-                self._grow(new)
-        self._learn(self._plan, self._state, y, row)
+        row = self._features.unknown
+        if x is not None and self._reads_features:
+            row = self._take_row(x)
+        self._learn(y, row)
 
     def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
         """Forecast the next `horizon` steps. `xs` holds the features of each."""
@@ -70,7 +76,7 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         if self._features.names or (xs is not None and self._reads_features):
             future = self._features.read_future(xs, horizon)
         out = np.empty(horizon)
-        self._forecast(self._plan, self._state, future, out)
+        self._forecast(future, out)
         return out.tolist()
 
     def learn_many(self, y: Any, X: Any = None) -> None:

@@ -60,7 +60,7 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
 def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
     if core.started:
         verbs.absorb(core.estimator, y, core.terms, core.expected[1], core.expected[2], real)
-        y -= _effect(core)
+        y = y - _effect(core) if real else core.expected[0]
     verbs.absorb(core.inner, y, x[:0], core.expected[0], 0.0, real)
 
 

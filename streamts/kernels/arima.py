@@ -5,16 +5,18 @@ The learner's row is: lagged changes, lagged errors, an optional constant, then 
 
 from __future__ import annotations
 
+import math
+
 from streamts.kernels import exogenous, ring, verbs
 from streamts.kernels import history as hist
 from streamts.kernels.compiler import kernel
 from streamts.kernels.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
-from streamts.kernels.running import mean_square, rate_after
+from streamts.kernels.running import ROUNDING, mean_square, rate_after
 
 CENTRE_RATE = 0.0005
 SCALE_RATE = 0.002
 ERROR_RATE = 0.01
-SIGNIFICANT = 4.0  # squared t statistic at which half of the mean step counts as drift
+SIGNIFICANT = 9.0  # squared t statistic at which half of the mean step counts as drift
 PATIENCE = 50  # equal values in a row, beyond the longest lag, after which learning pauses
 
 
@@ -63,9 +65,13 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
 @verbs.absorb.register("arima")
 def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
     history = core.history
-    error = y - expected if real else 0.0
+    error = y - expected if real and abs(y - expected) > ROUNDING * abs(y) else 0.0
     if len(x):
-        error += exogenous.remember(core, x, error, doubt) * real
+        false_effect, doubt = exogenous.remember(core, x, error, real)
+        if real:
+            error += false_effect
+        elif false_effect:
+            y = hist.undifference(history, _predict(core, x, 0), x, 0)
     change = hist.difference(history, history.levels.values, history.levels.newest, y)
     residual = 0.0
     if real and history.count >= history.needed:
@@ -100,7 +106,8 @@ def _track(core: Struct, change: float, step: float, error: float) -> None:
         # Drift is the mean step, shrunk toward zero by how little it stands out from chance.
         signal = core.mean * core.mean
         chance = SIGNIFICANT * rate * max(core.change_square - signal, 0.0)
-        core.centre = core.mean * (signal / (signal + chance)) if signal > 0.0 else 0.0
+        odds = chance / signal if signal > 0.0 else math.inf
+        core.centre = core.mean / (1.0 + odds * odds)
 
 
 @verbs.shift.register("arima")

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from streamts.kernels.compiler import kernel
-from streamts.kernels.layout import Fixed, Layout, Struct
+from streamts.kernels.layout import Fixed, Layout, Struct, Vector
 from streamts.kernels.running import rate_after
 
-MARGIN = 0.25  # of the width between the marks
-DECAY = 0.0005
+MARGIN = 0.1  # of the width between the marks
+DECAY = 0.001
 RECORD_RATE = 0.01
 RECORD_ROOM = 2.0  # times the recent pace of new records
 
@@ -43,3 +43,15 @@ def clamp(bounds: Struct, value: float, steps: int, room: float, fallback: float
     low = bounds.low - margin - RECORD_ROOM * steps * bounds.fall
     high = bounds.high + margin + RECORD_ROOM * steps * bounds.rise
     return low if value < low else high if value > high else value if value == value else fallback
+
+
+@kernel
+def clamp_path(bounds: Struct, path: Vector) -> None:
+    """As `clamp`, in place, for each step from the next. NaN becomes the low bound."""
+    margin = MARGIN * (bounds.high - bounds.low)
+    low, high = bounds.low - margin, bounds.high + margin
+    fall, rise = RECORD_ROOM * bounds.fall, RECORD_ROOM * bounds.rise
+    for step in range(len(path)):
+        floor, ceiling = low - (step + 1) * fall, high + (step + 1) * rise
+        value = path[step] if path[step] > floor else floor
+        path[step] = value if value < ceiling else ceiling

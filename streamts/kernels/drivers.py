@@ -5,12 +5,17 @@ from __future__ import annotations
 from streamts.kernels import verbs
 from streamts.kernels.compiler import bulk_entry, entry
 from streamts.kernels.layout import Matrix, Plan, Vector
+from streamts.kernels.running import LARGEST
 from streamts.kernels.structs import view
 
 
 @entry
-def learn_one(plan: Plan, state: Vector, y: float, x: Vector) -> None:
+def learn_one(plan: Plan, state: Vector, y: float, x: Vector) -> bool:
+    """Return False, and change nothing, if `y` is out of range."""
+    if abs(y) > LARGEST:
+        return False
     verbs.learn(view(plan, state), y, x)
+    return True
 
 
 @entry

@@ -33,7 +33,7 @@ def _tame(ensemble: Struct, forecasts: Matrix) -> None:
         for k in range(len(forecasts)):
             value = forecasts[k, step]
             value = forecasts[k, step] = value if abs(value) < math.inf else ensemble.last
-            any_sane |= bounds.clamp(marks, value, step + 1, room, 0.0) == value
+            any_sane |= marks.count > 0 and bounds.clamp(marks, value, step + 1, room, 0.0) == value
         for k in range(len(forecasts)):
             value = clip(forecasts[k, step], -1e120, 1e120)
             forecasts[k, step] = (
@@ -55,10 +55,10 @@ def note(plan: Plan, state: Vector, y: float, forecasts: Matrix) -> None:
     weighting.settle(ensemble.weighting, y, len(forecasts))
     _observe(ensemble, y)
     _tame(ensemble, forecasts)
-    weighting.open_rows(ensemble.weighting, 0)
     for k in range(len(forecasts)):
         for step in range(forecasts.shape[1]):
-            weighting.note(ensemble.weighting, step, k, forecasts[k, step])
+            first = step * (step + 1) // 2
+            weighting.note(ensemble.weighting, first, step, step + 1, k, forecasts[k, step])
 
 
 @entry
@@ -80,8 +80,7 @@ def review(plan: Plan, state: Vector, ys: Vector, forecasts: Matrix) -> None:
 def combine(plan: Plan, state: Vector, forecasts: Matrix, out: Vector) -> None:
     """Add the weighted forecasts to `out`."""
     ensemble = view(plan, state)
-    if ensemble.bounds.count:
-        _tame(ensemble, forecasts)
+    _tame(ensemble, forecasts)
     weighting.weigh_all(ensemble.weighting, len(forecasts))
     for k in range(len(forecasts)):
-        weighting.accumulate(ensemble.weighting, k, forecasts[k], out)
+        weighting.accumulate(ensemble.weighting, k, 1, forecasts[k], out)

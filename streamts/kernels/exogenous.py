@@ -8,9 +8,10 @@ from streamts.kernels import history as hist
 from streamts.kernels import ring, verbs
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
-from streamts.kernels.running import CLIP, clip, mean_square, rate_after
+from streamts.kernels.running import LARGEST, fill, mean_square, rate_after, track
 
 RATE = 0.0005
+ABSENCE_RATE = 0.01
 WILD = 10.0  # standard deviations at which a feature's value is in doubt
 USUAL = 3.0  # standard deviations within which its effect stays inside the forecast bounds
 
@@ -24,8 +25,10 @@ def layout(n_features: int, depth: int) -> Layout:
         means=Array(n_features),
         variances=Array(n_features),
         input_squares=Array(n_features),  # of what the learner is given
+        absences=Array(n_features),  # the share of recent steps without a value
         past=Array(n_features, depth),
         future=scratch(n_features, depth),
+        pulls=scratch(n_features),  # how strongly each unknown value goes with the error
         values=scratch(n_features),  # those last read, with stand-ins for unknown ones
     )
 
@@ -46,7 +49,7 @@ def _baseline(features: Struct, history: Struct, past: Matrix, newest: int, k: i
     return -hist.difference(history, past[k], newest, 0.0)
 
 
-@kernel_with()
+@kernel
 def _input(features: Struct, k: int, baseline: float, value: float) -> float:
     if features.counts[k] == 0.0:
         return 0.0
@@ -57,78 +60,93 @@ def _input(features: Struct, k: int, baseline: float, value: float) -> float:
 
 @kernel
 def _unknown_variance(features: Struct, history: Struct, k: int) -> float:
-    if history.needed == 0:
-        return features.variances[k]
-    return min(features.variances[k], features.input_squares[k])
+    """It fades while the feature stays away, since the core's own noise then covers it."""
+    variance = features.variances[k]
+    if history.needed:
+        variance = min(variance, features.input_squares[k])
+    return variance * (1.0 - features.absences[k])
 
 
 @kernel
+def _is_wild(core: Struct, k: int, given: float, slope: float) -> bool:
+    return (
+        given * given > WILD * WILD * core.features.input_squares[k]
+        and (slope * given) ** 2 > WILD * WILD * core.error_square
+    )
+
+
+@kernel_with()
 def prepare(core: Struct, x: Vector) -> float:
-    """Write the features' part of `core.row`. Return the variance that unknown ones add."""
+    """Write the features' part of `core.row`. Return the variance that doubtful ones add."""
     features, history, first = core.features, core.history, len(core.row) - len(x)
     doubt = 0.0
     for k in range(len(x)):
         baseline = _baseline(features, history, features.past, features.newest, k)
-        core.row[first + k] = _input(features, k, baseline, x[k])
-        features.values[k] = baseline + core.row[first + k]
+        given = core.row[first + k] = _input(features, k, baseline, x[k])
+        features.values[k] = baseline + given
+        slope = verbs.slope(core.learner, first + k)
         if x[k] != x[k]:
-            slope = verbs.slope(core.learner, first + k)
             doubt += slope * slope * _unknown_variance(features, history, k)
+        elif _is_wild(core, k, given, slope):
+            doubt += (slope * given) ** 2
     return doubt
 
 
-@kernel
-def remember(core: Struct, x: Vector, error: float, doubt: float) -> float:
-    """Take in a step's features. Return the part of the forecast that came from glitches in them.
+@kernel_with()
+def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, float]:
+    """Take in a step's features, after `prepare`. A glitch among them counts as unknown.
 
-    A glitch is a wild value that the target did not follow. Its input in `core.row` is replaced.
+    A glitch is a wild value that the target did not follow. Return the part of the forecast that
+    came from glitches, and the variance that unknown features add.
     """
-    features, history, row = core.features, core.history, core.row
+    features, history, row, values = core.features, core.history, core.row, core.features.values
     first = len(row) - len(x)
-    newest = ring.advance(features.newest, max(history.needed, 1))
-    false_effect = 0.0
+    wild_effect = false_effect = doubt = 0.0
     for k in range(len(x)):
-        baseline = _baseline(features, history, features.past, features.newest, k)
         given, slope = row[first + k], verbs.slope(core.learner, first + k)
-        value = x[k]
-        if value != value:
-            # The error says what the feature probably was. Later differences depend on it.
-            share = slope * _unknown_variance(features, history, k) / (doubt + core.error_square)
-            value = baseline + given + (share * error if abs(share) < math.inf else 0.0)
-        else:
-            effect = slope * given
-            if (
-                given * given > WILD * WILD * features.input_squares[k]
-                and effect * effect > WILD * WILD * core.error_square
-                and abs(error + effect) < abs(error)
-            ):
+        wild_effect += slope * given if x[k] == x[k] and _is_wild(core, k, given, slope) else 0.0
+    followed = real and abs(error) <= abs(error + wild_effect)
+    for k in range(len(x)):
+        given, slope = row[first + k], verbs.slope(core.learner, first + k)
+        known = x[k] == x[k]
+        if known:
+            if not followed and _is_wild(core, k, given, slope):
+                baseline = _baseline(features, history, features.past, features.newest, k)
                 row[first + k] = _input(features, k, baseline, math.nan)
+                values[k] = baseline + row[first + k]
                 false_effect += slope * (given - row[first + k])
-                value = baseline + row[first + k]
+                known = False
+            else:
+                values[k] = x[k]
             _track(features, k, x[k], given)
-        features.values[k] = value
+        if features.counts[k]:
+            features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
+        features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)
+        doubt += slope * features.pulls[k]
+
+    # The error says what unknown features probably were. Later differences depend on it.
+    pull = (error + false_effect) / (doubt + core.error_square) if real and doubt else 0.0
+    features.newest = ring.advance(features.newest, max(history.needed, 1))
+    for k in range(len(x)):
+        if abs(features.pulls[k] * pull) < LARGEST:
+            values[k] += features.pulls[k] * pull
         if history.needed:
-            features.past[k, newest] = value
-    features.newest = newest
-    return false_effect
+            features.past[k, features.newest] = values[k]
+    return false_effect, doubt
 
 
 @kernel
 def _track(features: Struct, k: int, value: float, given: float) -> None:
-    features.counts[k] += 1.0
-    if features.counts[k] == 1.0:
-        features.means[k] = value
-        for i in range(features.past.shape[1]):
-            features.past[k, i] = value
-        return
-    rate = rate_after(int(features.counts[k]), RATE)
-    deviation, limit = value - features.means[k], CLIP * math.sqrt(features.variances[k])
-    features.means[k] += rate * (clip(deviation, -limit, limit) if limit else deviation)
-    features.variances[k] = mean_square(features.variances[k], deviation * deviation, rate)
-    features.input_squares[k] = mean_square(features.input_squares[k], given * given, rate)
+    means, variances, squares = features.means, features.variances, features.input_squares
+    count = features.counts[k] = features.counts[k] + 1.0
+    means[k], variances[k] = track(means[k], variances[k], value, count, RATE)
+    if count == 1.0:
+        fill(features.past[k], value)
+    else:
+        squares[k] = mean_square(squares[k], given * given, rate_after(int(count), RATE))
 
 
-@kernel
+@kernel_with()
 def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
     """Write the features' part of `core.row` for each step in turn. Return their unusual effect."""
     features, history, future = core.features, core.history, core.features.future

@@ -104,12 +104,20 @@ def record(history: Struct, y: float, change: float, error: float) -> None:
 
 
 @entry
-def read_lags(plan: Plan, state: Vector, ahead: Vector, step: int, row: Vector) -> None:
-    look_up(view(plan, state), ahead, step, 0.0, row)
+def read_lags(
+    plan: Plan, state: Vector, row: Vector, ahead: Vector, step: int, change: float
+) -> None:
+    """Take a step's forecast change, and write the lags of the step after.
+
+    The first half of `ahead` collects the changes, and the second half the levels.
+    """
+    history, levels = view(plan, state), ahead[len(ahead) // 2 :]
+    ahead[step], levels[step] = change, undifference(history, change, levels, step)
+    look_up(history, ahead, step + 1, 0.0, row)
 
 
 @entry
-def read_step(plan: Plan, state: Vector, y: float, row: Vector) -> tuple[int, float]:
+def read_step(plan: Plan, state: Vector, row: Vector, y: float) -> tuple[int, float]:
     """Write the next step's lags. Return how many changes were seen, and the one `y` makes."""
     history = view(plan, state)
     look_up(history, row, 0, 0.0, row)
@@ -118,17 +126,14 @@ def read_step(plan: Plan, state: Vector, y: float, row: Vector) -> tuple[int, fl
 
 
 @entry
-def record_step(plan: Plan, state: Vector, y: float, change: float, prediction: float) -> None:
+def record_step(
+    plan: Plan, state: Vector, row: Vector, y: float, change: float, prediction: float
+) -> None:
     """Remember a step. A missing one takes its forecast, with no error."""
     history = view(plan, state)
     if y == y:
         record(history, y, change, change - prediction)
     elif history.count >= history.needed:
-        record(history, undifference(history, prediction, state, 0), prediction, 0.0)
+        record(history, undifference(history, prediction, row, 0), prediction, 0.0)
     elif history.count:
         record(history, last_level(history), 0.0, 0.0)
-
-
-@entry
-def integrate_changes(plan: Plan, state: Vector, ahead: Vector) -> None:
-    integrate(view(plan, state), ahead)

@@ -16,7 +16,7 @@ import numpy as np
 
 from streamts.kernels.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.layout import Array, Fixed, Layout, Matrix, Struct, Vector
-from streamts.kernels.running import clip, rate_after
+from streamts.kernels.running import clip
 
 STEP = 0.04
 EAGER = 150  # errors during which the steps are larger
@@ -91,7 +91,9 @@ def observe(intervals: Struct, step: int, error: float) -> None:
         or intervals.levels.multipliers[step, 0] > 2 * intervals.levels.normal[0] / REACH
     ):
         # A long run of exact forecasts leaves a scale to start from when it ends.
-        intervals.scales[step] = scale + rate_after(int(count), SCALE_RATE) * (error - scale)
+        # The first errors are those of an untrained model, so they fade faster than in a mean.
+        rate = SCALE_RATE if count >= 4.0 / SCALE_RATE else 4.0 / (count + 3.0)
+        intervals.scales[step] = scale + rate * (error - scale)
 
 
 @kernel_with()

@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.compiler import kernel
+import numpy as np
+
+from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Layout, Matrix, Struct, Vector
+from streamts.kernels.quads import load, repeat, store
 from streamts.kernels.running import mean_square, rate_after
 
 FAST, SLOW = 0.01, 0.002
-HUBER = 3.0  # in standard deviations
+# Up to this many weights, starting a loop costs more than running it, so the covariance is walked
+# by columns, four at a time. Beyond it, walking by rows suits the cache.
+FEW = 56
+HUBER, WILD = 3.0, 8.0  # in standard deviations
 
 NOISE = Layout("noise", count=int, fast=float, slow=float)
 
@@ -23,7 +29,8 @@ def weigh(noise: Struct, error: float) -> float:
     if variance == 0.0:
         variance = square
     elif square > HUBER * HUBER * variance:
-        variance = math.sqrt(square * variance) / HUBER
+        # Far beyond Huber's threshold the row itself may be wrong, and it counts ever less.
+        variance = max(math.sqrt(square * variance) / HUBER, square / (WILD * WILD))
     noise.count += 1
     noise.fast = mean_square(noise.fast, square, rate_after(noise.count, FAST))
     noise.slow = mean_square(noise.slow, square, rate_after(noise.count, SLOW))
@@ -33,32 +40,80 @@ def weigh(noise: Struct, error: float) -> float:
 @kernel
 def spread(covariance: Matrix, row: Vector, gain: Vector) -> float:
     """Write P x to `gain`, and return x' P x."""
-    n = len(gain)
-    for j in range(n):
-        gain[j] = 0.0
-    for i in range(n):
-        value = row[i]
-        for j in range(n):
-            gain[j] += covariance[i, j] * value
+    n, j = len(gain), 0
+    if n > FEW:
+        _multiply_by_rows(covariance, row, gain)
+        j = n
+    while j + 12 <= n:  # three sums at once hide the time that each addition takes
+        a = b = c = repeat(0.0)
+        for i in range(n):
+            line, value = covariance[i], repeat(row[i])
+            a = a + load(line, j) * value
+            b = b + load(line, j + 4) * value
+            c = c + load(line, j + 8) * value
+        store(gain, j, a)
+        store(gain, j + 4, b)
+        store(gain, j + 8, c)
+        j += 12
+    while j + 4 <= n:
+        a = repeat(0.0)
+        for i in range(n):
+            a = a + load(covariance[i], j) * repeat(row[i])
+        store(gain, j, a)
+        j += 4
+    for k in range(j, n):
+        single = 0.0
+        for i in range(n):
+            single += covariance[i, np.uint64(k)] * row[i]
+        gain[np.uint64(k)] = single
     total = 0.0
-    for j in range(n):
-        total += gain[j] * row[j]
+    for i in range(n):
+        total += gain[i] * row[i]
     return total
 
 
 @kernel
 def correct(weights: Vector, covariance: Matrix, gain: Vector, error: float, total: float) -> None:
-    """Update `weights` and `covariance` in place. `gain` holds P x, and is overwritten."""
-    # w <- w + P x e / S,  P <- P - P x x' P / S,  with S = total
-    n = len(gain)
-    root = 1.0 / math.sqrt(total)  # scaling both factors alike keeps P exactly symmetric
-    for i in range(n):
-        gain[i] *= root
-        weights[i] += gain[i] * (error * root)
-    for i in range(n):
+    """Update `weights` and `covariance` in place. `gain` holds P x."""
+    # w <- w + P x e / S,  P <- P - (P x x' P) / S,  with S = total. P stays exactly symmetric.
+    n, inverse = len(gain), 1.0 / total
+    if n > FEW:
+        _correct_by_rows(weights, covariance, gain, error, inverse)
+        return
+    scale, whole = repeat(inverse), n - (n & 3)
+    for block in range(n >> 2):
+        j = 4 * block
+        part = load(gain, j)
+        store(weights, j, load(weights, j) + part * repeat(error * inverse))
+        for i in range(n):
+            store(covariance[i], j, load(covariance[i], j) - (part * repeat(gain[i])) * scale)
+    for k in range(whole, n):
+        last = np.uint64(k)
+        value = gain[last]
+        weights[last] += value * (error * inverse)
+        for i in range(n):
+            covariance[i, last] -= (value * gain[i]) * inverse
+
+
+@kernel_with()
+def _multiply_by_rows(covariance: Matrix, row: Vector, gain: Vector) -> None:
+    for j in range(len(gain)):
+        gain[j] = 0.0
+    for i in range(len(gain)):
+        value = row[i]
+        for j in range(len(gain)):
+            gain[j] += covariance[i, j] * value
+
+
+@kernel_with()
+def _correct_by_rows(
+    weights: Vector, covariance: Matrix, gain: Vector, error: float, inverse: float
+) -> None:
+    for i in range(len(gain)):
         value = gain[i]
-        for j in range(n):
-            covariance[i, j] -= value * gain[j]
+        weights[i] += value * (error * inverse)
+        for j in range(len(gain)):
+            covariance[i, j] -= (value * gain[j]) * inverse
 
 
 @kernel

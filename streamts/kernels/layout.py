@@ -124,6 +124,7 @@ class Layout:
             words += STRUCT_WORDS if slot.form == "struct" else 1 + slot.ndim
         self.kind = Kind(name, tuple(self.slots.items()))
         self._plan = self._place(words)
+        self.plan_size = len(self._plan)
 
     def _place(self, words: int) -> Vector:
         """Give arrays and children their places, and return the plan that records them."""

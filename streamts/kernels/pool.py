@@ -14,10 +14,11 @@ import numpy as np
 from streamts.kernels import bounds, verbs, weighting
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Fixed, Layout, Matrix, Struct, Vector, many, scratch
+from streamts.kernels.running import fill
 from streamts.kernels.structs import item
 
 NEGATIVE_MEMORY = 1000  # steps
-T = dict(offset_share=0.01, stride=1, young=200)
+T = dict(offset_share=0.03)
 
 
 def wing_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: int) -> Layout:
@@ -40,10 +41,10 @@ def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
         negative=int,  # steps until the last negative value is forgotten
         offset=float,  # added before the logarithm
         last=float,
-        weighting=weighting.layout(n, weighting.scored_steps(horizon)),
+        weighting=weighting.layout(n, weighting.doubling_bands(horizon)),
         wings=many([plain, logged]),
         first=scratch(n),
-        path=scratch(horizon),
+        paths=scratch(3, horizon),
         no_features=scratch(0, 0),
     )
 
@@ -54,10 +55,7 @@ def _into_wing(pool: Struct, w: int, y: float) -> float:
 
 
 @kernel
-def _from_wing(pool: Struct, w: int, value: float, steps: int) -> float:
-    """A member's forecast, within bounds and in the series' own unit."""
-    marks = item(pool.wings, w).bounds
-    value = bounds.clamp(marks, value, steps, 0.0, marks.low)
+def _from_wing(pool: Struct, w: int, value: float) -> float:
     return math.exp(min(value, 300.0)) - pool.offset if w else value
 
 
@@ -78,7 +76,8 @@ def expect(pool: Struct, x: Vector) -> tuple[float, float]:
         for i in range(wing.smoothers.size):
             expected[n_arimas + i] = verbs.expect(item(wing.smoothers, i), x)[0]
         for i in range(wing.size):
-            pool.first[first + i] = _from_wing(pool, w, expected[i], 1)
+            value = bounds.clamp(wing.bounds, expected[i], 1, 0.0, wing.bounds.low)
+            pool.first[first + i] = _from_wing(pool, w, value)
         first += wing.size
     return weighting.blend(pool.weighting, 0, pool.first, active(pool)), 0.0
 
@@ -104,8 +103,7 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
             verbs.absorb(item(wing.smoothers, i), value, x, 0.0, 0.0, real)
     pool.last = y
     pool.count += 1
-    if len(pool.path) > 1 and (pool.count < pool.young or pool.count % pool.stride == 0):
-        _note_forecasts(pool)
+    _note_forecasts(pool)
 
 
 @kernel_with()
@@ -118,16 +116,24 @@ def _member_path(wing: Struct, i: int, xs: Matrix, path: Vector) -> None:
 
 @kernel_with()
 def _note_forecasts(pool: Struct) -> None:
-    scores, path = pool.weighting, pool.path
-    weighting.open_rows(scores, 1)  # the first step is scored as it comes
-    k = 0
+    scores, steps = pool.weighting, pool.weighting.steps
+    reach = 0
+    for band in range(1, len(steps)):  # the first step is scored as it comes
+        if scores.clock % (steps[band] - steps[band - 1]) == 0:
+            reach = steps[band]
+    path, k = pool.paths[0, :reach], 0
     for w in range(2):
         wing = item(pool.wings, w)
         for i in range(wing.size):
             _member_path(wing, i, pool.no_features, path)
-            for s in range(1, len(scores.steps)):
-                step = scores.steps[s]
-                weighting.note(scores, s, k, _from_wing(pool, w, path[step - 1], step))
+            bounds.clamp_path(wing.bounds, path)
+            first = steps[0]
+            for band in range(1, len(steps)):
+                if scores.clock % (steps[band] - steps[band - 1]) == 0:
+                    for step in range(steps[band - 1] + 1, steps[band] + 1):
+                        value = _from_wing(pool, w, path[step - 1])
+                        weighting.note(scores, first, band, step, k, value)
+                first += steps[band]
             k += 1
 
 
@@ -148,28 +154,36 @@ def shift(pool: Struct, amount: float) -> None:
 
 @verbs.project.register("pool")
 def project(pool: Struct, xs: Matrix, out: Vector) -> float:
-    if len(out) <= len(pool.path):
-        _blend_paths(pool, pool.path[: len(out)], out)
+    if len(out) <= pool.paths.shape[1]:
+        _blend_paths(pool, pool.paths, out)
     else:
         _blend_long_paths(pool, out)
     return 0.0
 
 
-@kernel_with(_nrt=True)
+@kernel_with(_nrt=True)  # the one kernel that allocates
 def _blend_long_paths(pool: Struct, out: Vector) -> None:
-    _blend_paths(pool, np.empty(len(out)), out)
+    _blend_paths(pool, np.empty((3, len(out))), out)
 
 
 @kernel_with()
-def _blend_paths(pool: Struct, path: Vector, out: Vector) -> None:
-    scores, n_active = pool.weighting, active(pool)
-    weighting.weigh_all(scores, n_active)
-    for step in range(len(out)):
-        out[step] = 0.0
+def _blend_paths(pool: Struct, paths: Matrix, out: Vector) -> None:
+    """Blend the logarithms first, so that a step takes one exponential, not one for each member."""
+    scores, n = pool.weighting, len(out)
+    path, logs, log_share = paths[0, :n], paths[1, :n], paths[2, :n]
+    weighting.weigh_all(scores, active(pool))
     n_plain = item(pool.wings, 0).size
-    for k in range(n_active):
-        w = int(k >= n_plain)
-        _member_path(item(pool.wings, w), k - w * n_plain, pool.no_features, path)
-        for step in range(len(path)):
-            path[step] = _from_wing(pool, w, path[step], step + 1)
-        weighting.accumulate(scores, k, path, out)
+    for w in range(2):
+        wing, total = item(pool.wings, w), logs if w else out
+        fill(total, 0.0)
+        for i in range(wing.size):
+            if weighting.counts(scores, w * n_plain + i):
+                _member_path(wing, i, pool.no_features, path)
+                bounds.clamp_path(wing.bounds, path)
+                weighting.accumulate(scores, w * n_plain + i, 1, path, total)
+    fill(path, 1.0)
+    fill(log_share, 0.0)
+    weighting.accumulate(scores, n_plain, wing.size, path, log_share)
+    for step in range(n):
+        if log_share[step] > 1e-9:
+            out[step] += log_share[step] * _from_wing(pool, 1, logs[step] / log_share[step])

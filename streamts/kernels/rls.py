@@ -12,12 +12,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.kernels import kalman, verbs
-from streamts.kernels.compiler import kernel, kernel_with
+from streamts.kernels.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.layout import Array, Fixed, Layout, Struct, Vector, scratch
 from streamts.kernels.running import mean_square, rate_after
 
 FREE_PRIOR = 3.0  # standard deviation of a free weight, with input and target standardised
 SCALE_RATE = 0.001
+STORM = 100.0  # rise in the noise variance that makes the filter forget faster
 LONGEST_WAIT = 32
 
 
@@ -32,6 +33,7 @@ def layout(deviations: Sequence[float], n_free: int, forgetting: float) -> Layou
         growth=Fixed(float(forgetting) ** -wait),
         fixed_priors=Fixed(np.square(np.array(deviations, np.float64))),
         waited=int,
+        calm=float,  # the least noise variance that the covariance still rests on
         target_square=float,
         noise=kalman.NOISE,
         weights=Array(n),
@@ -69,10 +71,10 @@ def update(rls: Struct, row: Vector, target: float, prediction: float, doubt: fl
     error = target - prediction
     noise = kalman.weigh(rls.noise, error) + doubt
     spread = kalman.spread(rls.covariance, row, rls.gain)
-    noise = max(noise, spread)  # one row corrects at most half of its error
     if not (0.0 <= spread < math.inf and abs(error) < math.inf):
         _restart(rls)  # rounding has broken the covariance
     elif noise > 0.0:
+        noise = max(noise, spread)  # one row corrects at most half of its error
         kalman.correct(rls.weights, rls.covariance, rls.gain, error, spread + noise)
         error *= noise / (spread + noise)
 
@@ -89,7 +91,7 @@ def _gather_priors(rls: Struct) -> None:
         rls.priors[i] = rls.fixed_priors[i] if i < first else rls.free_priors[i - first]
 
 
-@kernel_with()
+@rare_kernel
 def _restart(rls: Struct) -> None:
     _gather_priors(rls)
     for i in range(len(rls.priors)):
@@ -101,7 +103,11 @@ def _restart(rls: Struct) -> None:
 def _forget(rls: Struct) -> None:
     rls.waited = 0
     _gather_priors(rls)
-    kalman.forget(rls.covariance, rls.priors, rls.growth, rls.gain)
+    growth, noise = rls.growth, rls.noise.slow
+    if noise > STORM * rls.calm > 0.0:  # certainty gained in a calm would freeze the weights
+        growth, rls.calm = max(growth, noise / rls.calm), noise
+    rls.calm = min(rls.calm * rls.growth, noise) if rls.calm else noise
+    kalman.forget(rls.covariance, rls.priors, growth, rls.gain)
 
 
 @kernel_with()

@@ -1,9 +1,14 @@
-"""Running averages that one wild value cannot ruin."""
+"""Small arithmetic that kernels share, chiefly running averages that one wild value cannot ruin."""
 
 from __future__ import annotations
 
-from streamts.kernels.compiler import kernel
+import math
 
+from streamts.kernels.compiler import kernel, rare_kernel
+from streamts.kernels.layout import Vector
+
+LARGEST = 1e100  # the limit on inputs: kernels multiply squares, which must not overflow
+ROUNDING = 1e-13  # an error below this share of its value is no error
 CLIP = 5.0  # in standard deviations
 
 
@@ -23,3 +28,37 @@ def mean_square(mean: float, square: float, rate: float) -> float:
     """Fold in a new square, clipped unless there is no scale yet to clip it to."""
     limit = CLIP * CLIP * mean
     return mean + rate * ((limit if 0.0 < limit < square else square) - mean)
+
+
+@rare_kernel
+def sort_into(ordered: Vector, values: Vector, n: int) -> int:
+    """Sort the first `n` of a few values into `ordered`, without NaN. Return how many there are."""
+    count = 0
+    for i in range(n):
+        if values[i] == values[i]:
+            j = count
+            while j and ordered[j - 1] > values[i]:
+                ordered[j] = ordered[j - 1]
+                j -= 1
+            ordered[j] = values[i]
+            count += 1
+    return count
+
+
+@kernel
+def fill(values: Vector, value: float) -> None:
+    for i in range(len(values)):
+        values[i] = value
+
+
+@kernel
+def track(
+    mean: float, variance: float, value: float, count: float, slowest: float
+) -> tuple[float, float]:
+    """Return the mean and the variance after `value`, the `count`th."""
+    if count == 1.0:
+        return value, 0.0
+    rate = rate_after(int(count), slowest)
+    deviation, limit = value - mean, CLIP * math.sqrt(variance)
+    mean += rate * (clip(deviation, -limit, limit) if limit else deviation)
+    return mean, mean_square(variance, deviation * deviation, rate)

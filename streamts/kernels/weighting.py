@@ -8,7 +8,6 @@ error, which finds members whose errors cancel.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,12 +15,13 @@ import numpy as np
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Fixed, Layout, Struct, Vector, scratch
 
-T = dict(discount=0.995, poly=0.5, regret=0.999, cap=20.0, power=10.0, prior=0.0, borrow=0.0)
+TINY = 1e-280
+T = dict(discount=0.997, poly=0.4, regret=0.999, cap=20.0, prior=40.0, borrow=150.0, slight=0.05)
 
 
-def scored_steps(horizon: int) -> list[int]:
-    steps = [2**i for i in range(horizon.bit_length()) if 2**i * 1.4 < horizon]
-    return [*steps, horizon]
+def doubling_bands(horizon: int) -> list[int]:
+    """The last step of each band: 1, 2, 4, 8 and so on."""
+    return [*(2**i for i in range(horizon.bit_length()) if 2**i * 1.4 < horizon), horizon]
 
 
 def layout(n_members: int, steps: Sequence[int], pick_best: bool = False) -> Layout:
@@ -29,6 +29,7 @@ def layout(n_members: int, steps: Sequence[int], pick_best: bool = False) -> Lay
         "weighting",
         pick_best=Fixed(int(pick_best)),
         steps=Fixed(np.array(steps)),
+        middles=Fixed((np.array(steps) + np.array([0, *steps[:-1]]) + 1) // 2),
         **{k: Fixed(v) for k, v in T.items()},
         clock=int,
         # Forecasts that await their value: a ring of `step` rows for each scored step. A row holds
@@ -40,63 +41,75 @@ def layout(n_members: int, steps: Sequence[int], pick_best: bool = False) -> Lay
         regrets=Array(len(steps), n_members),
         regret_squares=Array(len(steps), n_members),
         weights=scratch(len(steps), n_members),
-        rows=Fixed(np.zeros(len(steps), np.int64)),  # scratch
+        shares=scratch(n_members),
     )
 
 
-@kernel_with()
+_vectorised = kernel_with(fastmath={"reassoc", "nnan", "nsz"})  # every number here is finite
+
+
+@_vectorised
 def score(weighting: Struct, s: int, forecasts: Vector, combined: float, y: float) -> None:
-    """Charge the members for their `forecasts` of `y` from the `s`th scored step before it."""
+    """Charge the members for their `forecasts` of `y`, and credit those that would have helped."""
     losses, regrets = weighting.losses[s], weighting.regrets[s]
     squares, discount, regret = weighting.regret_squares[s], weighting.discount, weighting.regret
     weighting.counts[s] = discount * weighting.counts[s] + 1.0
-    # One wild value or forecast must not settle the weights for hundreds of steps.
+    # One wild value must not settle the weights for hundreds of steps.
     error, scale = abs(combined - y), weighting.scales[s]
-    cap = weighting.cap * scale / weighting.counts[s] if scale > 0.0 else math.inf
-    shrink = cap / error if error > cap else 1.0
+    cap = weighting.cap * scale / weighting.counts[s]
+    shrink = cap / error if error > cap > 0.0 else 1.0
     weighting.scales[s] = discount * scale + shrink * error
     sign = shrink if combined > y else -shrink if combined < y else 0.0
     for k in range(len(losses)):
         losses[k] = discount * losses[k] + shrink * abs(forecasts[k] - y)
+    for k in range(len(losses)):
         gain = sign * (combined - forecasts[k])
         regrets[k] = regret * regrets[k] + gain
         squares[k] = regret * squares[k] + gain * gain
 
 
-@kernel_with()
+@_vectorised
 def weigh(weighting: Struct, s: int, active: int) -> None:
     """Write `weights[s]`, over the first `active` members."""
-    weights = weighting.weights[s]
+    weights, shares = weighting.weights[s], weighting.shares
     while s and weighting.counts[s] == 0.0:
         s -= 1
-    losses, regrets, squares = (
-        weighting.losses[s],
-        weighting.regrets[s],
-        weighting.regret_squares[s],
-    )
-    best, winner = math.inf, 0
+    losses, regrets = weighting.losses[s], weighting.regrets[s]
+    squares, count = weighting.regret_squares[s], weighting.counts[s]
+    best = losses[0]
     for k in range(active):
-        if losses[k] < best:
-            best, winner = losses[k], k
+        best = losses[k] if losses[k] < best else best
     for k in range(len(weights)):
         weights[k] = 0.0
     if weighting.pick_best:
-        weights[winner] = 1.0
-        return
+        for k in range(active):
+            if losses[k] == best:
+                weights[k] = 1.0
+                return
 
-    power = weighting.power * weighting.counts[s] / (weighting.counts[s] + weighting.prior + 1e-9)
+    doubt = TINY + best * weighting.prior / (count + 1.0)  # a few errors prove little
     total = poly_total = 0.0
     for k in range(active):
-        ratio = best / losses[k] if losses[k] > 0.0 else 1.0
-        weights[k] = ratio**power
+        ratio = (best + doubt) / (losses[k] + doubt)
+        second = ratio * ratio
+        fourth = second * second
+        weights[k] = fourth * fourth * second
+        shares[k] = fourth * (regrets[k] if regrets[k] > 0.0 else 0.0) / (squares[k] + TINY)
         total += weights[k]
-        poly_total += regrets[k] / squares[k] if regrets[k] > 0.0 and squares[k] > 0.0 else 0.0
-    share = weighting.poly if 0.0 < poly_total < math.inf else 0.0
-    share *= weighting.counts[s] / (weighting.counts[s] + weighting.borrow + 1e-9)
+        poly_total += shares[k]
+    poly = weighting.poly * count / (count + weighting.borrow) if poly_total > TINY else 0.0
+    plain, poly = (1.0 - poly) / total, poly / (poly_total + TINY)
+    slight, total = (
+        weighting.slight / active,
+        0.0,
+    )  # members that count for next to nothing drop out
     for k in range(active):
-        weights[k] *= (1.0 - share) / total
-        if share and regrets[k] > 0.0 and squares[k] > 0.0:
-            weights[k] += share / poly_total * (regrets[k] / squares[k])
+        weight = plain * weights[k] + poly * shares[k] - slight
+        weights[k] = weight if weight > 0.0 else 0.0
+        total += weights[k]
+    total = 1.0 / total
+    for k in range(active):
+        weights[k] *= total
 
 
 @kernel
@@ -108,10 +121,10 @@ def weigh_all(weighting: Struct, active: int) -> None:
 def weights_at(weighting: Struct, step: int, active: int) -> list[float]:
     """Each member's weight `step` steps ahead, for Python to show."""
     weigh_all(weighting, active)
-    return [float(np.interp(step, weighting.steps, member)) for member in weighting.weights.T]
+    return [float(np.interp(step, weighting.middles, member)) for member in weighting.weights.T]
 
 
-@kernel
+@_vectorised
 def blend(weighting: Struct, s: int, forecasts: Vector, active: int) -> float:
     weigh(weighting, s, active)
     weights, total = weighting.weights[s], 0.0
@@ -140,30 +153,37 @@ def discard_pending(weighting: Struct) -> None:
 
 
 @kernel
-def open_rows(weighting: Struct, start: int) -> None:
-    """Prepare to `note` forecasts for the scored steps from the one at `start` on."""
-    first = 0
-    for s in range(len(weighting.steps)):
-        row = weighting.rows[s] = first + weighting.clock % weighting.steps[s]
-        weighting.pending[row, weighting.pending.shape[1] - 1] = s >= start
-        first += weighting.steps[s]
+def note(weighting: Struct, first: int, band: int, step: int, k: int, forecast: float) -> None:
+    """Keep member `k`'s forecast for `step` steps from now. The band's ring starts at `first`."""
+    row = weighting.pending[first + (weighting.clock + step) % weighting.steps[band]]
+    row[k], row[len(row) - 1] = forecast, 1.0
 
 
 @kernel
-def note(weighting: Struct, s: int, k: int, forecast: float) -> None:
-    """Keep member `k`'s forecast for the `s`th scored step from now."""
-    weighting.pending[weighting.rows[s], k] = forecast
+def counts(weighting: Struct, k: int) -> bool:
+    """Whether member `k` has any weight, once each band has been weighed."""
+    total = 0.0
+    for s in range(len(weighting.steps)):
+        total += weighting.weights[s, k]
+    return total > 0.0
 
 
-@kernel_with()
-def accumulate(weighting: Struct, k: int, path: Vector, out: Vector) -> None:
-    """Add member `k`'s share of `path` to `out`, once each step has been weighed."""
-    steps, weights = weighting.steps, weighting.weights
-    start, weight = 0, weights[0, k]
-    for s in range(len(steps)):
-        slope = (weights[s, k] - weight) / (steps[s] - start)
-        for step in range(start, min(steps[s], len(out))):
-            out[step] += (weight + slope * (step + 1 - start)) * path[step]
-        start, weight = steps[s], weights[s, k]
-    for step in range(start, len(out)):
-        out[step] += weight * path[step]
+@kernel_with("optsize")
+def accumulate(weighting: Struct, first: int, n: int, path: Vector, out: Vector) -> None:
+    """Add `path` to `out`, times the weight of `n` members, once each band has been weighed."""
+    middles, weights = weighting.middles, weighting.weights
+    step, weight = 0, 0.0
+    for s in range(len(middles) + 1):
+        stop, slope = len(out), 0.0
+        if s < len(middles):
+            target = 0.0
+            for k in range(first, first + n):
+                target += weights[s, np.uint64(k)]
+            stop, slope = min(middles[s], stop), (target - weight) / (middles[s] - step)
+        while step < stop:
+            weight += slope
+            out[np.uint64(step)] += weight * path[np.uint64(step)]
+            step += 1
+        if step == len(out):
+            return
+        weight = target

@@ -1,14 +1,11 @@
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, Self
+from collections.abc import Hashable, Sequence
+from typing import Self
 
-import numpy as np
-
-from streamts.base.checks import LARGEST, check_between, check_number
+from streamts.base.checks import check_between
 from streamts.base.features import Names
-from streamts.base.regressor import Regressor, series_like
+from streamts.base.regressor import Regressor
 from streamts.kernels import linear, rls
 from streamts.kernels.layout import Layout, Struct
 
@@ -39,6 +36,7 @@ class RLSRegressor(Regressor):
     {'a': 2.0, 'b': -0.001}
     """
 
+    _kernels = linear
     _needs_constant = True
 
     def __init__(self, forgetting: float = 0.9995) -> None:
@@ -59,14 +57,6 @@ class RLSRegressor(Regressor):
         copy._fields.counts[1:] = 1
         return copy
 
-    @functools.cached_property
-    def _learn(self) -> Callable[..., None]:
-        return linear.learn_one.unchecked(self._plan)
-
-    @functools.cached_property
-    def _predict(self) -> Callable[..., float]:
-        return linear.predict_one.unchecked(self._plan)
-
     @property
     def weights(self) -> dict[Hashable, float]:
         """The weight of each feature, in the data's own units."""
@@ -77,24 +67,3 @@ class RLSRegressor(Regressor):
     def intercept(self) -> float:
         """The prediction when every feature is zero."""
         return self.predict_one(dict.fromkeys(self._features.names, 0.0))
-
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        if not (isinstance(y, float) and -LARGEST <= y <= LARGEST):
-            y = check_number("y", y)
-        row = self._take_row(x)
-        self._learn(self._plan, self._state, row, y)
-
-    def predict_one(self, x: dict[Any, Any]) -> float:
-        return self._predict(self._plan, self._state, self._features.read_known(x))
-
-    def learn_many(self, X: Any, y: Any) -> None:
-        """Learn each row of a data frame, a 2-D array or a list of dicts, in order."""
-        table, ys = self._take_table(X, y)
-        linear.learn_many(self._plan, self._state, table, ys)
-
-    def predict_many(self, X: Any) -> Any:
-        """Predict each row: a series for a data frame, otherwise an array."""
-        table = self._features.read_known_table(X)
-        out = np.empty(len(table))
-        linear.predict_many(self._plan, self._state, table, out)
-        return series_like(X, out)

@@ -12,9 +12,10 @@ from streamts.kernels import guard as guard_kernel
 from streamts.kernels.layout import Layout
 from streamts.regression.rls import RLSRegressor
 from streamts.time_series import members
-from streamts.time_series.orders import Orders
+from streamts.time_series.orders import Lags
 
 MAX_PERIODS = 8
+FREE_REACH = 24
 
 
 class AutoForecaster(GuardedForecaster):
@@ -73,10 +74,11 @@ class AutoForecaster(GuardedForecaster):
         return -math.inf if low is None else low, math.inf if high is None else high
 
     def _build_layout(self, n_features: int) -> Layout:
-        plain, logged = (members.wing(self._seasons, logged) for logged in (False, True))
-        seasonal_change = Orders(0, 0, 0, self._periods[0], sd=1)
+        seasonal_change = Lags((), sd=1, m=self._periods[0])
         estimator = seasonal_change.core_layout(RLSRegressor(), adjusted.TERMS * n_features)
-        core = adjusted.layout(estimator, pool.layout(plain, logged, self.horizon), n_features)
+        # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
+        reach = max(self.horizon, min(self._periods[0], FREE_REACH))
+        core = adjusted.layout(estimator, members.layout(self._seasons, reach), n_features)
         return guard_kernel.layout(core, self._periods, self.guard, n_features, self._limits)
 
     def member_weights(self, step: int = 1) -> dict[str, float]:

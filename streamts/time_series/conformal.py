@@ -130,7 +130,7 @@ class Conformal(Rehearsed):
 
     @functools.cached_property
     def _bands(self) -> Callable[..., None]:
-        return conformal.bands_of.unchecked(self._plan)
+        return self._bind(conformal.bands_of)
 
     def forecast_interval(
         self, horizon: int, xs: Sequence[Any] | None = None
@@ -146,7 +146,7 @@ class Conformal(Rehearsed):
             )
         forecasts = self.forecast(horizon, xs)
         bands = np.empty((horizon, len(self._names)))
-        self._bands(self._plan, self._state, np.array(forecasts, np.float64), bands)
+        self._bands(np.array(forecasts, np.float64), bands)
         steps = [{"step": step, "forecast": y} for step, y in enumerate(forecasts, 1)]
         for name, column in zip(self._names, bands.T.tolist(), strict=True):
             for step, bound in zip(steps, column, strict=True):

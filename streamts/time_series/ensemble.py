@@ -60,13 +60,6 @@ class Ensemble(Rehearsed):
     def models(self) -> list[Any]:
         return self._members
 
-    def clone(
-        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
-    ) -> Self:
-        # River's own would copy the list as it is, with all that its models have learned.
-        models = [model.clone(include_attributes=include_attributes) for model in self.models]
-        return super().clone({"models": models} | (new_params or {}), include_attributes)
-
     def _build_layout(self, n_features: int) -> Layout:
         return ensemble.layout(len(self.models), self.horizon, self.pick_best)
 

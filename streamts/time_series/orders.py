@@ -11,6 +11,7 @@ from streamts.time_series.differencer import Differencer
 
 # Prior standard deviations of the weights
 FIRST_LAG, OTHER_LAG, CONSTANT = 0.7, 0.3, 1.0
+SEASON_LAG = 0.7
 CROSS_LAGS = 3
 
 
@@ -22,10 +23,6 @@ class Orders(NamedTuple):
     sp: int = 0
     sd: int = 0
     sq: int = 0
-
-    @property
-    def differencer(self) -> Differencer:
-        return Differencer(self.d) * Differencer(self.sd, self.m)
 
     def lags(self, cross: bool) -> tuple[dict[str, int], dict[str, int]]:
         """The autoregressive and the moving-average lags, by name.
@@ -43,17 +40,39 @@ class Orders(NamedTuple):
                     lags[f"s{letter}-{lag}"] = lag
         return lags
 
-    def history_layout(self, cross: bool) -> Layout:
+    def model(self, cross: bool = True) -> Lags:
         ar, ma = self.lags(cross)
-        return history.layout(self.differencer.coeffs, [*ar.values()], [*ma.values()], self.p)
+        return Lags(tuple(ar.values()), tuple(ma.values()), self.d, self.sd, self.m)
+
+
+class Lags(NamedTuple):
+    """An ARIMA model by its lags, which need not follow from orders."""
+
+    ar: tuple[int, ...]
+    ma: tuple[int, ...] = ()
+    d: int = 0
+    sd: int = 0
+    m: int = 1
+
+    @property
+    def differencer(self) -> Differencer:
+        return Differencer(self.d) * Differencer(self.sd, self.m)
+
+    def history_layout(self, keep: int = 0) -> Layout:
+        return history.layout(self.differencer.coeffs, self.ar, self.ma, keep)
+
+    def _prior(self, lag: int) -> float:
+        if lag == 1:
+            return FIRST_LAG
+        return SEASON_LAG if self.m > 1 and lag in (self.m, self.m + 1) else OTHER_LAG
 
     def has_constant(self, regressor: Regressor) -> bool:
         return regressor._needs_constant and self.d + self.sd == 0
 
-    def core_layout(self, regressor: Regressor, n_features: int) -> Layout:
-        ar, ma = self.lags(cross=True)
+    def core_layout(self, regressor: Regressor, n_features: int = 0, keep: int = 0) -> Layout:
+        """At least `keep` past values are remembered."""
         constant = self.has_constant(regressor)
-        priors = [FIRST_LAG if lag == 1 else OTHER_LAG for lag in [*ar.values(), *ma.values()]]
+        priors = [self._prior(lag) for lag in self.ar + self.ma]
         learner = regressor._learner_layout(priors + [CONSTANT] * constant, n_features)
         order = self.d + self.sd
-        return arima.layout(self.history_layout(cross=True), learner, order, constant, n_features)
+        return arima.layout(self.history_layout(keep), learner, order, constant, n_features)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from streamts.kernels import history
 from streamts.kernels.layout import Layout
 from streamts.time_series.orders import Orders
 
+MAX_WATCHED = 200  # names kept for the warning; sparse features could bring any number
+
 
 class RiverArima(Compiled):
     """Shows a River regressor the feature dicts and targets that River's own SNARIMAX would."""
@@ -26,23 +29,25 @@ class RiverArima(Compiled):
         self._lags = ar | ma
         self._longest = max(self._lags.values(), default=0)
         self._row = np.empty(len(self._lags))
-        self._entries: tuple[Any, ...] = ()
+        self._cells = tuple(zip(self._lags, range(len(self._lags)), strict=True))
+        self._values = memoryview(self._row)
         self._learned = Features()
         # Other transformers may be there to handle dates and None; scalers only fail on them.
         steps = list(regressor.steps.values()) if isinstance(regressor, compose.Pipeline) else []
         self._numbers_only = all(type(step).__name__.endswith("Scaler") for step in steps[:-1])
+        self._scaled = self._numbers_only and len(steps) > 1  # a bare tree takes text
         self._start()
 
     def _build_layout(self, n_features: int) -> Layout:
-        return self.orders.history_layout(cross=False)
+        return self.orders.model(cross=False).history_layout(keep=self.orders.p)
 
     def _attributes(self) -> dict[str, Any]:
         return {"_learned": self._learned}
 
-    def _bind(self) -> tuple[Any, ...]:
+    @functools.cached_property
+    def _entries(self) -> list[Callable[..., Any]]:
         entries = history.read_step, history.record_step, history.read_lags
-        self._entries = tuple(entry.unchecked(self._plan) for entry in entries)
-        return self._entries
+        return [self._bind(entry, self._row) for entry in entries]
 
     def _exogenous(self, x: Any) -> dict[Any, Any]:
         """A copy of `x` without the values that would ruin the regressor."""
@@ -58,50 +63,51 @@ class RiverArima(Compiled):
                     del kept[name]
             elif self._numbers_only and (value is None or isinstance(value, TIMES)):
                 del kept[name]
+            elif self._scaled and type(value) is not int:
+                check_number(f"Feature {name!r}", value)
         return kept
 
-    def _with_lags(self, x: dict[Any, Any], seen: int) -> dict[Any, Any]:
-        values = zip(self._lags, self._row.tolist(), strict=False)
-        x.update(
-            values if seen >= self._longest else (v for v in values if self._lags[v[0]] <= seen)
-        )
-        return x
-
     def _step(self, y: float, x: Any) -> None:
-        read_step, record_step, _ = self._entries or self._bind()
-        x = {} if x is None else self._exogenous(x)
-        names = None if x.keys() <= self._learned.positions.keys() else tuple(x)
-        seen, change = read_step(self._plan, self._state, y, self._row)
+        read_step, record_step, _ = self._entries
+        features, new = {}, None
+        if x is not None:
+            features = self._exogenous(x)
+            if not features.keys() <= self._learned.positions.keys():
+                new = [name for name in features if name not in self._learned.positions]
+        seen, change = read_step(y)
         prediction = 0.0
         if seen >= 0:
-            self._with_lags(x, seen)
-            prediction = self.regressor.predict_one(x)
+            values = self._values
+            for name, i in self._cells if seen >= self._longest else self._cells_within(seen):
+                features[name] = values[i]
+            prediction = self.regressor.predict_one(features) or 0.0
             if y == y:
-                self.regressor.learn_one(x, change)
-        record_step(self._plan, self._state, y, change, prediction or 0.0)
-        if names and len(self._learned.names) + len(names) <= MAX_WATCHED:
-            self._learned = Features(dict.fromkeys(self._learned.names + names))
+                self.regressor.learn_one(features, change)
+        record_step(y, change, prediction)
+        if new and len(self._learned.names) + len(new) <= MAX_WATCHED:
+            self._learned = Features((*self._learned.names, *new))
+
+    def _cells_within(self, seen: int) -> list[tuple[str, int]]:
+        return [cell for cell in self._cells if self._lags[cell[0]] <= seen]
 
     def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
-        read_step, _, read_lags = self._entries or self._bind()
-        seen, _ = read_step(self._plan, self._state, 0.0, self._row)
+        read_step, _, read_lags = self._entries
+        seen, _ = read_step(0.0)
         if seen < 0:
             return [history.last_level(self._fields)] * horizon
-        if self._learned.names:
+        if names := self._learned.names:
             rows = [{}] if xs is None else [x or {} for x in xs]
-            self._learned.warn_absent(
-                n for n in self._learned.names if any(n not in x for x in rows)
-            )
-        ahead = np.empty(horizon)
+            self._learned.warn_absent(n for n in names if any(n not in x for x in rows))
+
+        ahead, values, predict = np.empty(2 * horizon), self._values, self.regressor.predict_one
         for step in range(horizon):
-            x = {} if xs is None or xs[step] is None else self._exogenous(xs[step])
-            read_lags(self._plan, self._state, ahead, step, self._row)
-            ahead[step] = self.regressor.predict_one(self._with_lags(x, seen + step)) or 0.0
-        history.integrate_changes(self._plan, self._state, ahead)
-        return ahead.tolist()
-
-
-MAX_WATCHED = 200  # names kept for the warning; sparse features could bring any number
+            features = {} if xs is None or xs[step] is None else self._exogenous(xs[step])
+            for name, i in (
+                self._cells if seen >= self._longest else self._cells_within(seen + step)
+            ):
+                features[name] = values[i]
+            read_lags(ahead, step, predict(features) or 0.0)
+        return ahead[horizon:].tolist()
 
 
 def lag_name_error(name: Any) -> ValueError:

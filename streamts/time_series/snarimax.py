@@ -106,7 +106,7 @@ class SNARIMAX(GuardedForecaster):
     def _build_layout(self, n_features: int) -> Layout:
         if self._delegate:
             return Layout("delegated")
-        core = self._orders.core_layout(self._regressor, n_features)
+        core = self._orders.model().core_layout(self._regressor, n_features, keep=self.p)
         return guard_kernel.layout(core, self._periods, self.guard, n_features)
 
     def _check_names(self, names: Names) -> None:
@@ -126,14 +126,14 @@ class SNARIMAX(GuardedForecaster):
 
     @property
     def differencer(self) -> Differencer:
-        return self._orders.differencer
+        return self._orders.model().differencer
 
     @property
     def regressor(self) -> Any:
         """The regressor. A compiled one is a snapshot, whose inputs are centred and differenced."""
         if self._delegate:
             return self._delegate.regressor
-        constant = [None] * self._orders.has_constant(self._regressor)
+        constant = [None] * self._orders.model().has_constant(self._regressor)
         names = (*self._lag_names(), *constant, *self._features.names)
         return self._regressor._from_learner(self._fields.core.learner, names)
 

@@ -35,13 +35,13 @@ def slope(learner: Struct, i: int) -> float:
 
 @kernel
 def _plain(model: Struct, x: Vector) -> float:
-    return model.baseline.means[0] + linear._predict(model.baseline, x)
+    return linear.predict(model.baseline, x)
 
 
 @kernel
 def _learn(model: Struct, x: Vector, y: float) -> None:
     if y == y and not online.learn(model.fuzzy, x, y, _plain(model, x), 0.0):
-        linear._learn(model.baseline, x, y)
+        linear.learn(model.baseline, x, y)
 
 
 @entry
@@ -72,4 +72,4 @@ def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
 def learn_linear(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
     """Teach the linear model alone."""
     for t in range(len(ys)):
-        linear._learn(view(plan, state).baseline, xs[t], ys[t])
+        linear.learn(view(plan, state).baseline, xs[t], ys[t])

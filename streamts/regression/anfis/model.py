@@ -1,16 +1,15 @@
 from __future__ import annotations
 
-import functools
 import itertools
 import reprlib
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from streamts.base.checks import LARGEST, check_between, check_count, check_number, check_numbers
+from streamts.base.checks import check_between, check_count, check_numbers
 from streamts.base.features import Names
-from streamts.base.regressor import Regressor, series_like
+from streamts.base.regressor import Regressor
 from streamts.kernels import linear, rls
 from streamts.kernels.anfis import drivers, online
 from streamts.kernels.anfis.families import FAMILIES
@@ -77,6 +76,8 @@ class ANFISRegressor(Regressor):
     >>> round(model.predict_one({"angle": math.pi / 2}), 1)
     10.0
     """
+
+    _kernels = drivers
 
     def __init__(
         self,
@@ -149,37 +150,6 @@ class ANFISRegressor(Regressor):
         return type(self)(**self._settings() | changes)
 
     # One event at a time
-
-    @functools.cached_property
-    def _learn(self) -> Callable[..., None]:
-        return drivers.learn_one.unchecked(self._plan)
-
-    @functools.cached_property
-    def _predict(self) -> Callable[..., float]:
-        return drivers.predict_one.unchecked(self._plan)
-
-    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        if not (isinstance(y, float) and -LARGEST <= y <= LARGEST):
-            y = check_number("y", y)
-        row = self._take_row(x)
-        self._learn(self._plan, self._state, row, y)
-
-    def predict_one(self, x: dict[Any, Any]) -> float:
-        return self._predict(self._plan, self._state, self._features.read_known(x))
-
-    def learn_many(self, X: Any, y: Any) -> None:
-        """Learn each row of a data frame, a 2-D array or a list of dicts, in order."""
-        table, ys = self._take_table(X, y)
-        drivers.learn_many(self._plan, self._state, table, ys)
-
-    def predict_many(self, X: Any) -> Any:
-        """Predict each row: a series for a data frame, otherwise an array."""
-        return series_like(X, self._predict_table(self._features.read_known_table(X)))
-
-    def _predict_table(self, table: Matrix) -> Vector:
-        out = np.empty(len(table))
-        drivers.predict_many(self._plan, self._state, table, out)
-        return out
 
     # In batches
 
