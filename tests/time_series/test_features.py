@@ -1,0 +1,98 @@
+"""Exogenous features, for every forecaster that reads them."""
+
+import math
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import linear_model
+
+import streamts as st
+from tests.series import load, one_step_errors
+
+MODELS = {
+    "undifferenced": lambda: st.SNARIMAX(1, 0, 1),
+    "differenced": lambda: st.SNARIMAX(1, 1, 1),
+    "seasonal": lambda: st.SNARIMAX(2, 0, 1, m=24, sd=1, sq=1),
+    "airline": lambda: st.SNARIMAX(1, 1, 1, m=24, sd=1, sq=1),
+    "auto": lambda: st.AutoForecaster(horizon=3),
+    "auto-seasonal": lambda: st.AutoForecaster(24, horizon=3),
+}
+TEMPS = np.random.default_rng(0).normal(20, 5, 2000)
+NOISE = np.random.default_rng(1).normal(size=2000)
+
+
+def rows(temps):
+    return [{"temp": temp} for temp in temps]
+
+
+@pytest.fixture(params=MODELS)
+def model(request):
+    return MODELS[request.param]()
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6, 1e9])
+def test_forecasts_follow_the_features(model, unit):
+    model.learn_many(10 * TEMPS, rows(TEMPS * unit))
+    future = np.array([12, 31, 20, 100, -40])
+    assert model.forecast(5, rows(future * unit)) == pytest.approx(10 * future, abs=1)
+
+
+def test_features_and_a_season_are_learned_together():
+    for name in ("seasonal", "auto-seasonal"):
+        errors = one_step_errors(MODELS[name](), load(2000) + 10 * TEMPS, rows(TEMPS))
+        assert errors[1000:].mean() < 2.6
+
+
+def test_a_useless_feature_does_little_harm(model):
+    without = one_step_errors(model.clone(), load(2000))
+    assert (
+        one_step_errors(model, load(2000), rows(TEMPS))[500:].mean() < 1.05 * without[500:].mean()
+    )
+
+
+@pytest.mark.filterwarnings("ignore:xs lacks")
+@pytest.mark.parametrize("at", [0, 1, 1000])
+@pytest.mark.parametrize("x", [{"temp": None}, {"temp": math.nan}, {}, {"temp": 1e6}], ids=str)
+def test_one_bad_feature_harms_nothing_else(model, x, at):
+    ys, xs = 10 * TEMPS + NOISE, rows(TEMPS)
+    clean = one_step_errors(model.clone(), ys, xs)
+    xs[at] = x
+    after = slice(max(at + 1, 300), max(at + 1, 300) + 500)
+    assert one_step_errors(model, ys, xs)[after].mean() <= 1.1 * clean[after].mean()
+
+
+def test_a_late_feature_is_learned(model):
+    xs = [{}] * 500 + rows(TEMPS[500:])
+    assert one_step_errors(model, 10 * TEMPS + NOISE, xs)[1500:].mean() < 3
+
+
+@pytest.mark.filterwarnings("ignore:xs lacks")
+def test_learning_goes_on_when_a_feature_vanishes(model):
+    ys = load(2000) + TEMPS
+    never = one_step_errors(model.clone(), ys)
+    errors = one_step_errors(model, ys, rows(TEMPS[:500]) + [{}] * 1500)
+    assert errors[1500:].mean() <= 1.15 * never[1500:].mean()
+
+
+@pytest.mark.parametrize(
+    "xs", [None, [{"tmep": 30}] * 3, pd.DataFrame({"tmep": [30] * 3})], ids=type
+)
+def test_an_absent_feature_takes_its_usual_value_with_one_warning(model, xs):
+    model.learn_many(10 * TEMPS, rows(TEMPS))
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        forecasts = [model.forecast(3, xs) for _ in range(3)]
+    assert forecasts[0] == pytest.approx([200] * 3, abs=10)
+    assert ["'temp'" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize("regressor", [None, linear_model.LinearRegression()])
+def test_a_feature_named_like_a_lag_is_refused(regressor):
+    with pytest.raises(ValueError, match="'y-1'"):
+        st.SNARIMAX(1, 0, 0, regressor=regressor).learn_one(1.0, {"y-1": 5.0})
+
+
+def test_too_many_features_are_refused():
+    with pytest.raises(ValueError, match="at most 1,000 features"):
+        st.SNARIMAX(1, 0, 0).learn_one(1.0, dict.fromkeys(range(100_000), 1.0))
