@@ -45,7 +45,7 @@ def add_gram(gram: Matrix, rows: Matrix) -> None:
 
 @kernel_with()
 def factor(gram: Matrix, ridges: Vector, upper: Matrix) -> None:
-    """Cholesky: upper' upper = gram + diag(ridges). A further column is a right-hand side."""
+    """Cholesky: upper' upper = gram + diag(ridges). A last column is a right-hand side."""
     for i in range(len(ridges)):
         row = upper[i, i:]
         copy(gram[i, i:], row)

@@ -34,13 +34,8 @@ def slope(learner: Struct, i: int) -> float:
 
 
 @kernel
-def _plain(model: Struct, x: Vector) -> float:
-    return linear.predict(model.baseline, x)
-
-
-@kernel
 def _learn(model: Struct, x: Vector, y: float) -> None:
-    if y == y and not online.learn(model.fuzzy, x, y, _plain(model, x), 0.0):
+    if y == y and not online.learn(model.fuzzy, x, y, linear.predict(model.baseline, x), 0.0):
         linear.learn(model.baseline, x, y)
 
 
@@ -52,7 +47,7 @@ def learn_one(plan: Plan, state: Vector, x: Vector, y: float) -> None:
 @entry
 def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
     model = view(plan, state)
-    return online.predict(model.fuzzy, x, _plain(model, x))
+    return online.predict(model.fuzzy, x, linear.predict(model.baseline, x))
 
 
 @bulk_entry
@@ -65,7 +60,7 @@ def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
 def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
     model = view(plan, state)
     for t in range(len(out)):
-        out[t] = online.predict(model.fuzzy, xs[t], _plain(model, xs[t]))
+        out[t] = online.predict(model.fuzzy, xs[t], linear.predict(model.baseline, xs[t]))
 
 
 @bulk_entry

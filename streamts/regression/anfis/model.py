@@ -149,8 +149,6 @@ class ANFISRegressor(Regressor):
     def _fresh(self, **changes: Any) -> Self:
         return type(self)(**self._settings() | changes)
 
-    # One event at a time
-
     # In batches
 
     def fit(self, X: Any, y: Any, validation_data: Any = None, verbose: bool = False) -> Self:
@@ -241,7 +239,8 @@ class ANFISRegressor(Regressor):
         fuzzy, prediction = self._fields.fuzzy, self.predict_one(x)
         if online.rules_apply(fuzzy, self._features.read_known(x)):
             return reading.explain(fuzzy, self.rules, prediction)
-        return f"No rule applies, so {reading.linear_rule(self._linear())}\nPrediction: {prediction:.6g}"
+        line = reading.linear_rule(self._linear())
+        return f"No rule applies, so {line}\nPrediction: {prediction:.6g}"
 
     # For scikit-learn
 

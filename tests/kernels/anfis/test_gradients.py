@@ -43,4 +43,4 @@ def test_the_output_by_every_weight(init, family):
 
     changes = STEP * np.eye(len(weights))
     expected = [(linearise(-change)[1] - linearise(change)[1]) / (2 * STEP) for change in changes]
-    assert linearise(0.0)[0].T == pytest.approx(np.array(expected), rel=1e-4, abs=1e-6)
+    np.testing.assert_allclose(linearise(0.0)[0].T, expected, rtol=1e-4, atol=1e-6)

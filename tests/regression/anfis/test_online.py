@@ -79,7 +79,7 @@ def test_follows_gradual_drift(init):
 def test_rules_move_with_the_data(init):
     model = trained(1500, init=init, max_rules=9)
     X, y = surface(2500, seed=1)
-    model.learn_many(X + [500, 0], y)
+    model.learn_many(X + np.array([500, 0]), y)
     assert 1 < len(model.rules) <= 9
     assert all(500 < rule.conditions["temp"].centre < 540 for rule in model.rules)
 
