@@ -7,7 +7,6 @@ events on the time grid and writes the forecasts' timestamps.
 from __future__ import annotations
 
 import pickle
-import shutil
 import statistics
 import tempfile
 import time
@@ -23,11 +22,11 @@ import streamts as st
 from benchmarks.harness import Row
 from streamts.engines import quix, spark
 from tests.engines import cluster, kafka
-from tests.engines.common import make_events
+from tests.engines.common import has_java, make_events
 
 ORDERS, HORIZON = (2, 1, 1), 12
 QUIX_KEYS, QUIX_STEPS = 1_000, 40
-SPARK_SHAPES = [(1_000, 1), (10_000, 1), (2_000, 50)]  # keys, and steps in each micro-batch
+SPARK_SHAPES = [(1_000, 1), (5_000, 1), (2_000, 50)]  # keys, and steps in each micro-batch
 SPARK_WARM_UP, SPARK_TIMED = 3, 3  # micro-batches
 
 
@@ -126,7 +125,7 @@ def spark_rows() -> Iterator[Row]:
 
 def run() -> Iterator[Row]:
     yield from quix_rows()
-    if shutil.which("java"):
+    if has_java():
         yield from spark_rows()
     else:
         yield Row("Spark", "", "", "skipped: no Java")

@@ -73,7 +73,8 @@ def walk(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool = False) 
     if not compiled or (intervals and not banded):
         return _walk_in_python(model, ys, X, horizon, intervals)
     table = model._take_table(X, len(ys))
-    table = np.pad(table, ((0, len(ys) + horizon - len(table)), (0, 0)), constant_values=np.nan)
+    unknown = np.full((len(ys) + horizon - len(table), table.shape[1]), np.nan)
+    table = np.concatenate([table, unknown])
     points, bounds = np.empty((len(ys), horizon)), {}
     if intervals:
         bands = np.empty((len(ys), horizon, len(model._names)))

@@ -169,10 +169,15 @@ def _horizon_metric(
         result = time_series.HorizonAggMetric(metric, agg_func)
     else:
         raise TypeError(f"agg_func must be a function such as max, but is {agg_func!r}.")
-    # Rolling's `clone` is that of the metric inside it, which would lose the window.
-    fresh: Any = metric.clone if isinstance(metric, base.Base) else lambda: copy.deepcopy(metric)
-    result.metrics = [fresh() for _ in range(horizon)]
+    result.metrics = [_fresh(metric) for _ in range(horizon)]
     return result
+
+
+def _fresh(metric: Any) -> Any:
+    if type(metric) in _LOSSES:
+        return type(metric)()  # `clone` inspects the signature, which is slow beside a short series
+    # Rolling's `clone` is that of the metric inside it, which would lose the window.
+    return metric.clone() if isinstance(metric, base.Base) else copy.deepcopy(metric)
 
 
 def _members(metric: Any) -> Iterable[Any]:

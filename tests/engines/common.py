@@ -3,6 +3,8 @@
 import datetime as dt
 import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import streamts as st
@@ -32,6 +34,13 @@ def uninterrupted(events, panel=None):
     """The result of each event, from a Panel in this process."""
     panel = make_panel() if panel is None else panel
     return [panel.process(event) for event in events]
+
+
+def has_java():
+    """Whether the Java that Spark would use runs. macOS has a `java` that only gives advice."""
+    home = os.environ.get("JAVA_HOME")
+    java = shutil.which("java", path=Path(home, "bin") if home else None)
+    return bool(java) and subprocess.run([java, "-version"], capture_output=True).returncode == 0
 
 
 def child_path():

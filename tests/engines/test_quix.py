@@ -111,6 +111,16 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
     assert [result["status"] for result in idle] == ["ok", "ok"]
 
 
+def test_state_stored_by_another_model_stops_the_application(cluster, tmp_path):
+    cluster.send("events", make_events(n_keys=1, n_steps=1))
+    with application(cluster.address, tmp_path) as app:
+        events = app.dataframe(app.topic("events"))
+        quix.forecast(events, make_panel())
+        quix.forecast(events, st.Panel(st.SeasonalNaive(), "h"))
+        with pytest.raises(ValueError, match="stored with model="):
+            app.run(count=2, timeout=PATIENCE)
+
+
 def test_the_manual(cluster, tmp_path, monkeypatch):
     events = make_events(n_keys=4, n_steps=20)
     cluster.send("readings", events)

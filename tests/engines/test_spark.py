@@ -1,7 +1,6 @@
 import datetime as dt
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -11,15 +10,17 @@ from pathlib import Path
 import pytest
 from river import time_series
 
+from tests.engines import common
+
 pytest.importorskip("pyspark", reason="needs the spark extra")
-if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+if not common.has_java():
     pytest.skip("Spark needs Java 17 or later, and none was found", allow_module_level=True)
 
 from pyspark.errors import StreamingQueryException
 
 import streamts as st
 from streamts.engines.spark import forecast
-from tests.engines import cluster, common
+from tests.engines import cluster
 from tests.engines.common import PATIENCE, make_events, make_panel, uninterrupted
 
 SCHEMA = "unique_id string, ds timestamp_ntz, y double"
