@@ -37,7 +37,7 @@ def _add_rows(target: Vector, rows: Matrix, start: int, by: Matrix, i: int, sign
 
 @kernel_with()
 def add_gram(gram: Matrix, rows: Matrix) -> None:
-    """Add the product rows' @ rows to the upper triangle of `gram`, and to a little of the lower."""
+    """Add rows' @ rows to the upper triangle of `gram`, and to a little of the lower."""
     for i in range(len(gram)):
         start = max(len(gram) - (len(gram) - i + 15) // 16 * 16, 0)  # whole vectors are quicker
         _add_rows(gram[i, start:], rows, start, rows, i, 1.0)
