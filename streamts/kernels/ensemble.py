@@ -6,7 +6,7 @@ import math
 
 from streamts.kernels import bounds, weighting
 from streamts.kernels.compiler import entry, kernel_with
-from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector, scratch
+from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector
 from streamts.kernels.running import clip
 from streamts.kernels.structs import view
 
@@ -19,7 +19,6 @@ def layout(n_members: int, horizon: int, pick_best: bool) -> Layout:
         last=float,
         bounds=bounds.layout(1),
         weighting=weighting.layout(n_members, range(1, horizon + 1), pick_best),
-        column=scratch(n_members),
     )
 
 
@@ -41,39 +40,19 @@ def _tame(ensemble: Struct, forecasts: Matrix) -> None:
             )
 
 
-@kernel_with()
-def _observe(ensemble: Struct, y: float) -> None:
-    if y == y:
-        ensemble.last = y
-        bounds.observe(ensemble.bounds, y)
-
-
 @entry
 def note(plan: Plan, state: Vector, y: float, forecasts: Matrix) -> None:
     """Score the forecasts that were made for `y`, and keep those made after learning it."""
     ensemble = view(plan, state)
     weighting.settle(ensemble.weighting, y, len(forecasts))
-    _observe(ensemble, y)
+    if y == y:
+        ensemble.last = y
+        bounds.observe(ensemble.bounds, y)
     _tame(ensemble, forecasts)
     for k in range(len(forecasts)):
         for step in range(forecasts.shape[1]):
             first = step * (step + 1) // 2
             weighting.note(ensemble.weighting, first, step, step + 1, k, forecasts[k, step])
-
-
-@entry
-def review(plan: Plan, state: Vector, ys: Vector, forecasts: Matrix) -> None:
-    """Score forecasts of the latest values `ys`, all made before the first of them."""
-    ensemble = view(plan, state)
-    scores, column = ensemble.weighting, ensemble.column
-    _tame(ensemble, forecasts)
-    for step in range(len(ys)):
-        for k in range(len(column)):
-            column[k] = forecasts[k, step]
-        if ys[step] == ys[step]:
-            combined = weighting.blend(scores, step, column, len(column))
-            weighting.score(scores, step, column, combined, ys[step])
-    _observe(ensemble, ys[len(ys) - 1])
 
 
 @entry

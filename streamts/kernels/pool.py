@@ -18,7 +18,7 @@ from streamts.kernels.running import fill
 from streamts.kernels.structs import item
 
 NEGATIVE_MEMORY = 1000  # steps
-T = dict(offset_share=0.03)
+OFFSET = 0.03  # share of the first positive value, added so that zero has a logarithm
 
 
 def wing_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: int) -> Layout:
@@ -36,10 +36,9 @@ def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
     n = plain.declared["size"].value + logged.declared["size"].value
     return Layout(
         "pool",
-        **{k: Fixed(v) for k, v in T.items()},
         count=int,
         negative=int,  # steps until the last negative value is forgotten
-        offset=float,  # added before the logarithm
+        offset=float,
         last=float,
         weighting=weighting.layout(n, weighting.doubling_bands(horizon)),
         wings=many([plain, logged]),
@@ -89,7 +88,7 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         if pool.count:
             weighting.score(pool.weighting, 0, pool.first, expected, y)
         if pool.offset == 0.0 and y > 0.0:
-            pool.offset = pool.offset_share * y
+            pool.offset = OFFSET * y
     weighting.settle(pool.weighting, y if real else math.nan, active(pool))
 
     for w in range(2 if pool.offset else 1):
@@ -116,11 +115,17 @@ def _member_path(wing: Struct, i: int, xs: Matrix, path: Vector) -> None:
 
 @kernel_with()
 def _note_forecasts(pool: Struct) -> None:
+    """Note a band's forecasts once in as many steps as it is wide.
+
+    Each value is then forecast once for each band, and the cost grows with the horizon's logarithm.
+    """
     scores, steps = pool.weighting, pool.weighting.steps
     reach = 0
     for band in range(1, len(steps)):  # the first step is scored as it comes
         if scores.clock % (steps[band] - steps[band - 1]) == 0:
             reach = steps[band]
+    if reach == 0:
+        return
     path, k = pool.paths[0, :reach], 0
     for w in range(2):
         wing = item(pool.wings, w)
@@ -177,7 +182,7 @@ def _blend_paths(pool: Struct, paths: Matrix, out: Vector) -> None:
         wing, total = item(pool.wings, w), logs if w else out
         fill(total, 0.0)
         for i in range(wing.size):
-            if weighting.counts(scores, w * n_plain + i):
+            if weighting.has_weight(scores, w * n_plain + i):
                 _member_path(wing, i, pool.no_features, path)
                 bounds.clamp_path(wing.bounds, path)
                 weighting.accumulate(scores, w * n_plain + i, 1, path, total)

@@ -1,9 +1,11 @@
 """Weights for several forecasters at each step ahead, from their recent errors.
 
-Only a few steps ahead are scored (1, 2, 4, 8, ...); the weights of the rest are interpolated.
-Each weight is the mean of two rules. One is (least discounted absolute error / own) to a high
-power, which finds the best member quickly. The other is ML-Poly on the gradient of the combined
-error, which finds members whose errors cancel.
+Steps ahead are scored in bands, and weights are interpolated between the bands' middles. A band
+such as 17 to 24 is fairer than the one step 24, where repeating the last value looks seasonal.
+
+Two rules share each weight. One is (least discounted absolute error / own) to the power 10, which
+finds the best member quickly. The other is ML-Poly (Gaillard, Stoltz and van Erven, 2014) on the
+gradient of the combined error, which finds members whose errors cancel.
 """
 
 from __future__ import annotations
@@ -15,8 +17,14 @@ import numpy as np
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Fixed, Layout, Struct, Vector, scratch
 
+DISCOUNT = 0.997
+REGRET_DISCOUNT = 0.999
+DOUBT = 40.0  # errors' worth of belief that all members are equal
+POLY = 0.4  # ML-Poly's share of the weight, in the long run
+POLY_PATIENCE = 150.0  # errors after which it has half of that
+WILD = 20.0  # times the mean error, beyond which a step counts for less
+SLIGHT = 0.05  # share of an even weight that counts as none
 TINY = 1e-280
-T = dict(discount=0.997, poly=0.4, regret=0.999, cap=20.0, prior=40.0, borrow=150.0, slight=0.05)
 
 
 def doubling_bands(horizon: int) -> list[int]:
@@ -25,15 +33,15 @@ def doubling_bands(horizon: int) -> list[int]:
 
 
 def layout(n_members: int, steps: Sequence[int], pick_best: bool = False) -> Layout:
+    """`steps` holds the last step of each band."""
     return Layout(
         "weighting",
         pick_best=Fixed(int(pick_best)),
         steps=Fixed(np.array(steps)),
         middles=Fixed((np.array(steps) + np.array([0, *steps[:-1]]) + 1) // 2),
-        **{k: Fixed(v) for k, v in T.items()},
         clock=int,
-        # Forecasts that await their value: a ring of `step` rows for each scored step. A row holds
-        # each member's forecast, then 1 if it is in use.
+        # Forecasts that await their value: for each band, a ring as long as its last step.
+        # A row holds each member's forecast, then 1 if it is in use.
         pending=Array(sum(steps), n_members + 1),
         counts=Array(len(steps)),
         scales=Array(len(steps)),
@@ -52,20 +60,20 @@ _vectorised = kernel_with(fastmath={"reassoc", "nnan", "nsz"})  # every number h
 def score(weighting: Struct, s: int, forecasts: Vector, combined: float, y: float) -> None:
     """Charge the members for their `forecasts` of `y`, and credit those that would have helped."""
     losses, regrets = weighting.losses[s], weighting.regrets[s]
-    squares, discount, regret = weighting.regret_squares[s], weighting.discount, weighting.regret
-    weighting.counts[s] = discount * weighting.counts[s] + 1.0
+    squares = weighting.regret_squares[s]
+    weighting.counts[s] = DISCOUNT * weighting.counts[s] + 1.0
     # One wild value must not settle the weights for hundreds of steps.
     error, scale = abs(combined - y), weighting.scales[s]
-    cap = weighting.cap * scale / weighting.counts[s]
+    cap = WILD * scale / weighting.counts[s]
     shrink = cap / error if error > cap > 0.0 else 1.0
-    weighting.scales[s] = discount * scale + shrink * error
+    weighting.scales[s] = DISCOUNT * scale + shrink * error
     sign = shrink if combined > y else -shrink if combined < y else 0.0
     for k in range(len(losses)):
-        losses[k] = discount * losses[k] + shrink * abs(forecasts[k] - y)
+        losses[k] = DISCOUNT * losses[k] + shrink * abs(forecasts[k] - y)
     for k in range(len(losses)):
         gain = sign * (combined - forecasts[k])
-        regrets[k] = regret * regrets[k] + gain
-        squares[k] = regret * squares[k] + gain * gain
+        regrets[k] = REGRET_DISCOUNT * regrets[k] + gain
+        squares[k] = REGRET_DISCOUNT * squares[k] + gain * gain
 
 
 @_vectorised
@@ -87,7 +95,7 @@ def weigh(weighting: Struct, s: int, active: int) -> None:
                 weights[k] = 1.0
                 return
 
-    doubt = TINY + best * weighting.prior / (count + 1.0)  # a few errors prove little
+    doubt = TINY + best * DOUBT / (count + 1.0)  # a few errors prove little
     total = poly_total = 0.0
     for k in range(active):
         ratio = (best + doubt) / (losses[k] + doubt)
@@ -97,10 +105,10 @@ def weigh(weighting: Struct, s: int, active: int) -> None:
         shares[k] = fourth * (regrets[k] if regrets[k] > 0.0 else 0.0) / (squares[k] + TINY)
         total += weights[k]
         poly_total += shares[k]
-    poly = weighting.poly * count / (count + weighting.borrow) if poly_total > TINY else 0.0
+    poly = POLY * count / (count + POLY_PATIENCE) if poly_total > TINY else 0.0
     plain, poly = (1.0 - poly) / total, poly / (poly_total + TINY)
     slight, total = (
-        weighting.slight / active,
+        SLIGHT / active,
         0.0,
     )  # members that count for next to nothing drop out
     for k in range(active):
@@ -160,7 +168,7 @@ def note(weighting: Struct, first: int, band: int, step: int, k: int, forecast: 
 
 
 @kernel
-def counts(weighting: Struct, k: int) -> bool:
+def has_weight(weighting: Struct, k: int) -> bool:
     """Whether member `k` has any weight, once each band has been weighed."""
     total = 0.0
     for s in range(len(weighting.steps)):

@@ -26,6 +26,7 @@ from streamts.time_series.naive import SeasonalNaive
 from streamts.time_series.rehearsal import Rehearsed
 
 MAX_LEVELS = 100
+MAX_PENDING = 10**8  # twice the words that forecasts awaiting their values may take
 
 
 class Conformal(Rehearsed):
@@ -66,6 +67,8 @@ class Conformal(Rehearsed):
             raise ValueError("model already has intervals. Give all the levels to one Conformal.")
         self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
         self.levels = _check_levels(levels)
+        if self.horizon**2 * (1 + len(self.levels)) > MAX_PENDING:
+            raise ValueError(f"horizon {horizon:,} is too long for {len(self.levels)} levels.")
         self._names = [f"{side}_{level:g}" for level in self.levels for side in ("lo", "hi")]
         self._template: Any = None  # a compiled model's settings; its state is part of ours
         if isinstance(model, Forecaster) and model._delegate is None:

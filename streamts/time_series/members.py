@@ -29,12 +29,14 @@ def _of_values(periods: tuple[int, ...]) -> list[Member]:
         Smoothing(0.5, 0.1, damping=0.95),
     ]
     if not periods:
-        return [*members, Lags((1, 2, 3, 4)), Lags((1, 2, 3), (1, 2)), Smoothing(1.0, drift=1.0)]
+        drift = Smoothing(1.0, drift=1.0)
+        return [*members, Lags((1, 2, 3), (1, 2)), Lags((1, 2, 3, 4, 5, 6), (1, 2), d=1), drift]
     m, *longer = periods
     members += [
         Lags((1, 2), _lags(1, m, m + 1), sd=1, m=m),
         Smoothing(0.01, 0, 0.05, m, carry=0.6),
         Smoothing(0.1, 0.01, 0.8, m, carry=0.5),
+        Smoothing(0.01, 0.02, 1.0, m, damping=0.995, carry=0.8),
         Smoothing(0.1, 0.1, 0.3, m, damping=0.98, carry=0.3),
         Smoothing(0.3, 0, 0.3, m, drift=1.0),
     ]
@@ -49,13 +51,13 @@ def _of_values(periods: tuple[int, ...]) -> list[Member]:
 def _of_logarithms(periods: tuple[int, ...]) -> list[Member]:
     members: list[Member] = [Lags(tuple(range(1, 11)), (1, 2), d=1), Smoothing(0.1, drift=0.5)]
     if not periods:
-        return [*members, Smoothing(0.15, 0.1, damping=0.98)]
+        return [*members, Smoothing(0.5, 0.1, damping=0.95)]
     m, *longer = periods
     members += [
         Lags(_lags(1, 2, m - 1, m, m + 1, 2 * m), (1, m), d=1, m=m),
         # Lags beside the season's follow a phase that drifts.
         Lags(_lags(1, 2, 3, m - 2, m - 1, m, m + 1, m + 2), m=m),
-        Lags(_lags(m - 1, m, m + 1, 2 * m - 2, 2 * m, 3 * m, 7 * m), m=m),
+        Lags(_lags(m - 1, m, m + 1, 2 * m - 2, 2 * m - 1, 2 * m, 2 * m + 1, 3 * m, 7 * m), m=m),
         Smoothing(0.01, 0, 0.05, m, carry=0.9),
         Smoothing(0.02, 0, 0.6, m, carry=0.9, drift=1.0),
         Smoothing(0.1, 0, 0.03, m, drift=0.5),
@@ -65,6 +67,7 @@ def _of_logarithms(periods: tuple[int, ...]) -> list[Member]:
     for n in longer:
         members += [
             Lags(_lags(1, 2, m, 2 * m), (1, n, n + 1), d=1, sd=1, m=n),
+            Lags(_lags(m, n, n + m, 2 * n), (n,), sd=1, m=n),
             Smoothing(0.01, 0, 0.05, n, carry=0.6),
         ]
     return members

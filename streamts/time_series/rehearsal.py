@@ -22,7 +22,7 @@ class Rehearsed(Forecaster):
     """
 
     horizon: int
-    _kernels: ClassVar[Any]  # a module with the entries `note` and `review`
+    _kernels: ClassVar[Any]  # a module with the entry `note`
 
     def _hold(self, members: Sequence[Any]) -> None:
         self._members = [copy.deepcopy(member) for member in members]
@@ -41,29 +41,25 @@ class Rehearsed(Forecaster):
         if x and len(self._members) > 1:  # a member that refuses x must do so before any learns
             for member in self._members:
                 wrapped.check_features(member, x)
-        copies = self._copies or (copy.deepcopy(self._members) if x else [])
+        copies = self._copies
+        if not copies and x and any(value is not None and value == value for value in x.values()):
+            copies = copy.deepcopy(self._members)
         for member in self._members:
             wrapped.learn(member, y, x)
 
         self._copies, self._last = copies, y if y == y else self._last
         if copies:
-            self._trail(y, x)
-        elif y == y or self._begun:
-            self._begun = True
-            forecasts = forecasts_of(self._members, self.horizon, None)
+            self._waiting.append((y, dict(x) if x else None))
+            if len(self._waiting) <= self.horizon:
+                return
+            y, x = self._waiting.pop(0)
+            for member in copies:
+                wrapped.learn(member, y, x)
+        self._begun |= y == y
+        if self._begun:
+            xs = [x for _, x in self._waiting] or None
+            forecasts = forecasts_of(copies or self._members, self.horizon, xs)
             self._kernels.note(self._plan, self._state, y, forecasts)
-
-    def _trail(self, y: float, x: Any) -> None:
-        if len(self._waiting) == self.horizon:
-            oldest_y, oldest_x = self._waiting.pop(0)
-            self._begun |= oldest_y == oldest_y
-            for member in self._copies:
-                wrapped.learn(member, oldest_y, oldest_x)
-        self._waiting.append((y, dict(x) if x else None))
-        if len(self._waiting) == self.horizon and self._begun:
-            ys, xs = zip(*self._waiting, strict=True)
-            forecasts = forecasts_of(self._copies, self.horizon, xs)
-            self._kernels.review(self._plan, self._state, np.array(ys, float), forecasts)
 
 
 def forecasts_of(models: Sequence[Any], horizon: int, xs: Sequence[Any] | None) -> Matrix:

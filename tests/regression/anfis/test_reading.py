@@ -59,8 +59,7 @@ def test_a_rule_reads_in_the_units_of_the_data():
     X = np.array([[temp, load] for temp in range(10, 31) for load in range(1000, 2001, 100)])
     model = st.ANFISRegressor(init="grid", margin=0).fit(as_dicts(X), 5 + X @ [2, -0.01])
     assert str(model.rules[1]) == (
-        "if temp is high (30 ± 10) and load is low (1000 ± 500) "
-        "then y = 5 + 2 * temp - 0.01 * load"
+        "if temp is high (30 ± 10) and load is low (1000 ± 500) then y = 5 + 2 * temp - 0.01 * load"
     )
 
 
