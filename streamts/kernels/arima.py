@@ -82,7 +82,10 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         elif core.repeats <= core.patience:
             target = change - core.centre
             residual = verbs.update(core.learner, core.row, target, target - error, doubt)
+            centre = core.centre
             _track(core, change, step, error)
+            for column in range(1 + len(history.ar_lags)):
+                verbs.move_origin(core.learner, column, core.centre - centre)
             if doubt > 0.0:  # the rest of the residual belongs to the unknown features
                 residual *= core.error_square / (core.error_square + doubt)
     hist.record(history, y, change, residual)

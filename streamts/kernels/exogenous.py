@@ -118,7 +118,10 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
                 known = False
             else:
                 values[k] = x[k]
+            mean = features.means[k]
             _track(features, k, x[k], given)
+            if history.needed == 0 and features.counts[k] > 1.0:
+                verbs.move_origin(core.learner, 1 + first + k, features.means[k] - mean)
         if features.counts[k]:
             features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
         features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)

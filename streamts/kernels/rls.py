@@ -54,6 +54,11 @@ def predict(rls: Struct, row: Vector) -> float:
     return total
 
 
+@verbs.move_origin.register("rls")
+def move_origin(rls: Struct, column: int, amount: float) -> None:
+    """Slopes are the same from any origin."""
+
+
 @verbs.slope.register("rls")
 def slope(rls: Struct, i: int) -> float:
     return rls.weights[i]

@@ -73,6 +73,11 @@ def update(learner: Struct, row: Vector, target: float, prediction: float, doubt
 
 
 @generic
+def move_origin(learner: Struct, column: int, amount: float) -> None:
+    """From now on a column is measured from `amount` higher. The target is 0; inputs follow."""
+
+
+@generic
 def slope(learner: Struct, i: int) -> float:
     """The typical change in the prediction for a unit of input `i`."""
     raise NotImplementedError

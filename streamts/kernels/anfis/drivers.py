@@ -5,30 +5,54 @@ from __future__ import annotations
 from streamts.kernels import linear, verbs
 from streamts.kernels.anfis import online
 from streamts.kernels.compiler import bulk_entry, entry, kernel
-from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector
+from streamts.kernels.layout import Array, Layout, Matrix, Plan, Struct, Vector, scratch
 from streamts.kernels.structs import view
 
 
 def layout(baseline: Layout, fuzzy: Layout) -> Layout:
-    """`baseline` is a `linear` layout for a regressor, and an `rls` one for a learner."""
+    """A regressor, whose `baseline` is a `linear` layout."""
     return Layout("anfis", baseline=baseline, fuzzy=fuzzy)
 
 
-@verbs.predict.register("anfis")
+def learner_layout(baseline: Layout, fuzzy: Layout, n_inputs: int) -> Layout:
+    """A learner, whose `baseline` is an `rls` layout.
+
+    SNARIMAX measures rows from running means. A curve depends on its origin, so `origins` records
+    how far they have moved, and the rules see rows with that added back.
+    """
+    origins, row = Array(1 + n_inputs), scratch(n_inputs)
+    return Layout("anfis_learner", baseline=baseline, fuzzy=fuzzy, origins=origins, row=row)
+
+
+@verbs.move_origin.register("anfis_learner")
+def move_origin(learner: Struct, column: int, amount: float) -> None:
+    learner.origins[column] += amount
+
+
+@kernel
+def _steady(learner: Struct, row: Vector) -> float:
+    """Write `learner.row` as the rules see it. Return the origin of their target."""
+    for i in range(len(row)):
+        learner.row[i] = row[i] + learner.origins[1 + i]
+    return learner.origins[0]
+
+
+@verbs.predict.register("anfis_learner")
 def predict(learner: Struct, row: Vector) -> float:
-    return online.predict(learner.fuzzy, row, verbs.predict(learner.baseline, row))
+    plain, origin = verbs.predict(learner.baseline, row), _steady(learner, row)
+    return online.predict(learner.fuzzy, learner.row, plain + origin) - origin
 
 
-@verbs.update.register("anfis")
+@verbs.update.register("anfis_learner")
 def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
-    plain = verbs.predict(learner.baseline, row)
-    online.learn(learner.fuzzy, row, target, plain, doubt)
+    plain, origin = verbs.predict(learner.baseline, row), _steady(learner, row)
+    online.learn(learner.fuzzy, learner.row, target + origin, plain + origin, doubt)
     residual = verbs.update(learner.baseline, row, target, plain, doubt)
     # The linear model says what share of an error is left. Rules would explain away too much.
     return (target - prediction) * (residual / (target - plain) if target != plain else 1.0)
 
 
-@verbs.slope.register("anfis")
+@verbs.slope.register("anfis_learner")
 def slope(learner: Struct, i: int) -> float:
     return verbs.slope(learner.baseline, i)
 

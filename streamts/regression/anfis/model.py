@@ -14,6 +14,7 @@ from streamts.kernels import linear, rls
 from streamts.kernels.anfis import drivers, online
 from streamts.kernels.anfis.families import FAMILIES
 from streamts.kernels.anfis.rules import Design
+from streamts.kernels.anfis.survey import TARGET
 from streamts.kernels.layout import Layout, Matrix, Struct, Vector
 from streamts.kernels.structs import state_of
 from streamts.regression.anfis import metrics, reading
@@ -135,15 +136,19 @@ class ANFISRegressor(Regressor):
         return drivers.layout(linear.layout(n_features, self.forgetting), fuzzy)
 
     def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
-        fuzzy = self._fuzzy_layout(len(priors) + n_free, blank=0.0)  # a learner sees no NaN
-        return drivers.layout(rls.layout(priors, n_free, self.forgetting), fuzzy)
+        n = len(priors) + n_free
+        fuzzy = self._fuzzy_layout(n, blank=0.0)  # a learner sees no NaN
+        return drivers.learner_layout(rls.layout(priors, n_free, self.forgetting), fuzzy, n)
 
     def _from_learner(self, learner: Struct, names: Names) -> Self:
         copy = self._fresh()
         copy._start(names)
         baseline = RLSRegressor(self.forgetting)._from_learner(learner.baseline, names)
         state_of(copy._fields.baseline)[:] = baseline._state
-        state_of(copy._fields.fuzzy)[:] = state_of(learner.fuzzy)
+        fuzzy = copy._fields.fuzzy
+        state_of(fuzzy)[:] = state_of(learner.fuzzy)
+        for columns in (fuzzy.rules.means, fuzzy.rules.fences.T, fuzzy.window.rows[:, TARGET:]):
+            columns -= learner.origins
         return copy
 
     def _fresh(self, **changes: Any) -> Self:

@@ -106,3 +106,11 @@ def test_a_feature_that_appears_late(d):
         model.learn_one(10 * temp, {"temp": temp} if t >= 300 else None)
     model = pickle.loads(pickle.dumps(model))
     assert model.forecast(2, [{"temp": 15}, {"temp": 25}]) == pytest.approx([150, 250], rel=0.02)
+
+
+def test_a_curved_effect_of_a_feature_is_not_blurred_by_its_running_mean():
+    rng = np.random.default_rng(0)
+    temps = rng.uniform(0, 36, 1500)
+    model = fuzzy(p=1, d=0, q=0)
+    model.learn_many((temps - 18) ** 2 + rng.normal(0, 1, 1500), [{"temp": t} for t in temps])
+    assert model.forecast(2, [{"temp": 8}, {"temp": 18}]) == pytest.approx([100, 0], abs=1)
