@@ -92,7 +92,7 @@ def check_numbers(name: str, values: Any) -> Vector:
     if array.dtype.kind in "mM":
         raise TypeError(f"{name} must hold numbers, but holds dates or times.")
     if array.dtype.kind in "fiub":
-        vector = np.require(array, np.float64, "CAE")
+        vector = np.require(array, np.float64, ["C", "A", "E"])
         if not (np.abs(vector) > LARGEST).any():
             return vector
     items = values if isinstance(values, list | tuple) else array.tolist()

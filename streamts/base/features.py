@@ -37,7 +37,7 @@ class Features:
             )
         self.positions = {name: i for i, name in enumerate(self.names)}
         self.unknown = np.full(len(self.names), np.nan)
-        self._row = np.empty(len(self.names))
+        self._row: Any = np.empty(len(self.names))
         self._pack = struct.Struct(f"{len(self.names)}d").pack_into
         self._values = _getter(self.names)
         self._warned: set[Hashable] = set()
@@ -169,13 +169,10 @@ def _frame_columns(X: Any) -> dict[Hashable, Vector]:
         if series.dtype.is_temporal():
             continue
         values = series.to_numpy()
-        if values.dtype.kind == "O":
-            if any(isinstance(value, TIMES) for value in values):
-                if all(
-                    isinstance(value, TIMES) or value is None or value != value for value in values
-                ):
-                    continue
-                values = [None if isinstance(value, TIMES) else value for value in values]
+        if values.dtype.kind == "O" and any(isinstance(value, TIMES) for value in values):
+            values = [None if isinstance(value, TIMES) else value for value in values]
+            if np.isnan(check_numbers(f"Feature {series.name!r}", values)).all():
+                continue
         columns[series.name] = check_numbers(f"Feature {series.name!r}", values)
     return columns
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from river import base
@@ -18,7 +18,7 @@ from streamts.kernels.layout import Layout, Matrix, Struct, Vector
 
 class Regressor(Compiled, base.Regressor):
     # A module with the entries `learn_one`, `predict_one`, `learn_many` and `predict_many`
-    _kernels: ClassVar[Any]
+    _kernels: Any
     _needs_constant = False  # whether, as a learner, it wants an input to hang an intercept on
 
     @abc.abstractmethod

@@ -8,10 +8,13 @@ change in the series since a season ago on the same change in those terms.
 
 from __future__ import annotations
 
+import math
+
 from streamts.kernels import exogenous, verbs
 from streamts.kernels.compiler import kernel_with
 from streamts.kernels.layout import Layout, Matrix, Struct, Vector, scratch
 
+CAUTION = 20.0  # rows of fresh variation at which a weak term counts for half
 TERMS = 2  # for each feature
 
 
@@ -30,16 +33,25 @@ def layout(estimator: Layout, inner: Layout, n_features: int) -> Layout:
 def _expand(core: Struct, x: Vector) -> None:
     features, terms = core.estimator.features, core.terms
     for k in range(len(x)):
-        excess = x[k] - features.means[2 * k] if features.counts[2 * k] else 0.0 * x[k]
+        excess = (
+            x[k] - features.moments.means[2 * k] if features.moments.counts[2 * k] else 0.0 * x[k]
+        )
         terms[2 * k], terms[2 * k + 1] = x[k], 0.0 if excess < 0.0 else excess
 
 
 @kernel_with()
 def _effect(core: Struct) -> float:
     """The effect of the terms that the estimator last read, or stood in for."""
-    features, total = core.estimator.features, 0.0
+    estimator, total = core.estimator, 0.0
+    features, stats = estimator.features, estimator.features.moments
     for j in range(len(core.terms)):
-        total += verbs.slope(core.estimator.learner, j) * (features.values[j] - features.means[j])
+        slope = verbs.slope(estimator.learner, j)
+        if not exogenous.is_proven(estimator, j, slope):
+            # A term that nearly repeats each season has a slope that is mostly noise.
+            evidence = min(stats.counts[j], 1.0 / exogenous.RATE) * features.input_squares[j]
+            odds = CAUTION * stats.variances[j] / evidence if evidence > 0.0 else math.inf
+            slope /= 1.0 + odds * odds
+        total += slope * (features.values[j] - stats.means[j])
     return total
 
 

@@ -131,7 +131,7 @@ def project(core: Struct, xs: Matrix, out: Vector) -> float:
         return 0.0
     unusual = 0.0
     for step in range(len(out)):
-        if len(core.features.means):
+        if len(core.features.values):
             unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
         out[step] = _predict(core, out, step)
     hist.integrate(history, out)

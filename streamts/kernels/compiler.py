@@ -31,7 +31,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without Numba's runtime (`_nrt`) there is no reference counting, which would take most of an
 # event's time, and no allocation: kernels take scratch space from their plan or their caller.
 # Without fastmath, a result is the same to the last bit through every entry.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _ARGUMENTS = {
     "int": types.int64,
     "float": types.float64,

@@ -24,7 +24,7 @@ def layout(n_members: int, horizon: int, pick_best: bool) -> Layout:
 
 @kernel_with()
 def _tame(ensemble: Struct, forecasts: Matrix) -> None:
-    """Replace NaN by the last value, and rein in a member that has diverged while others have not."""
+    """Replace NaN by the last value, and rein in members that diverge while others do not."""
     marks = ensemble.bounds
     room = WILD * (marks.high - marks.low)
     for step in range(forecasts.shape[1]):

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 
 from streamts.kernels import history as hist
-from streamts.kernels import ring, verbs
+from streamts.kernels import moments, ring, verbs
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
-from streamts.kernels.running import LARGEST, fill, mean_square, rate_after, track
+from streamts.kernels.running import LARGEST, fill, mean_square, rate_after
 
 RATE = 0.0005
 ABSENCE_RATE = 0.01
 WILD = 10.0  # standard deviations at which a feature's value is in doubt
-USUAL = 3.0  # standard deviations within which its effect stays inside the forecast bounds
+USUAL = 1.0  # standard deviations beyond which a proven feature widens the forecast's bounds
 
 
 def layout(n_features: int, depth: int) -> Layout:
@@ -21,9 +21,7 @@ def layout(n_features: int, depth: int) -> Layout:
     return Layout(
         "exogenous",
         newest=Index(max(depth, 1)),
-        counts=Array(n_features),
-        means=Array(n_features),
-        variances=Array(n_features),
+        moments=moments.layout(n_features, RATE),
         input_squares=Array(n_features),  # of what the learner is given
         absences=Array(n_features),  # the share of recent steps without a value
         past=Array(n_features, depth),
@@ -36,35 +34,48 @@ def layout(n_features: int, depth: int) -> Layout:
 @kernel
 def _persistence(features: Struct, k: int) -> float:
     """How far to trust "no change" over "the mean" for an unknown value, from 0 to 1."""
-    if features.variances[k] == 0.0:
+    if features.moments.variances[k] == 0.0:
         return 0.0
-    return max(0.0, 1.0 - features.input_squares[k] / (2.0 * features.variances[k]))
+    return max(0.0, 1.0 - features.input_squares[k] / (2.0 * features.moments.variances[k]))
 
 
 @kernel
 def _baseline(features: Struct, history: Struct, past: Matrix, newest: int, k: int) -> float:
     """The value of feature `k` that gives the learner an input of zero."""
     if history.needed == 0:
-        return features.means[k]
+        return features.moments.means[k]
     return -hist.difference(history, past[k], newest, 0.0)
 
 
 @kernel
 def _input(features: Struct, k: int, baseline: float, value: float) -> float:
-    if features.counts[k] == 0.0:
+    if features.moments.counts[k] == 0.0:
         return 0.0
     if value == value:
         return value - baseline
-    return (1.0 - _persistence(features, k)) * (features.means[k] - baseline)
+    return (1.0 - _persistence(features, k)) * (features.moments.means[k] - baseline)
 
 
 @kernel
 def _unknown_variance(features: Struct, history: Struct, k: int) -> float:
     """It fades while the feature stays away, since the core's own noise then covers it."""
-    variance = features.variances[k]
+    variance = features.moments.variances[k]
     if history.needed:
         variance = min(variance, features.input_squares[k])
     return variance * (1.0 - features.absences[k])
+
+
+@kernel
+def is_proven(core: Struct, k: int, slope: float) -> bool:
+    square = core.features.input_squares[k]
+    return moments.is_proven(core.features.moments, k, square, slope, core.error_square)
+
+
+@kernel
+def _usable(core: Struct, k: int, value: float, baseline: float, slope: float) -> float:
+    """The value, or NaN for a stray."""
+    stray = moments.is_stray(value - baseline, core.features.input_squares[k])
+    return math.nan if stray and not is_proven(core, k, slope) else value
 
 
 @kernel
@@ -82,10 +93,11 @@ def prepare(core: Struct, x: Vector) -> float:
     doubt = 0.0
     for k in range(len(x)):
         baseline = _baseline(features, history, features.past, features.newest, k)
-        given = core.row[first + k] = _input(features, k, baseline, x[k])
-        features.values[k] = baseline + given
         slope = verbs.slope(core.learner, first + k)
-        if x[k] != x[k]:
+        value = _usable(core, k, x[k], baseline, slope)
+        given = core.row[first + k] = _input(features, k, baseline, value)
+        features.values[k] = baseline + given
+        if value != value:
             doubt += slope * slope * _unknown_variance(features, history, k)
         elif _is_wild(core, k, given, slope):
             doubt += (slope * given) ** 2
@@ -104,25 +116,24 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
     wild_effect = false_effect = doubt = 0.0
     for k in range(len(x)):
         given, slope = row[first + k], verbs.slope(core.learner, first + k)
-        wild_effect += slope * given if x[k] == x[k] and _is_wild(core, k, given, slope) else 0.0
+        if x[k] == x[k] and _is_wild(core, k, given, slope):
+            wild_effect += slope * given
     followed = real and abs(error) <= abs(error + wild_effect)
     for k in range(len(x)):
         given, slope = row[first + k], verbs.slope(core.learner, first + k)
-        known = x[k] == x[k]
-        if known:
-            if not followed and _is_wild(core, k, given, slope):
-                baseline = _baseline(features, history, features.past, features.newest, k)
-                row[first + k] = _input(features, k, baseline, math.nan)
-                values[k] = baseline + row[first + k]
-                false_effect += slope * (given - row[first + k])
-                known = False
-            else:
-                values[k] = x[k]
-            mean = features.means[k]
-            _track(features, k, x[k], given)
-            if history.needed == 0 and features.counts[k] > 1.0:
-                verbs.move_origin(core.learner, 1 + first + k, features.means[k] - mean)
-        if features.counts[k]:
+        baseline = _baseline(features, history, features.past, features.newest, k)
+        value = _usable(core, k, x[k], baseline, slope)
+        known = value == value
+        if known and not followed and _is_wild(core, k, given, slope):
+            row[first + k] = _input(features, k, baseline, math.nan)
+            values[k] = baseline + row[first + k]
+            false_effect += slope * (given - row[first + k])
+            known = False
+        elif known:
+            values[k] = value
+        if x[k] == x[k]:
+            _track(core, k, first + k, x[k], x[k] - baseline)
+        if features.moments.counts[k]:
             features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
         features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)
         doubt += slope * features.pulls[k]
@@ -139,14 +150,26 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
 
 
 @kernel
-def _track(features: Struct, k: int, value: float, given: float) -> None:
-    means, variances, squares = features.means, features.variances, features.input_squares
-    count = features.counts[k] = features.counts[k] + 1.0
-    means[k], variances[k] = track(means[k], variances[k], value, count, RATE)
-    if count == 1.0:
+def _track(core: Struct, k: int, i: int, value: float, given: float) -> None:
+    """Follow feature `k`, which is the learner's input `i`."""
+    features, stats, squares = core.features, core.features.moments, core.features.input_squares
+    stray = moments.is_stray(given, squares[k])
+    proven = stray and is_proven(core, k, verbs.slope(core.learner, i))
+    if moments.needs_restart(stats, k, stray, proven):
+        verbs.release(core.learner, i)
+        core.row[i] = squares[k] = 0.0
+    mean = stats.means[k]
+    moments.track(stats, k, value)
+    if stats.counts[k] == 1.0:
+        features.values[k] = value
         fill(features.past[k], value)
-    else:
-        squares[k] = mean_square(squares[k], given * given, rate_after(int(count), RATE))
+        return
+    rows = core.history.count - core.history.needed + 1
+    if rows > 0:  # as the learner, which sees nothing until there is history enough
+        rate = rate_after(min(rows, int(stats.counts[k])), RATE)
+        squares[k] = mean_square(squares[k], given * given, rate)
+    if core.history.needed == 0:
+        verbs.move_origin(core.learner, 1 + i, stats.means[k] - mean)
 
 
 @kernel_with()
@@ -161,14 +184,13 @@ def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
             for i in range(depth):
                 future[k, i] = features.past[k, i]
         baseline = _baseline(features, history, future, newest, k)
-        given = core.row[first + k] = _input(features, k, baseline, x[k])
-        features.values[k] = baseline + given
+        stats, slope = features.moments, verbs.slope(core.learner, first + k)
+        value = _usable(core, k, x[k], baseline, slope)
+        given = core.row[first + k] = _input(features, k, baseline, value)
+        value = features.values[k] = baseline + given
         if depth:
-            future[k, ring.advance(newest, depth)] = baseline + given
-        excess = abs(baseline + given - features.means[k]) - USUAL * math.sqrt(
-            features.variances[k]
-        )
-        if excess > 0.0:
-            effect = abs(verbs.slope(core.learner, first + k) * given)
-            unusual += max(effect, abs(verbs.slope(core.learner, first + k)) * excess)
+            future[k, ring.advance(newest, depth)] = value
+        excess = abs(value - stats.means[k]) - USUAL * math.sqrt(stats.variances[k])
+        if excess > 0.0 and is_proven(core, k, slope):
+            unusual += abs(slope) * max(abs(given), excess)
     return unusual

@@ -11,10 +11,10 @@ import math
 from streamts.kernels import bounds, opening, ring, verbs
 from streamts.kernels.compiler import kernel, rare_kernel
 from streamts.kernels.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector, scratch
-from streamts.kernels.running import ROUNDING, clip, fill, mean_square, rate_after, sort_into
+from streamts.kernels.running import CLIP, LARGEST, ROUNDING, clip, fill, rate_after, sort_into
 from streamts.kernels.structs import state_of
 
-FAR = 8.0  # in standard deviations of the one-step error
+FAR = 12.0  # in mean absolute one-step errors, which jumps inflate less than a standard deviation
 RUN = 10
 RECURRENCES = 3  # periods in a row after which a jump belongs to the season
 ERROR_RATE = 0.01
@@ -44,7 +44,7 @@ def layout(
         phase=Index(period),
         last=float,
         errors_seen=int,
-        variance=float,
+        scale=float,
         lasted=float,
         ended=float,
         held=Array(RUN),  # the errors of a run of suspects
@@ -72,7 +72,7 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
         guard.gap += 1
     elif screening:
         error, step = y - expected, y - guard.last
-        limit = FAR * FAR * (guard.variance * (1 + guard.gap) + doubt)
+        limit = FAR * FAR * (guard.scale * guard.scale * (1 + guard.gap) + doubt)
         if error * error > limit and step * step > limit:
             real, moved = _judge(guard, error, min(error * error, step * step) / limit)
             expected += moved
@@ -89,7 +89,9 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
             guard.repeats = 0
             guard.errors_seen += 1
             rate = rate_after(guard.errors_seen, ERROR_RATE)
-            guard.variance = mean_square(guard.variance, _square(error, y), rate)
+            size = min(abs(error), LARGEST) if abs(error) > ROUNDING * abs(y) else 0.0
+            size = min(size, CLIP * guard.scale) if guard.scale else size
+            guard.scale += rate * (size - guard.scale)
             bounds.observe(guard.bounds, y)
         guard.gap, guard.last = 0, y
     else:
@@ -99,11 +101,6 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
     verbs.absorb(guard.core, y, x, expected, doubt, real)
     guard.phase = guard.phase + 1 if guard.phase + 1 < guard.period else 0
     guard.steps += 1
-
-
-@kernel
-def _square(error: float, y: float) -> float:
-    return min(error * error, 1e250) if abs(error) > ROUNDING * abs(y) else 0.0
 
 
 @kernel
@@ -126,7 +123,7 @@ def _judge(guard: Struct, error: float, excess: float) -> tuple[bool, float]:
     if guard.period > 1:
         # A season is unknown at first, and each return of a jump makes it more believable.
         seen = guard.jumps[guard.phase]
-        guard.jumps[guard.phase] += 1.0
+        guard.jumps[guard.phase] = 0.0 if guard.run else seen + 1.0  # a run is one jump
         young = guard.steps < 2 * guard.period
         if seen >= RECURRENCES or excess < 25.0 ** (seen + young):
             guard.run = 0
@@ -137,10 +134,10 @@ def _judge(guard: Struct, error: float, excess: float) -> tuple[bool, float]:
     if run:
         guard.ended *= MEMORY
         guard.lasted = MEMORY * guard.lasted + 1.0
-    elif guard.variance > 0.0:
-        guard.variance *= 1.0 + 4.0 * ERROR_RATE  # so that frequent glitches get in at last
+    elif guard.scale > 0.0:
+        guard.scale *= 1.0 + 2.0 * ERROR_RATE  # so that frequent glitches get in at last
     elif guard.ended > 2.0:
-        guard.variance = ERROR_RATE * error * error / (FAR * FAR)
+        guard.scale = 0.5 * min(abs(error), LARGEST) / FAR
     if run + 1 < RUN:
         guard.run = run + 1
         guard.n_glitches += 1
@@ -153,14 +150,14 @@ def _judge(guard: Struct, error: float, excess: float) -> tuple[bool, float]:
     middle = (ordered[RUN // 2 - 1] + ordered[RUN // 2]) / 2.0
     scatter = (ordered[RUN - 2] - ordered[1]) / 2.0
     if scatter >= 0.25 * abs(middle):
-        guard.variance = max(guard.variance, max(scatter * scatter, middle * middle) / 9.0)
+        guard.scale = max(guard.scale, max(scatter, abs(middle)) / 4.0)
         middle = 0.0
     else:
-        guard.variance = max(guard.variance, scatter * scatter / 9.0)
+        guard.scale = max(guard.scale, scatter / 4.0)
         verbs.shift(guard.core, middle)
         guard.last += middle
         bounds.observe(guard.bounds, guard.last)
-    real = (error - middle) ** 2 <= max(FAR * FAR * guard.variance, 0.25 * middle * middle)
+    real = abs(error - middle) <= max(FAR * guard.scale, 0.5 * abs(middle))
     guard.n_glitches += not real  # the last of the run may be a glitch on top of the change
     return real, middle
 
@@ -175,7 +172,7 @@ def _open(guard: Struct, y: float, x: Vector) -> None:
         fill(state_of(guard.bounds), 0.0)
         guard.steps = guard.phase = guard.gap = guard.n_glitches = 0
         guard.repeats = guard.errors_seen = first = 0
-        guard.variance = 0.0
+        guard.scale = 0.0
     for t in range(first, last):
         if replay:
             y, x = opening.recall(guard.opening, t), guard.opening.x

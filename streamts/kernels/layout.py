@@ -103,6 +103,7 @@ class Layout:
     """
 
     def __init__(self, name: str, /, **fields: Any) -> None:
+        self.kind: Kind
         self.declared = fields
         self.slots: dict[str, Slot] = {}
         self.size = 0  # words of state
@@ -200,7 +201,8 @@ class Layout:
         """Copy states of a layout with fewer features into the leading corner of each field."""
         grown = np.zeros((*states.shape[:-1], self.size))
         for name, field in old.fields.items():
-            self.fields[name].of(grown)[..., *map(slice, field.shape)] = field.of(states)
+            corner: Any = (..., *map(slice, field.shape))
+            self.fields[name].of(grown)[corner] = field.of(states)
         return grown
 
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels import opening, rls, verbs
+from streamts.kernels import moments, opening, rls, verbs
 from streamts.kernels.compiler import bulk_entry, entry, kernel, kernel_with, rare_kernel
-from streamts.kernels.layout import Array, Fixed, Layout, Matrix, Plan, Struct, Vector, scratch
-from streamts.kernels.running import fill, track
+from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector, scratch
+from streamts.kernels.running import fill
 from streamts.kernels.structs import state_of, view
 
 
@@ -15,10 +15,7 @@ def layout(n_features: int, forgetting: float) -> Layout:
     n = 1 + n_features  # the target's moments come first; in the row, the constant does
     return Layout(
         "linear",
-        rate=Fixed(1.0 - forgetting),
-        counts=Array(n),
-        means=Array(n),
-        variances=Array(n),
+        moments=moments.layout(n, 1.0 - forgetting),
         learner=rls.layout([1.0], n_features, forgetting),
         opening=opening.layout(n_features),
         row=scratch(n),
@@ -26,40 +23,45 @@ def layout(n_features: int, forgetting: float) -> Layout:
 
 
 @kernel
+def _is_proven(model: Struct, i: int) -> bool:
+    stats, learner = model.moments, model.learner
+    return moments.is_proven(stats, i, stats.variances[i], learner.weights[i], learner.noise.fast)
+
+
+@kernel
 def _deviation(model: Struct, x: Vector) -> float:
     """The prediction less the target's mean. Writes `model.row`."""
-    row, means, counts = model.row, model.means, model.counts
-    row[0] = math.sqrt(model.variances[0])
-    for k in range(len(x)):
-        row[1 + k] = x[k] - means[1 + k] if x[k] == x[k] and counts[1 + k] else 0.0
-    return verbs.predict(model.learner, row)
+    row, stats, learner = model.row, model.moments, model.learner
+    row[0] = math.sqrt(stats.variances[0])
+    for i in range(1, len(row)):
+        given = x[i - 1] - stats.means[i]
+        ignored = moments.is_stray(given, stats.variances[i]) and not _is_proven(model, i)
+        row[i] = given if given == given and stats.counts[i] and not ignored else 0.0
+    return verbs.predict(learner, row)
 
 
 @kernel
 def predict(model: Struct, x: Vector) -> float:
     deviation = _deviation(model, x)
-    return model.means[0] + (deviation if abs(deviation) < math.inf else 0.0)
-
-
-@kernel
-def _track(model: Struct, i: int, value: float) -> None:
-    counts, means, variances = model.counts, model.means, model.variances
-    counts[i] += 1.0
-    means[i], variances[i] = track(means[i], variances[i], value, counts[i], model.rate)
+    return model.moments.means[0] + (deviation if abs(deviation) < math.inf else 0.0)
 
 
 @kernel_with()
 def _step(model: Struct, x: Vector, y: float) -> None:
+    stats, learner = model.moments, model.learner
     prediction, doubt = _deviation(model, x), 0.0
     for k in range(len(x)):
         if x[k] != x[k]:
-            doubt += model.learner.weights[1 + k] ** 2 * model.variances[1 + k]
-    if model.counts[0]:
-        verbs.update(model.learner, model.row, y - model.means[0], prediction, doubt)
-    _track(model, 0, y)
-    for k in range(len(x)):
-        if x[k] == x[k]:
-            _track(model, 1 + k, x[k])
+            doubt += learner.weights[1 + k] ** 2 * stats.variances[1 + k]
+    if stats.counts[0]:
+        verbs.update(learner, model.row, y - stats.means[0], prediction, doubt)
+    moments.track(stats, 0, y)
+    for i in range(1, len(model.row)):
+        if x[i - 1] == x[i - 1]:
+            stray = moments.is_stray(x[i - 1] - stats.means[i], stats.variances[i])
+            if moments.needs_restart(stats, i, stray, stray and _is_proven(model, i)):
+                verbs.release(learner, i)
+            moments.track(stats, i, x[i - 1])
 
 
 @kernel
@@ -75,8 +77,7 @@ def learn(model: Struct, x: Vector, y: float) -> None:
 @rare_kernel
 def _replay(model: Struct) -> None:
     fill(state_of(model.learner), 0.0)
-    fill(model.counts, 0.0)
-    fill(model.variances, 0.0)
+    fill(state_of(model.moments), 0.0)
     for t in range(model.opening.count):
         y = opening.recall(model.opening, t)
         if y == y:

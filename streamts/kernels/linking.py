@@ -36,7 +36,7 @@ class Translator:
         self.translate = functools.cache(self._translate)
 
     def _translate(self, args: tuple[Any, ...]) -> Any:
-        flags = compiler.Flags()
+        flags: Any = compiler.Flags()
         cpu_target.options.parse_as_flags(flags, {"nopython": True, **self.options})
         flags.no_compile = flags.no_cpython_wrapper = True
         typing, target = cpu_target.typing_context, cpu_target.target_context

@@ -135,3 +135,12 @@ def _follow_scales(rls: Struct, row: Vector, rate: float) -> None:
                     gain[j] = covariance[i, j]
                 wanted = max(wanted, 1e-8 * gain[i])
                 kalman.correct(rls.weights, covariance, gain, -rls.weights[i], gain[i] + wanted)
+
+
+@verbs.release.register("rls")
+@rare_kernel
+def release(rls: Struct, i: int) -> None:
+    k = i - len(rls.fixed_priors)
+    rls.weights[i] = rls.free_priors[k] = rls.free_squares[k] = 0.0
+    for j in range(len(rls.weights)):
+        rls.covariance[i, j] = rls.covariance[j, i] = 0.0

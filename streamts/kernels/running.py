@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from streamts.kernels.compiler import kernel, rare_kernel
 from streamts.kernels.layout import Vector
 
@@ -49,16 +47,3 @@ def sort_into(ordered: Vector, values: Vector, n: int) -> int:
 def fill(values: Vector, value: float) -> None:
     for i in range(len(values)):
         values[i] = value
-
-
-@kernel
-def track(
-    mean: float, variance: float, value: float, count: float, slowest: float
-) -> tuple[float, float]:
-    """Return the mean and the variance after `value`, the `count`th."""
-    if count == 1.0:
-        return value, 0.0
-    rate = rate_after(int(count), slowest)
-    deviation, limit = value - mean, CLIP * math.sqrt(variance)
-    mean += rate * (clip(deviation, -limit, limit) if limit else deviation)
-    return mean, mean_square(variance, deviation * deviation, rate)

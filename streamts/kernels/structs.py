@@ -95,7 +95,7 @@ def _field_type(slot: Slot) -> Any:
 class _Fields(AttributeTemplate):
     key = StructType
 
-    def generic_resolve(self, struct: StructType, name: str) -> Any:
+    def generic_resolve(self, struct: StructType, name: str) -> Any:  # type: ignore[override]
         slot = struct.slot(name)
         return None if slot is None else _field_type(slot)
 

@@ -81,3 +81,8 @@ def move_origin(learner: Struct, column: int, amount: float) -> None:
 def slope(learner: Struct, i: int) -> float:
     """The typical change in the prediction for a unit of input `i`."""
     raise NotImplementedError
+
+
+@generic
+def release(learner: Struct, i: int) -> None:
+    """Forget the weight of input `i`, a free one whose scale has changed."""

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import datetime as dt
 import operator
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -383,7 +384,8 @@ class Panel:
 
 def _one_line(setting: Any) -> str:
     """River prints each argument of a model on a line of its own."""
-    text = ", ".join(line.strip().rstrip(",") for line in repr(setting).splitlines())
+    lines = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(setting)).splitlines()  # addresses vary
+    text = ", ".join(line.strip().rstrip(",") for line in lines)
     return text.replace(" (, ", "(").replace(", )", ")")
 
 

@@ -54,7 +54,7 @@ class RLSRegressor(Regressor):
         inputs = [i for i, name in enumerate(names) if name is not None]
         copy._start(tuple(names[i] for i in inputs))
         copy._fields.learner.weights[1:] = learner.weights[inputs]
-        copy._fields.counts[1:] = 1
+        copy._fields.moments.counts[1:] = 1
         return copy
 
     @property

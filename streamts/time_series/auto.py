@@ -54,7 +54,8 @@ class AutoForecaster(GuardedForecaster):
         guard: bool = True,
     ) -> None:
         several = isinstance(m, list | tuple)
-        periods = [check_count("m", period, 1, MAX_PERIOD) for period in (m if several else [m])]
+        given: Any = m if several else [m]
+        periods = [check_count("m", period, 1, MAX_PERIOD) for period in given]
         if not 1 <= len(periods) <= MAX_PERIODS:
             raise ValueError(f"m must hold 1 to {MAX_PERIODS} periods, but holds {len(periods)}.")
         self.m = tuple(periods) if several else periods[0]
@@ -91,16 +92,12 @@ class AutoForecaster(GuardedForecaster):
 
 def _check_bounds(bounds: Any) -> tuple[float | None, float | None]:
     if isinstance(bounds, list | tuple) and len(bounds) == 2:
-        low, high = (
-            -math.inf if bounds[0] is None else bounds[0],
-            math.inf if bounds[1] is None else bounds[1],
-        )
-        if (
-            isinstance(low, numbers.Real)
-            and isinstance(high, numbers.Real)
-            and float(low) < float(high)
-        ):
-            return tuple(None if math.isinf(bound) else float(bound) for bound in (low, high))
+        sides = zip(bounds, (-math.inf, math.inf), strict=True)
+        low, high = (open_side if side is None else side for side, open_side in sides)
+        if all(isinstance(side, numbers.Real) for side in (low, high)) and low < high:
+            return None if math.isinf(low) else float(low), None if math.isinf(high) else float(
+                high
+            )
     raise ValueError(
         f"bounds must be a pair (low, high) with low below high, but is {bounds!r}. "
         "Pass None for a side that has no bound."

@@ -150,7 +150,9 @@ class Conformal(Rehearsed):
         forecasts = self.forecast(horizon, xs)
         bands = np.empty((horizon, len(self._names)))
         self._bands(np.array(forecasts, np.float64), bands)
-        steps = [{"step": step, "forecast": y} for step, y in enumerate(forecasts, 1)]
+        steps: list[dict[str, Any]] = [
+            {"step": step, "forecast": y} for step, y in enumerate(forecasts, 1)
+        ]
         for name, column in zip(self._names, bands.T.tolist(), strict=True):
             for step, bound in zip(steps, column, strict=True):
                 step[name] = bound if bound == bound else None

@@ -6,6 +6,8 @@ less a charge for their time. docs/benchmarks.md says which series had no part i
 
 from __future__ import annotations
 
+import itertools
+
 from streamts.kernels import pool, smoother
 from streamts.kernels.layout import Layout
 from streamts.kernels.smoother import Smoothing
@@ -99,7 +101,7 @@ def names(periods: tuple[int, ...]) -> list[str]:
     return [
         prefix + _name(member)
         for prefix, (arimas, smoothers) in zip(("", "log "), _wings(periods), strict=True)
-        for member in (*arimas, *smoothers)
+        for member in itertools.chain[Member](arimas, smoothers)
     ]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -18,11 +18,11 @@ class Rehearsed(Forecaster):
     """A forecaster that runs `_members`, and hands their forecasts and the outcomes to kernels.
 
     `learn_one` is given no future features. So once features appear, copies of the members trail
-    by `horizon` steps, and forecast the steps since with the features that those turned out to have.
+    by `horizon` steps, and forecast the steps since with the features that those really had.
     """
 
     horizon: int
-    _kernels: ClassVar[Any]  # a module with the entry `note`
+    _kernels: Any  # a module with the entry `note`
 
     def _hold(self, members: Sequence[Any]) -> None:
         self._members = [copy.deepcopy(member) for member in members]

@@ -28,9 +28,9 @@ class RiverArima(Compiled):
         ar, ma = self.orders.lags(cross=False)
         self._lags = ar | ma
         self._longest = max(self._lags.values(), default=0)
-        self._row = np.empty(len(self._lags))
+        self._row: Any = np.empty(len(self._lags))
         self._cells = tuple(zip(self._lags, range(len(self._lags)), strict=True))
-        self._values = memoryview(self._row)
+        self._values = self._row.data
         self._learned = Features()
         # Other transformers may be there to handle dates and None; scalers only fail on them.
         steps = list(regressor.steps.values()) if isinstance(regressor, compose.Pipeline) else []

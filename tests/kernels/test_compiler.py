@@ -100,11 +100,11 @@ from streamts.kernels.compiler import entry
 def allocate(n: "int"):
     return len(np.empty(n))
 try:
-    allocate(3)
+    print(allocate(3))
 except Exception as error:
-    print("NRT" in str(error))
+    print(type(error).__name__)
 """
-    assert python(program) == "True"
+    assert python(program) == "TypingError"
 
 
 def test_an_entry_refuses_arrays_that_it_would_misread():

@@ -53,3 +53,12 @@ def test_columns_match_by_name():
     assert model.predict_many(frame).index.equals(frame.index)
     with pytest.raises(ValueError, match="2 unnamed columns"):
         model.predict_many(X[:, :2])
+
+
+def test_a_feature_that_wakes_up_is_learned():
+    table = X * np.where(np.arange(3000) < 500, 1e-30, 1)[:, None]
+    ys, model = table @ [2, -1, 0.5] + Y - X @ [2, -1, 0.5], st.RLSRegressor()
+    model.learn_many(table[:500], ys[:500])
+    assert np.abs(model.predict_many(X) - 5).max() < 1
+    model.learn_many(table[500:1000], ys[500:1000])
+    assert np.abs(model.predict_many(X) - Y).mean() < 0.44

@@ -96,3 +96,27 @@ def test_a_feature_named_like_a_lag_is_refused(regressor):
 def test_too_many_features_are_refused():
     with pytest.raises(ValueError, match="at most 1,000 features"):
         st.SNARIMAX(1, 0, 0).learn_one(1.0, dict.fromkeys(range(100_000), 1.0))
+
+
+def test_features_that_start_tiny_do_no_harm(model):
+    def closeness(t):
+        return {peak: math.exp(-((t % 24 - peak) ** 2)) for peak in (0, 7, 23)}
+
+    errors = one_step_errors(model, load(2000), [closeness(t) for t in range(2000)])
+    assert errors[1:].max() < 100
+    assert errors[1000:].mean() < 3.6
+
+
+@pytest.mark.parametrize("before", [1e-9, 1e-4])
+def test_a_feature_that_wakes_up_is_learned(model, before):
+    temps = np.where(np.arange(2000) < 500, before, 1) * (TEMPS - 20)
+    errors = one_step_errors(model, 10 * temps + NOISE, rows(temps))
+    assert errors.max() < 500
+    assert errors[1500:].mean() < 3
+
+
+def test_features_that_repeat_the_season_do_no_harm():
+    xs = [{"sin": math.sin(t * math.pi / 12), "noon": t % 24 == 12, "t": t} for t in range(2000)]
+    for name in ("seasonal", "airline", "auto-seasonal"):
+        without = one_step_errors(MODELS[name](), load(2000))[100:]
+        assert one_step_errors(MODELS[name](), load(2000), xs)[100:].mean() < 1.05 * without.mean()

@@ -52,6 +52,11 @@ def update(learner: Struct, row: Vector, target: float, prediction: float, doubt
     return (target - prediction) * (residual / (target - plain) if target != plain else 1.0)
 
 
+@verbs.release.register("anfis_learner")
+def release(learner: Struct, i: int) -> None:
+    verbs.release(learner.baseline, i)  # the rules find the new scale when they are next rebuilt
+
+
 @verbs.slope.register("anfis_learner")
 def slope(learner: Struct, i: int) -> float:
     return verbs.slope(learner.baseline, i)

@@ -1,0 +1,66 @@
+"""What HoltWinters, AutoForecaster, Conformal, Ensemble and pipelines cost, beside River."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from river import compose, linear_model, preprocessing, time_series
+
+import streamts as st
+from benchmarks.harness import Row, at_most, duration, race
+from benchmarks.snarimax_speed import (
+    compare,
+    daily_load,
+    forecasting,
+    learning,
+    steady_regressor,
+    stepping,
+)
+
+N = 4000
+
+
+def river_snarimax(*order: int) -> time_series.SNARIMAX:
+    return time_series.SNARIMAX(*order, regressor=steady_regressor())
+
+
+def over(call, *columns):
+    def run():
+        for row in zip(*columns, strict=True):
+            call(*row)
+
+    return run
+
+
+def run() -> Iterator[Row]:
+    ys = daily_load(N).tolist()
+    smoothers = (kind(0.3, 0.01, 0.1, 24) for kind in (st.HoltWinters, time_series.HoltWinters))
+    yield compare("`HoltWinters.learn_one`", *(learning(model, ys) for model in smoothers), N, 2)
+
+    auto, peer = st.AutoForecaster(24, 24), river_snarimax(2, 1, 1, 24, 1, 0, 1)
+    name = "`AutoForecaster(24, 24)`, learn and forecast, against one SNARIMAX"
+    yield compare(name, stepping(auto, ys, 24), stepping(peer, ys[:500], 24), N, 5, 500)
+    yield at_most("Its size", (auto._state.nbytes + auto._plan.nbytes) / 1000, 48, unit=" kB")
+
+    plain = st.SNARIMAX(2, 1, 1)
+    wrapped = st.Conformal(plain, 12)
+    runners = learning(wrapped, ys), learning(plain, ys), forecasting(plain, N)
+    with_intervals, without, forecast = race(*runners)
+    name = "What `Conformal` adds to `learn_one` at horizon 12, in `forecast(12)` calls"
+    yield at_most(name, (with_intervals - without) / forecast, 2)
+    (seconds,) = race(over(wrapped.forecast_interval, [12] * N))
+    yield Row("`forecast_interval(12)`", duration(seconds / N), "", "")
+    (seconds,) = race(over(wrapped.score_one, ys))
+    yield Row("`score_one`", duration(seconds / N), "", "")
+    ensemble = st.Ensemble([plain, st.HoltWinters(0.3), st.SeasonalNaive(24)], 12)
+    (seconds,) = race(stepping(ensemble, ys))
+    yield Row("`Ensemble` of three, learn and forecast 12", duration(seconds / N), "", "")
+
+    xs = [{"a": y % 1, "b": y % 3, "c": y % 7} for y in ys[::-1]]
+    pipelines = (
+        compose.Select("a", "b") | model for model in (plain.clone(), river_snarimax(2, 1, 1))
+    )
+    yield compare("Pipeline `learn_one`", *(over(p.learn_one, xs, ys) for p in pipelines), N, None)
+    regressors = st.RLSRegressor(), preprocessing.StandardScaler() | linear_model.LinearRegression()
+    name = "`RLSRegressor.learn_one`, against scaled SGD"
+    yield compare(name, *(over(model.learn_one, xs, ys) for model in regressors), N, None)
