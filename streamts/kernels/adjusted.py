@@ -8,13 +8,13 @@ change in the series since a season ago on the same change in those terms.
 
 from __future__ import annotations
 
-import math
-
 from streamts.kernels import exogenous, verbs
 from streamts.kernels.compiler import kernel_with
 from streamts.kernels.layout import Layout, Matrix, Struct, Vector, scratch
 
-CAUTION = 20.0  # rows of fresh variation at which a weak term counts for half
+FRESH = 0.05  # share of a feature's variance that, if new each season, makes it count for half
+CAUTION = 20.0  # the same, in rows' worth of new variance
+TINY = 1e-280
 TERMS = 2  # for each feature
 
 
@@ -46,11 +46,16 @@ def _effect(core: Struct) -> float:
     features, stats = estimator.features, estimator.features.moments
     for j in range(len(core.terms)):
         slope = verbs.slope(estimator.learner, j)
-        if not exogenous.is_proven(estimator, j, slope):
-            # A term that nearly repeats each season has a slope that is mostly noise.
-            evidence = min(stats.counts[j], 1.0 / exogenous.RATE) * features.input_squares[j]
-            odds = CAUTION * stats.variances[j] / evidence if evidence > 0.0 else math.inf
-            slope /= 1.0 + odds * odds
+        plain = j - j % TERMS
+        fresh = features.input_squares[plain]
+        if not (fresh and slope):
+            continue
+        # A feature that nearly repeats each season has slopes that are mostly noise, and the
+        # inner core follows its effect anyway. Fade it out, unless it dwarfs the noise.
+        signal = slope * slope * min(fresh, features.input_squares[j])
+        noise = estimator.error_square / (signal + estimator.error_square + TINY)
+        odds = max(FRESH, CAUTION / stats.counts[plain]) * stats.variances[plain] / fresh
+        slope /= 1.0 + (odds * noise * noise) ** 2
         total += slope * (features.values[j] - stats.means[j])
     return total
 

@@ -12,6 +12,7 @@ from streamts.kernels.running import LARGEST, fill, mean_square, rate_after
 
 RATE = 0.0005
 ABSENCE_RATE = 0.01
+DUST = 1e-6  # standard deviations
 WILD = 10.0  # standard deviations at which a feature's value is in doubt
 USUAL = 1.0  # standard deviations beyond which a proven feature widens the forecast's bounds
 
@@ -48,11 +49,18 @@ def _baseline(features: Struct, history: Struct, past: Matrix, newest: int, k: i
 
 
 @kernel
+def _change(features: Struct, k: int, baseline: float, value: float) -> float:
+    """Differencing a feature that repeats the season leaves rounding errors, which are no input."""
+    change = value - baseline
+    return 0.0 if change * change < DUST * DUST * features.moments.variances[k] else change
+
+
+@kernel
 def _input(features: Struct, k: int, baseline: float, value: float) -> float:
     if features.moments.counts[k] == 0.0:
         return 0.0
     if value == value:
-        return value - baseline
+        return _change(features, k, baseline, value)
     return (1.0 - _persistence(features, k)) * (features.moments.means[k] - baseline)
 
 
@@ -66,7 +74,7 @@ def _unknown_variance(features: Struct, history: Struct, k: int) -> float:
 
 
 @kernel
-def is_proven(core: Struct, k: int, slope: float) -> bool:
+def _is_proven(core: Struct, k: int, slope: float) -> bool:
     square = core.features.input_squares[k]
     return moments.is_proven(core.features.moments, k, square, slope, core.error_square)
 
@@ -75,7 +83,7 @@ def is_proven(core: Struct, k: int, slope: float) -> bool:
 def _usable(core: Struct, k: int, value: float, baseline: float, slope: float) -> float:
     """The value, or NaN for a stray."""
     stray = moments.is_stray(value - baseline, core.features.input_squares[k])
-    return math.nan if stray and not is_proven(core, k, slope) else value
+    return math.nan if stray and not _is_proven(core, k, slope) else value
 
 
 @kernel
@@ -132,7 +140,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
         elif known:
             values[k] = value
         if x[k] == x[k]:
-            _track(core, k, first + k, x[k], x[k] - baseline)
+            _track(core, k, first + k, x[k], _change(features, k, baseline, x[k]))
         if features.moments.counts[k]:
             features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
         features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)
@@ -154,7 +162,8 @@ def _track(core: Struct, k: int, i: int, value: float, given: float) -> None:
     """Follow feature `k`, which is the learner's input `i`."""
     features, stats, squares = core.features, core.features.moments, core.features.input_squares
     stray = moments.is_stray(given, squares[k])
-    proven = stray and is_proven(core, k, verbs.slope(core.learner, i))
+    stray |= moments.is_stray(value - stats.means[k], stats.variances[k])
+    proven = stray and _is_proven(core, k, verbs.slope(core.learner, i))
     if moments.needs_restart(stats, k, stray, proven):
         verbs.release(core.learner, i)
         core.row[i] = squares[k] = 0.0
@@ -191,6 +200,6 @@ def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
         if depth:
             future[k, ring.advance(newest, depth)] = value
         excess = abs(value - stats.means[k]) - USUAL * math.sqrt(stats.variances[k])
-        if excess > 0.0 and is_proven(core, k, slope):
+        if excess > 0.0 and _is_proven(core, k, slope):
             unusual += abs(slope) * max(abs(given), excess)
     return unusual
