@@ -4,7 +4,9 @@ import copy
 import datetime as dt
 import math
 import pickle
+import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -85,6 +87,22 @@ def test_asking_changes_nothing(model):
     before = pickle.dumps(model)
     answer(model)
     assert pickle.dumps(model) == before
+
+
+def test_threads_may_ask_at_once(model):
+    def ask(a):
+        xs = [{"a": a, "late": 1}] * 5
+        return model.forecast(5, xs) if hasattr(model, "forecast") else model.predict_one(xs[0])
+
+    feed(model)
+    inputs, interval = np.linspace(-1, 1, 1000).tolist(), sys.getswitchinterval()
+    expected = list(map(ask, inputs))
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(ask, inputs)) == expected
+    finally:
+        sys.setswitchinterval(interval)
 
 
 def test_a_clone_is_fresh(model):

@@ -46,19 +46,22 @@ class Features:
         return Features, (self.names,)
 
     def read_usual(self, x: Any) -> Vector | None:
-        """The row for a dict of exactly the known names, all numbers; otherwise None.
+        """The row to learn from for a dict of exactly the known names, all numbers; else None.
 
-        The next call overwrites the row.
+        The next call overwrites the row, so predictions, which threads may share, do not use it.
         """
+        return self._row if self._write_usual(x, self._row, 0) else None
+
+    def _write_usual(self, x: Any, rows: Any, t: int) -> bool:
         try:
             if type(x) is dict and len(x) == len(self.names):
                 values = self._values(x)
                 if math.hypot(*values) <= LARGEST:  # one call checks every type and range
-                    self._pack(self._row, 0, *values)
-                    return self._row
+                    self._pack(rows, 8 * t * len(values), *values)
+                    return True
         except (KeyError, TypeError, OverflowError):
             pass
-        return None
+        return False
 
     def read(self, x: Any) -> tuple[Vector, Names]:
         """Return the row for any dict, with the values of new names at its end, and those names."""
@@ -79,8 +82,8 @@ class Features:
 
     def read_known(self, x: Any) -> Vector:
         """The row for a prediction, which has no use for new names."""
-        row = self.read_usual(x)
-        return self.read(x)[0][: len(self.names)] if row is None else row
+        row = np.empty(len(self.names))
+        return row if self._write_usual(x, row, 0) else self.read(x)[0][: len(self.names)]
 
     def read_table(self, X: Any) -> tuple[Matrix, Names]:
         """As `read`, for a data frame, a 2-D array or a sequence of dicts."""
@@ -123,13 +126,12 @@ class Features:
     def _read_dicts(self, xs: Sequence[Any]) -> tuple[Matrix, Names]:
         features, table = self, np.full((len(xs), len(self.names)), np.nan)
         for t, x in enumerate(xs):
-            row = features.read_usual(x)
-            if row is None:
+            if not features._write_usual(x, table, t):
                 row, new = features.read({} if x is None else x)
                 if new:
                     features = Features(features.names + new)
                     table = np.pad(table, ((0, 0), (0, len(new))), constant_values=np.nan)
-            table[t] = row
+                table[t] = row
         return table, features.names[len(self.names) :]
 
     def _array_columns(self, X: Any) -> dict[Hashable, Vector]:

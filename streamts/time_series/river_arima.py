@@ -47,7 +47,7 @@ class RiverArima(Compiled):
     @functools.cached_property
     def _entries(self) -> list[Callable[..., Any]]:
         entries = history.read_step, history.record_step, history.read_lags
-        return [self._bind(entry, self._row) for entry in entries]
+        return [self._bind(entry) for entry in entries]
 
     def _exogenous(self, x: Any) -> dict[Any, Any]:
         """A copy of `x` without the values that would ruin the regressor."""
@@ -74,7 +74,7 @@ class RiverArima(Compiled):
             features = self._exogenous(x)
             if not features.keys() <= self._learned.positions.keys():
                 new = [name for name in features if name not in self._learned.positions]
-        seen, change = read_step(y)
+        seen, change = read_step(self._row, y)
         prediction = 0.0
         if seen >= 0:
             values = self._values
@@ -83,7 +83,7 @@ class RiverArima(Compiled):
             prediction = self.regressor.predict_one(features) or 0.0
             if y == y:
                 self.regressor.learn_one(features, change)
-        record_step(y, change, prediction)
+        record_step(self._row, y, change, prediction)
         if new and len(self._learned.names) + len(new) <= MAX_WATCHED:
             self._learned = Features((*self._learned.names, *new))
 
@@ -92,21 +92,22 @@ class RiverArima(Compiled):
 
     def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
         read_step, _, read_lags = self._entries
-        seen, _ = read_step(0.0)
+        row: Any = np.empty(len(self._row))  # its own, since threads may forecast at once
+        seen, _ = read_step(row, 0.0)
         if seen < 0:
             return [history.last_level(self._fields)] * horizon
         if names := self._learned.names:
             rows = [{}] if xs is None else [x or {} for x in xs]
             self._learned.warn_absent(n for n in names if any(n not in x for x in rows))
 
-        ahead, values, predict = np.empty(2 * horizon), self._values, self.regressor.predict_one
+        ahead, values, predict = np.empty(2 * horizon), row.data, self.regressor.predict_one
         for step in range(horizon):
             features = {} if xs is None or xs[step] is None else self._exogenous(xs[step])
             for name, i in (
                 self._cells if seen >= self._longest else self._cells_within(seen + step)
             ):
                 features[name] = values[i]
-            read_lags(ahead, step, predict(features) or 0.0)
+            read_lags(row, ahead, step, predict(features) or 0.0)
         return ahead[horizon:].tolist()
 
 

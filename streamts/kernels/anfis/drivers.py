@@ -85,7 +85,7 @@ def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
         _learn(view(plan, state), xs[t], ys[t])
 
 
-@bulk_entry
+@entry  # keeps the GIL: threads that predict at once would share the scratch space
 def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
     model = view(plan, state)
     for t in range(len(out)):
