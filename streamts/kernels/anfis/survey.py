@@ -17,6 +17,8 @@ TAIL = 50  # one value in this many, at each end, is left out of a column's usua
 FENCE = 3.0  # times the usual range, beyond which a value may be a glitch
 MOVE = 0.5  # in standard deviations: a smaller change of mean or spread is not a move
 ROUNDING = 1e-14  # relative spread below which a column is constant
+WITNESSES = 3  # like rows that vouch for an extreme target, and such targets that move a fence
+BURST, REACH = 16, 1_024  # how many rows apart a witness must be, and may be
 
 
 @rare_kernel
@@ -37,6 +39,8 @@ def measure(rules: Struct, table: Matrix, spare: Vector) -> bool:
             high = algebra.select(spare[:count], count - 1 - tail)
         rules.fences[k, 0] = low - FENCE * (high - low)
         rules.fences[k, 1] = high + FENCE * (high - low)
+    _admit_extremes(rules, table)
+    for k in range(len(rules.means)):
         for t in range(len(table)):
             if is_beyond(rules, k, table[t, TARGET + k]):
                 table[t, WEIGHT] = 0.0
@@ -52,6 +56,56 @@ def measure(rules: Struct, table: Matrix, spare: Vector) -> bool:
         rules.means[k], rules.scales[k] = mean, scale
         rules.n_inputs += k > 0 and scale > 0.0
     return moved
+
+
+@rare_kernel
+def _admit_extremes(rules: Struct, table: Matrix) -> None:
+    """Widen the target's fences to extremes that recur at like inputs: those are no glitches."""
+    low = high = (rules.fences[0, 0] + rules.fences[0, 1]) / 2.0
+    count = 0
+    for t in range(len(table)):
+        if is_beyond(rules, 0, table[t, TARGET]) and _is_vouched_for(rules, table, t):
+            low, high, count = min(low, table[t, TARGET]), max(high, table[t, TARGET]), count + 1
+    if count < WITNESSES:
+        return
+    low, high = low - FENCE * (high - low), high + FENCE * (high - low)
+    for t in range(len(table)):
+        if is_beyond(rules, 0, table[t, TARGET]) and low <= table[t, TARGET] <= high:
+            table[t, WEIGHT] = 1.0  # its wild error had counted against it
+    rules.fences[0, 0], rules.fences[0, 1] = low, high
+
+
+@kernel
+def _is_vouched_for(rules: Struct, table: Matrix, t: int) -> bool:
+    """Whether the rows whose inputs are nearest to row `t`'s have targets much like its own."""
+    row, first, last = table[t], max(t - REACH, 0), min(t + REACH, len(table))
+    nearest = math.inf
+    for other in range(first, last):
+        if not is_beyond(rules, 0, table[other, TARGET]):
+            nearest = min(nearest, _distance(rules, row, table[other]))
+    excess = abs(row[TARGET] - (rules.fences[0, 0] + rules.fences[0, 1]) / 2.0)
+    count = 0
+    for other in range(first, last):
+        if abs(other - t) > BURST and abs(table[other, TARGET] - row[TARGET]) < 0.5 * excess:
+            count += _distance(rules, row, table[other]) < nearest
+    return count >= WITNESSES
+
+
+@kernel
+def _distance(rules: Struct, row: Vector, other: Vector) -> float:
+    """Squared, in widths between the fences. An input with none is either usual or not."""
+    total = 0.0
+    for k in range(1, len(rules.means)):
+        a, b, low, high = row[TARGET + k], other[TARGET + k], rules.fences[k, 0], rules.fences[k, 1]
+        if is_beyond(rules, k, a):  # a glitch among lags would resemble its repeats
+            return math.inf
+        if a != a or b != b:
+            total += (a == a) != (b == b)
+        elif low < high:
+            total += ((a - b) / (high - low)) ** 2
+        else:
+            total += (a == low) != (b == low)
+    return total
 
 
 @kernel

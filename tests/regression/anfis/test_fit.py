@@ -109,6 +109,26 @@ def test_fit_survives_gaps_and_glitches():
     assert rms(st.ANFISRegressor().fit(X, y).predict(X_test) - y_test) < 0.065
 
 
+def test_rare_extremes_that_the_inputs_explain_are_fitted():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(4000, 2))
+    corner = (X[:, 0] > 0.9) & (X[:, 1] > 0.85)
+    y = 100 * corner + rng.normal(0, 0.1, 4000)
+    y[5] = 1e4
+    model = st.ANFISRegressor().fit(X[:2000], y[:2000])
+    assert np.abs(model.predict(X[2000:]) - y[2000:])[corner[2000:]].mean() < 30
+
+
+@pytest.mark.parametrize("spoiled", [slice(5, None, 70), slice(300, 312)])
+def test_a_marker_that_recurs_anywhere_or_in_a_burst_is_still_a_glitch(spoiled):
+    X, y = surface(1000)
+    X = np.column_stack([X, np.arange(1000)])
+    marked = y.copy()
+    marked[spoiled] = -9999
+    clean, fitted = (st.ANFISRegressor().fit(X, ys).predict(X) for ys in (y, marked))
+    assert rms(fitted - y) < 1.25 * rms(clean - y)
+
+
 def test_fit_on_a_constant_target():
     X, _ = surface(50)
     assert st.ANFISRegressor().fit(X, [7.0] * 50).predict(X) == pytest.approx(7.0)
