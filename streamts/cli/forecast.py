@@ -10,13 +10,13 @@ Rows at the end that have no value supply the features of the steps ahead.
 from __future__ import annotations
 
 import argparse
-import os
 from typing import TYPE_CHECKING, Any
 
 import streamts
-from streamts.cli import figures, inputs, models, writing
-from streamts.cli.messages import CommandError, count, listing, note, quote, report_warning
+from streamts.cli import figures, inputs, models, stored, writing
+from streamts.cli.messages import count, listing, note, report_warning
 from streamts.cli.progress import Progress
+from streamts.cli.stored import misfit
 
 if TYPE_CHECKING:
     from streamts.cli.grid import Grid
@@ -40,8 +40,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     writing.check_destinations(args.input, output=args.output, plot=args.plot, state=args.state)
     figures.check_plot(args.plot)
-    panel = _load(args) if args.state and os.path.exists(args.state) else None
-    past, future, periods = series = inputs.read_series(args, resuming=panel is not None)
+    panel, earlier = stored.load(args), None
+    if panel is not None:
+        args.freq, args.exog = panel.freq, args.exog or list(panel.features)
+        earlier = {"key": panel.key, "time": panel.time, "value": panel.target}
+    past, future, periods = series = inputs.read_series(args, earlier)
     horizon = args.horizon
     if horizon is None and future.features and len(future.y):
         horizon = future.most_rows()
@@ -54,6 +57,9 @@ def run(args: argparse.Namespace) -> None:
         _check_fits(panel, past, horizon, args.state)
     note(f"Forecasting {count(horizon, 'step')} with {models.describe(panel.model)}.")
 
+    if past.features and not panel.model._reads_features:
+        report_warning("This model takes no features. To use them, pass --model auto or snarimax.")
+
     _learn(panel, past)
     forecasts = _forecast(panel, future, horizon)
     forecasts["ds"] = past.aligned(forecasts["unique_id"], forecasts["ds"])
@@ -65,45 +71,32 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _new_panel(model: Any, grid: Grid, horizon: int, *, is_stored: bool) -> Panel:
-    names = ["unique_id", "ds", "y"]
-    while not grid.features.keys().isdisjoint(names):
-        names = [name + "_" for name in names]
-    key, time, target = names
+    """Its fields are named after the table's columns, so that a later run can find those again."""
+    from streamts.keyed.runner import bound_names
+
+    taken = [*grid.features, "status", "error", "forecast", *bound_names(model)]
+    for role, usual in {"time": "ds", "key": "unique_id", "value": "y"}.items():
+        name = grid.roles.get(role) or usual
+        while name in taken or name.removeprefix("forecast_") in taken:
+            name = "_" + name
+        taken.append(name)
+    time, key, target = taken[-3:]
     tz = "UTC" if is_stored and grid.offset is not None else None
     return streamts.Panel(
         model, grid.freq, horizon, key, time, target, [*grid.features], tz=tz, max_gap=_MAX_GAP
     )
 
 
-def _load(args: argparse.Namespace) -> Panel:
-    """Load the state. Its settings stand in for absent flags, and the others have to agree."""
-    panel = streamts.load(args.state)
-    if not isinstance(panel, streamts.Panel):
-        raise _misfit(args.state, f"holds a {type(panel).__name__}, and not a Panel")
-    if flag := models.disagreement(args, panel.model, panel.horizon):
-        raise _misfit(args.state, f"holds {models.describe(panel.model)}, unlike {flag}")
-    if args.freq not in (None, panel.freq):
-        raise _misfit(args.state, f"has the frequency {panel.freq}, unlike --freq")
-    args.freq, args.exog = panel.freq, args.exog or list(panel.features)
-    return panel
-
-
 def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
     if len(panel) and (_ONLY_KEY in panel) != (grid.keys is None):
         has = "keys, and the input has none" if grid.keys is None else "no keys, unlike the input"
-        raise _misfit(path, f"has {has} (see --key)")
+        raise misfit(path, f"has {has} (see --key)")
     if [name.casefold() for name in panel.features] != [name.casefold() for name in grid.features]:
-        raise _misfit(path, f"has the features {listing(panel.features) or 'none'}, unlike --exog")
+        raise misfit(path, f"has the features {listing(panel.features) or 'none'}, unlike --exog")
     if (panel.tz is None) != (grid.offset is None):
-        raise _misfit(path, f"has times with{'out' * (not panel.tz)} a zone, unlike the input")
+        raise misfit(path, f"has times with{'out' * (not panel.tz)} a zone, unlike the input")
     if horizon > panel.horizon and hasattr(panel.model, "levels"):
-        raise _misfit(path, f"has intervals for {count(panel.horizon, 'step')}, short of --horizon")
-
-
-def _misfit(path: str, problem: str) -> CommandError:
-    return CommandError(
-        f"The state in {quote(path)} {problem}. Match it, or start afresh with another --state."
-    )
+        raise misfit(path, f"has intervals for {count(panel.horizon, 'step')}, short of --horizon")
 
 
 def _frame(panel: Panel, grid: Grid) -> dict[str, Any]:
@@ -142,7 +135,7 @@ def _learn(panel: Panel, past: Grid) -> None:
 
 def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
     """NumPy columns `unique_id`, `ds`, `forecast` and any bounds. `ds` is as in a `Grid`."""
-    if panel.features and not len(future.y):
+    if panel.features and panel.model._reads_features and not len(future.y):
         report_warning(
             "The features are unknown for the steps ahead, so they take their usual values. "
             "Add rows at the end that give them, with the value left empty."

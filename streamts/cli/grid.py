@@ -13,8 +13,9 @@ from streamts.cli import spacing
 from streamts.cli.messages import CommandError, count, note, quote, report_warning
 from streamts.cli.reading.numbers import Floats
 from streamts.cli.reading.table import Table
-from streamts.cli.spacing import DAY, Ints
+from streamts.cli.spacing import DAY, HOUR, Ints
 from streamts.keyed import frequency
+from streamts.keyed.clock import offset_text
 
 MAX_STEPS = 100_000_000  # of one series with its gaps filled, for `evaluate` and plots
 _MONDAY = 4 * DAY
@@ -33,6 +34,10 @@ class Grid:
     steps: Ints  # consecutive steps differ by 1
     y: Floats
     features: dict[str, Floats]
+    roles: dict[str, str]  # as in the table
+    wall_offset: int | None = (
+        None  # the latest offset, if the table had any and `times` are not UTC
+    )
 
     @property
     def dated(self) -> bool:
@@ -105,8 +110,8 @@ class Grid:
         walls = self.wall_clock(distinct)
         units = ["D"] * frequency.parse(self.freq).local + ["s", "ms", "us"]
         unit = next(unit for unit in units if (walls.astype(f"M8[{unit}]") == walls).all())
-        zone = None if self.offset is None else dt.timezone(self.offset * frequency.MICROSECOND)
-        suffix = dt.time(tzinfo=zone).isoformat().removeprefix("00:00:00")
+        offset = self.offset if self.wall_offset is None else self.wall_offset
+        suffix = "" if offset is None or unit == "D" else offset_text(offset // spacing.SECOND)
         labels = [label + suffix for label in walls.astype(f"M8[{unit}]").astype(str).tolist()]
         return np.array(labels, object)[which].tolist()
 
@@ -135,6 +140,7 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
         wall,
         table.y,
         table.features,
+        table.roles,
     )
     offset = None if offsets is None else int(offsets[np.argmax(times)])
     key_change, time_change = np.diff(grid.codes), np.diff(times)
@@ -147,7 +153,12 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
     grid.freq = _check_frequency(freq, dated) if freq else _infer(wall, gaps, dated)
     parsed = frequency.parse(grid.freq)
     if parsed.local:  # days and months follow the wall clock, whatever its offset
-        grid.times = wall
+        grid.times, grid.wall_offset = wall, offset
+        if offset == 0 and repeats is None and np.ptp(wall % DAY) in (HOUR, DAY - HOUR):
+            report_warning(
+                "The times are in UTC and shift by an hour, as daylight saving would move them. "
+                "To follow the days of their own zone, pass --tz with its name."
+            )
     else:
         grid.offset = offset
     is_coarser = bool(len(gaps)) and 3 * np.median(gaps) < 2 * parsed.duration
@@ -243,6 +254,8 @@ def _merge(grid: Grid, given: Ints, rule: str | None) -> Grid:
             flag = "a finer --freq"
         elif not grid.dated:
             flag += ", or --time none"
+        elif grid.offset is None and not frequency.parse(grid.freq).local:
+            flag += ", or --tz if the clocks went back"
         raise CommandError(
             f"{problem} ({count(n_repeats, 'repeated timestamp')} in all). Pass --repeats with "
             f"first, last, mean or sum, or {flag}."

@@ -70,6 +70,9 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"{', '.join(_TIME_FORMATS)} (these four for Unix time), or strftime's codes",
     )
     group.add_argument(
+        "--tz", metavar="ZONE", help="the zone of the days, and of times that have no UTC offset"
+    )
+    group.add_argument(
         "--freq", type=models.frequency, help="the length of a step, such as 15min, h, D, B or MS"
     )
     group.add_argument(
@@ -108,12 +111,15 @@ def _separator(text: str) -> str:
     return separator
 
 
-def read_series(args: argparse.Namespace, *, resuming: bool = False) -> Series:
-    """Read the input and put it on its grid. When `resuming`, it may hold future rows alone."""
+def read_series(args: argparse.Namespace, earlier: dict[str, str] | None = None) -> Series:
+    """Read the input and put it on its grid.
+
+    To carry on from a state, give its `earlier` columns. The input may then hold future rows alone.
+    """
     from streamts.cli.reading.table import read_table
 
     source: Source = args.input or "-"
-    periods, freq = args.periods, args.freq
+    periods, freq, resuming = args.periods, args.freq, earlier is not None
     if source == "-" and (sys.stdin is None or (args.input is None and sys.stdin.isatty())):
         raise CommandError(
             "Give a file, a dataset's name (see `streamts datasets`), or a table on standard input."
@@ -131,7 +137,7 @@ def read_series(args: argparse.Namespace, *, resuming: bool = False) -> Series:
         importing = threading.Thread(target=importlib.import_module, args=["streamts.keyed"])
         importing.start()
         try:
-            table = read_table(source, args)
+            table = read_table(source, args, earlier or {})
         finally:
             importing.join()
         from streamts.cli.grid import place

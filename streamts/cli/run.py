@@ -16,7 +16,6 @@ import collections
 import contextlib
 import json
 import math
-import os
 import signal
 import sys
 import time
@@ -26,9 +25,9 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 import streamts
-from streamts.cli import models
+from streamts.cli import models, stored
 from streamts.cli.lines import MAX_LINE, Lines
-from streamts.cli.messages import CommandError, count, note, quote, report_warning
+from streamts.cli.messages import CommandError, count, note, report_warning
 
 if TYPE_CHECKING:
     from streamts.keyed import Panel
@@ -119,8 +118,8 @@ def _open(name: str) -> Iterator[int]:
 
 def _panel(args: argparse.Namespace) -> Panel:
     given = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
-    if args.state is not None and os.path.exists(args.state):
-        panel = _stored_panel(args, given)
+    if (panel := stored.load(args)) is not None:
+        panel = _changed(panel, given, args.state)
         note(f"Carrying on from {args.state}, with {count(len(panel), 'key')}.")
         return panel
     if args.freq is None:
@@ -145,21 +144,13 @@ def _seasons(freq: str | int) -> list[int]:
     return calendar_periods(freq, parse(freq).duration, _LIKELY_STEPS)
 
 
-def _stored_panel(args: argparse.Namespace, given: dict[str, Any]) -> Panel:
-    """The panel of the state file, with those settings changed that can be."""
-    panel = streamts.load(args.state)
-    if not isinstance(panel, streamts.Panel):
-        raise CommandError(f"{quote(args.state)} holds a {type(panel).__name__}, not a Panel.")
+def _changed(panel: Panel, given: dict[str, Any], path: str) -> Panel:
+    """A stored panel, with those settings changed that can be."""
+    changed = {name: value for name, value in given.items() if value != getattr(panel, name)}
     try:
-        if flag := models.disagreement(args, panel.model, panel.horizon):
-            raise ValueError(f"It holds {models.describe(panel.model)}, unlike {flag}.")
-        changed = {name: value for name, value in given.items() if value != getattr(panel, name)}
         return panel.clone(changed, include_attributes=True) if changed else panel
     except ValueError as error:
-        raise CommandError(
-            f"The flags do not fit {quote(args.state)}. {error} Leave them out to carry on, or "
-            "name another --state to start afresh."
-        ) from None
+        raise stored.misfit(path, f"does not fit the flags. {str(error).rstrip('.')}") from None
 
 
 class _Stream:

@@ -19,6 +19,7 @@ from streamts.cli.messages import CommandError, printable, quote
 Columns = Mapping[str, Sequence[Any]]  # of text, ints, or floats with NaN where one is missing
 
 _SUFFIXES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+_UNWRITTEN = (".parquet", ".pq", ".feather", ".arrow", ".xlsx", ".xls", ".ods", ".gz", ".zip")
 _FORMULA = re.compile(r"\s*[-=+@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
 _SIGNED_NUMBER = re.compile(r"-\d+(\.\d+)?")
 _FORMULA_AFTER_BREAK = re.compile(r"([;\t\r\n])(?=[\s\"]*[-=+@])")  # where cells may be split
@@ -42,6 +43,8 @@ def check_destinations(source: str | None, **flags: str | None) -> None:
         path = Path(name).resolve()
         if path in taken:
             raise CommandError(f"--{flag} would overwrite {taken[path]}. Choose another file.")
+        if flag == "output" and path.suffix.lower() in _UNWRITTEN:
+            raise CommandError(f"--output cannot write {path.suffix}. Name a .csv or .jsonl file.")
         if path.is_dir() or not path.parent.is_dir():
             raise CommandError(f"--{flag} {quote(name)} must name a file in a folder that exists.")
         taken[path] = f"--{flag}"

@@ -39,7 +39,7 @@ def test_every_dataset(command, name):
 
 
 def test_absent_rows_are_missing_steps(command, saved):
-    model = st.SNARIMAX(2, 1, 1)
+    model = st.SNARIMAX(2, 1, 1, m=7)  # the command fills in the season
     model.learn_many([*VALUES[:20], None, None, *VALUES[20:38]])
     result = command("forecast", saved(table(times=DAYS[:20] + DAYS[22:])), *ARIMA)
     assert result.column("forecast", float) == model.forecast(7)
@@ -165,3 +165,35 @@ def test_plot(command, saved, tmp_path):
     assert command("forecast", saved(keyed(["$a^$", "b"])), "--model", "naive", "--plot", path).rows
     assert "$a^$" in path.read_text()
     assert ".png" in command("forecast", "nile", "--plot", tmp_path / "plot.txt").error
+
+
+@pytest.mark.parametrize("header", ["date,store,item,cost,sales", "ds,status,error,y,forecast"])
+@pytest.mark.parametrize("n_new", [1, 4])
+def test_state_finds_its_columns_in_a_few_new_rows(command, saved, tmp_path, header, n_new):
+    rows = [
+        f"{day:%F},{'ab'[k // 2]},{'cd'[k % 2]},{i},{VALUES[i] + k}\n"
+        for i, day in enumerate(DAYS[:30])
+        for k in range(4)
+    ]
+    flags, state = (*ARIMA, "--value", header.split(",")[-1]), ("--state", tmp_path / "state")
+    whole = command("forecast", saved(header + "\n" + "".join(rows)), *flags)
+    assert command("forecast", saved(header + "\n" + "".join(rows[:-n_new])), *flags, *state).rows
+    resumed = command("forecast", saved(header + "\n" + "".join(rows[-n_new:])), *state)
+    assert resumed.rows == whole.rows
+
+
+@pytest.mark.parametrize("blank", ["NA", "NaN"])
+def test_future_rows_as_programs_write_them(read, blank):
+    text = table("ds,y,x,z", "{t:%F},{y},{i},{y}", DAYS, [*VALUES[:38], blank, blank])
+    assert list(read(text).future.features) == ["x"]
+
+
+def test_a_model_that_ignores_features_says_so(command, saved):
+    path = saved(table("ds,y,x", "{t:%F},{y},{i}", DAYS, [*VALUES[:38], "", ""]))
+    assert "takes no features" in command("forecast", path, "--model", "naive").err
+    assert "takes no features" not in command("forecast", path, *ARIMA).err
+
+
+def test_text_is_not_written_under_the_name_of_another_format(command, tmp_path):
+    assert ".csv" in command("forecast", "nile", "-o", tmp_path / "out.parquet").error
+    assert not list(tmp_path.iterdir())

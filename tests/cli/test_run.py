@@ -139,7 +139,7 @@ def test_flags_that_do_not_fit_the_state_leave_it_alone(run, tmp_path, flag):
     run(as_lines([event(0)]), *FLAGS, "--state", state)
     before = state.read_bytes()
     status, _, err = run(as_lines([event(1)]), flag, "--state", state)
-    assert status == 1 and "do not fit" in err
+    assert status == 1 and "start afresh with another --state" in err
     assert state.read_bytes() == before
 
 

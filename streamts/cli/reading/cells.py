@@ -8,6 +8,7 @@ import glob
 import gzip
 import io
 import itertools
+import json
 import re
 import shutil
 import sys
@@ -50,6 +51,7 @@ class Cells:
         self.separator: str | None = None  # None for Parquet
         self.names: list[str] | None = None  # None for text, whose header is among the cells
         self.types: list[str] = []
+        self.zones: dict[str, str] = {}  # of those columns for which the file names one
         self._copy = folder / "table"
         self._path = literal(glob.escape(str(self._copy)))
         self.db = duckdb.connect(
@@ -98,6 +100,16 @@ class Cells:
             raise CommandError(f"Cannot read it as Parquet: {self._cause(error)}") from None
         self.names = [column[0] for column in described]
         self.types = [str(column[1]) for column in described]
+        self._read_zones()
+
+    def _read_zones(self) -> None:
+        """Parquet keeps times in UTC, and pandas notes their zone beside them."""
+        query = f"SELECT value FROM parquet_kv_metadata({self._path}) WHERE key = 'pandas'"
+        for (text,) in self.rows(query):
+            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
+                for column in json.loads(text)["columns"]:
+                    if zone := (column["metadata"] or {}).get("timezone"):
+                        self.zones[column["field_name"]] = str(zone)
 
     def load_text(
         self, source: io.BufferedIOBase, encoding: str, separator: str | None, skip: int

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from streamts.cli.messages import CommandError, count, note, quote, report_warning
-from streamts.cli.reading import roles
-from streamts.cli.reading.cells import Source, open_cells
+from streamts.cli.reading import roles, vocabulary, zones
+from streamts.cli.reading.cells import Source, literal, open_cells
 from streamts.cli.reading.keys import Keys, find_keys, read_keys
 from streamts.cli.reading.numbers import Floats, read_numbers
 from streamts.cli.reading.sheet import Column, Kind, Sheet, find_sheet
@@ -26,15 +27,19 @@ class Table:
     keys: Keys
     y: Floats
     features: dict[str, Floats]
+    roles: dict[str, str]  # the columns of the time, the key and the value, as flags name them
 
 
-def read_table(source: Source, args: argparse.Namespace) -> Table:
-    """Read a file as the flags in `args` say, and report what was chosen where they are silent."""
+def read_table(source: Source, args: argparse.Namespace, earlier: dict[str, str]) -> Table:
+    """Read a file as the flags in `args` say, and report what was chosen where they are silent.
+
+    Columns keep their `earlier` roles, since a few new rows say too little to find those again.
+    """
     with open_cells(source, args.encoding, args.separator, args.skip) as cells:
-        return _read(find_sheet(cells), args)
+        return _read(find_sheet(cells), args, earlier)
 
 
-def _read(sheet: Sheet, args: argparse.Namespace) -> Table:
+def _read(sheet: Sheet, args: argparse.Namespace, earlier: dict[str, str]) -> Table:
     time, key, values, exog = (
         roles.named(sheet.columns, f"--{flag}", getattr(args, flag) or ())
         for flag in ("time", "key", "value", "exog")
@@ -43,6 +48,11 @@ def _read(sheet: Sheet, args: argparse.Namespace) -> Table:
     def unused() -> list[Column]:
         return [column for column in sheet.columns if column not in time + key + values + exog]
 
+    def as_before(role: str) -> list[Column]:
+        with contextlib.suppress(CommandError):
+            return roles.named(unused(), role, [earlier[role]] if earlier else [])
+        return []
+
     given = time + key + values + exog
     if twice := [column for column in given if given.count(column) > 1]:
         raise CommandError(
@@ -50,14 +60,16 @@ def _read(sheet: Sheet, args: argparse.Namespace) -> Table:
             "--value and --exog."
         )
     if args.time is None:
-        time = roles.find_time(unused())
+        time = as_before("time") or roles.find_time(unused())
     times = read_times(sheet, time, args.time_format)
+    values = values or as_before("value")
     if args.key is None:
-        key = find_keys(sheet, unused(), times if time else None)
+        key = as_before("key") or find_keys(sheet, unused(), times if time else None)
     keys = read_keys(sheet, key)
     if not time and key:
         times = Times(keys.ranks(), dated=False)
-    _check_header(sheet.columns, is_value_named=bool(values))
+    times = _zoned(sheet, time, times, keys, args.tz)
+    _check_header(sheet.columns, is_value_named=bool(args.value))
     values = values or roles.find_values(unused())
 
     def numbers(column: Column) -> Floats:
@@ -80,7 +92,19 @@ def _read(sheet: Sheet, args: argparse.Namespace) -> Table:
             if args.time is None
             else "Each row is one step."
         )
-    return _stacked(values, times, keys, ys, features)
+    flags = {role: "+".join(c.name for c in chosen[role]) for role in ("time", "key", "value")}
+    return _stacked(values, ys, Table(values[0].name, times, keys, ys[0], features, flags))
+
+
+def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:
+    """The times in the zone of `--tz`, or else in any that the file names."""
+    if tz is None:
+        zone = zones.find_zone(sheet.cells.zones.get(time[0].name)) if time else None
+    elif not times.dated:
+        raise CommandError("--tz is for dates, but the table has step numbers. Leave it out.")
+    elif not (zone := zones.find_zone(tz)):
+        raise CommandError(f"--tz {quote(tz)} is not a time zone. Use a name like Europe/Paris.")
+    return zones.in_zone(times, keys, zone) if zone else times
 
 
 def _check_header(columns: Sequence[Column], *, is_value_named: bool) -> None:
@@ -108,7 +132,8 @@ def _known_ahead(
     is_ahead = times.values > times.values[~np.isnan(y)].max(initial=np.iinfo(np.int64).min)
     if not others or is_ahead.all() or not is_ahead.any():
         return []
-    tests = ", ".join(f"{column.text} <> ''" for column in (value, *others))
+    blanks = ", ".join(map(literal, vocabulary.BLANKS))
+    tests = ", ".join(f"lower({column.text}) NOT IN ({blanks})" for column in (value, *others))
     has_value, *filled = sheet.cells.arrays(f"SELECT {tests} FROM body ORDER BY row")
     if has_value[is_ahead].any():
         return []
@@ -121,21 +146,17 @@ def _known_ahead(
     return found
 
 
-def _stacked(
-    values: Sequence[Column],
-    times: Times,
-    keys: Keys,
-    ys: list[Floats],
-    features: dict[str, Floats],
-) -> Table:
+def _stacked(values: Sequence[Column], ys: list[Floats], table: Table) -> Table:
     """Make each of several value columns a series of its own."""
     if (n := len(values)) == 1:
-        return Table(values[0].name, times, keys, ys[0], features)
+        return table
+    times = table.times
     offsets = None if times.offsets is None else np.tile(times.offsets, n)
     return Table(
         "value",
         Times(np.tile(times.values, n), times.dated, offsets),
-        keys.for_each([column.name for column in values]),
+        table.keys.for_each([column.name for column in values]),
         np.concatenate(ys),
-        {name: np.tile(column, n) for name, column in features.items()},
+        {name: np.tile(column, n) for name, column in table.features.items()},
+        table.roles,
     )

@@ -37,11 +37,13 @@ def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Tim
         return Times(np.arange(n_rows), dated=False)
     first = columns[0]
     if len(columns) == 1 and first.type.startswith(("DATE", "TIMESTAMP")):
+        is_zoned = "ZONE" in first.type or "TZ" in first.type
+        micros = f"epoch_us({first.raw}::{'TIMESTAMPTZ' if is_zoned else 'TIMESTAMP'})"
         [values] = sheet.cells.arrays(
-            f"SELECT coalesce(epoch_us({first.raw}), {_UNREAD}) FROM body ORDER BY row"
+            f"SELECT coalesce({micros}, {_UNREAD}) FROM body ORDER BY row"
         )
         _check_read(sheet, first.text, _is_read(values))
-        return Times(values, True, np.zeros_like(values) if "ZONE" in first.type else None)
+        return Times(values, True, np.zeros_like(values) if is_zoned else None)
     if len(columns) == 1 and first.kind is Kind.NUMBER and "%" not in (form or ""):
         if times := _from_numbers(sheet, first, form):
             return times

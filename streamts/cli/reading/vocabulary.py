@@ -18,7 +18,8 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-MISSING = _words("na n/a #n/a <na> n.a. nan nat null none nil missing . .. ... - -- ? : \\n") | {""}
+BLANKS = _words("na nan null") | {""}  # how programs write an empty cell
+MISSING = BLANKS | _words("n/a #n/a <na> n.a. nat none nil missing . .. ... - -- ? : \\n")
 
 DATES = _words("ds yyyymmdd yyyymm date datetime timestamp dt datum fecha observationdate")
 TIMES = DATES | _words("time ts t period step zeit epoch unixtime timeidx")
