@@ -44,8 +44,10 @@ def check_between(name: str, value: Any, low: float, high: float, *, above: bool
 
 def check_horizon(horizon: Any, xs: Sized | None = None) -> int:
     horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
-    if isinstance(xs, Mapping):
-        raise TypeError("xs is one dict, but must be a list with a dict for each step ahead.")
+    if xs is not None and (isinstance(xs, Mapping) or not isinstance(xs, Sized)):
+        raise TypeError(
+            f"xs must be a list with a dict for each step ahead, but is a {type(xs).__name__}."
+        )
     if xs is not None and len(xs) != horizon:
         raise ValueError(
             f"xs has length {len(xs)}, but horizon is {horizon}. "
@@ -59,7 +61,7 @@ def check_number(name: str, value: Any) -> float:
     if type(value) is not float and type(value) is not int:
         if value is None or type(value).__name__ in ("NAType", "NaTType"):  # pandas' own None
             return math.nan
-        if isinstance(value, str | bytes) or not hasattr(value, "__float__") or np.ndim(value):
+        if isinstance(value, str | bytes) or not _is_real(value):
             what = "text" if isinstance(value, str | bytes) else f"a {type(value).__name__}"
             raise TypeError(f"{name} must be a number, but is {what}: {reprlib.repr(value)}.")
         value = float(value)
@@ -67,6 +69,15 @@ def check_number(name: str, value: Any) -> float:
         what = "infinite" if abs(value) == math.inf else f"beyond ±{LARGEST:g}"
         raise ValueError(f"{name} is {what}. Pass None or NaN for a missing value.")
     return float(value)
+
+
+def _is_real(value: Any) -> bool:
+    times_and_complex = np.datetime64, np.timedelta64, np.complexfloating
+    return (
+        hasattr(value, "__float__")
+        and not isinstance(value, times_and_complex)
+        and not np.ndim(value)
+    )
 
 
 def check_target(y: Any) -> float:

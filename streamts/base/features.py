@@ -17,7 +17,7 @@ from streamts.base.checks import LARGEST, check_number, check_numbers
 from streamts.kernels.layout import Matrix, Vector
 
 MAX_FEATURES = 1_000
-TIMES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
+_TIMES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
 
 Names = tuple[Hashable, ...]
 
@@ -70,7 +70,7 @@ class Features:
         row, new = [math.nan] * len(self.names), []
         for name, value in x.items():
             if type(value) is not float or not -LARGEST <= value <= LARGEST:
-                if isinstance(value, TIMES):
+                if is_time(value):
                     continue
                 value = check_number(f"Feature {name!r}", value)
             if (position := self.positions.get(name)) is not None:
@@ -151,6 +151,10 @@ class Features:
         return {n: check_numbers(f"Feature {n!r}", array[:, i]) for i, n in enumerate(names)}
 
 
+def is_time(value: Any) -> bool:
+    return isinstance(value, _TIMES) or type(value).__name__ == "Period"  # the last is pandas'
+
+
 def is_frame(data: Any) -> bool:
     if isinstance(data, np.ndarray | list | tuple) or not hasattr(data, "columns"):
         return False
@@ -171,8 +175,8 @@ def _frame_columns(X: Any) -> dict[Hashable, Vector]:
         if series.dtype.is_temporal():
             continue
         values = series.to_numpy()
-        if values.dtype.kind == "O" and any(isinstance(value, TIMES) for value in values):
-            values = [None if isinstance(value, TIMES) else value for value in values]
+        if values.dtype.kind == "O" and any(is_time(value) for value in values):
+            values = [None if is_time(value) else value for value in values]
             if np.isnan(check_numbers(f"Feature {series.name!r}", values)).all():
                 continue
         columns[series.name] = check_numbers(f"Feature {series.name!r}", values)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,8 +41,6 @@ class Forecaster(Compiled, time_series.base.Forecaster):
     @functools.cached_property
     def _learn(self) -> Callable[[Any, Any], bool]:
         """Takes `y` and a row, and returns whether it learned them."""
-        if self._delegate is not None:
-            return operator.is_  # the quickest way to say no
         return self._bind(drivers.learn_one)
 
     @functools.cached_property
@@ -52,19 +49,20 @@ class Forecaster(Compiled, time_series.base.Forecaster):
 
     def learn_one(self, y: float | None, x: dict[Any, Any] | None = None) -> None:
         """Take one step. None or NaN for `y` is a missing step."""
+        if self._delegate is not None:
+            checked = y if type(y) is float and -LARGEST <= y <= LARGEST else check_target(y)
+            self._delegate._step(checked, x)
+            return
         if type(y) in _NUMBERS:  # the usual event, in as few operations as can be
             row = self._features.unknown if x is None else self._features.read_usual(x)
-            if row is not None and self._learn(y, row):
-                return
-        if type(y) is not float or abs(y) > LARGEST:
-            y = check_target(y)
-        if self._delegate is not None:
-            self._delegate._step(y, x)
-            return
-        row = self._features.unknown
-        if x is not None and self._reads_features:
-            row = self._take_row(x)
-        self._learn(y, row)
+            try:
+                if row is not None and self._learn(y, row):
+                    return
+            except (TypeError, OverflowError):  # an int too large for a float: named below
+                pass
+        y = check_target(y)
+        row = self._take_row(x) if x is not None and self._reads_features else None
+        self._learn(y, self._features.unknown if row is None else row)
 
     def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
         """Forecast the next `horizon` steps. `xs` holds the features of each."""
@@ -87,6 +85,10 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         """
         if X is not None and (is_frame(y) or np.ndim(X) == 1 < np.ndim(y)) and not is_frame(X):
             y, X = X, y
+        if isinstance(X, Mapping):
+            raise TypeError(
+                "X must be a data frame, a 2-D array or a list of dicts, but is a dict."
+            )
         ys = check_numbers("y", y)
         if X is not None and len(X) != len(ys):
             raise ValueError(f"X has {len(X)} rows, but y has {len(ys)} values.")

@@ -9,6 +9,7 @@ from river import compose
 from river.base import unwrap_estimator
 
 from streamts.base.forecaster import Forecaster
+from streamts.base.foreign import screened
 
 
 def check_forecaster(name: str, model: Any) -> Any:
@@ -32,6 +33,8 @@ def check_features(model: Any, x: Any) -> None:
 def learn(model: Any, y: float, x: Any) -> None:
     """Take one step, which is missing if `y` is NaN."""
     last = model
+    if x and not isinstance(model, Forecaster):
+        x = screened(model, x)
     if isinstance(model, compose.Pipeline):
         last = unwrap_estimator(model)
         if not x:  # transformers fail without features
@@ -49,6 +52,8 @@ def learn(model: Any, y: float, x: Any) -> None:
 
 def forecast(model: Any, horizon: int, xs: Sequence[Any] | None = None) -> list[float] | None:
     """Forecast, or return None if the model cannot yet. `xs` may have None for a step."""
+    if xs is not None and not isinstance(model, Forecaster):
+        xs = [x and screened(model, x) for x in xs]
     if isinstance(model, compose.Pipeline):
         if xs is not None:
             xs = [model._transform_one(x)[0] if x else {} for x in xs]

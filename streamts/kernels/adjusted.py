@@ -8,8 +8,8 @@ change in the series since a season ago on the same change in those terms.
 
 from __future__ import annotations
 
-from streamts.kernels import exogenous, verbs
-from streamts.kernels.compiler import kernel_with
+from streamts.kernels import exogenous, ring, verbs
+from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Layout, Matrix, Struct, Vector, scratch
 
 FRESH = 0.05  # share of a feature's variance that, if new each season, makes it count for half
@@ -37,6 +37,16 @@ def _expand(core: Struct, x: Vector) -> None:
             x[k] - features.moments.means[2 * k] if features.moments.counts[2 * k] else 0.0 * x[k]
         )
         terms[2 * k], terms[2 * k + 1] = x[k], 0.0 if excess < 0.0 else excess
+
+
+@kernel
+def _move_knots(core: Struct) -> None:
+    """Measure last season's excess from today's mean, or the mean's drift would pass for change."""
+    features = core.estimator.features
+    past, means = features.past, features.moments.means
+    oldest = ring.advance(features.newest, past.shape[1])
+    for j in range(0, len(past), TERMS):
+        past[j + 1, oldest] = max(past[j, oldest] - means[j], 0.0)
 
 
 @kernel_with()
@@ -69,6 +79,7 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
     if not core.started:
         return expected[0], 0.0
     _expand(core, x)
+    _move_knots(core)
     expected[1], expected[2] = verbs.expect(core.estimator, core.terms)
     return expected[0] + _effect(core), expected[2]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 
+from streamts.kernels import flags, moments, ring, verbs
 from streamts.kernels import history as hist
-from streamts.kernels import moments, ring, verbs
 from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
-from streamts.kernels.running import LARGEST, fill, mean_square, rate_after
+from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, clipped_square, fill, rate_after
 
 RATE = 0.0005
 ABSENCE_RATE = 0.01
@@ -25,6 +25,7 @@ def layout(n_features: int, depth: int) -> Layout:
         moments=moments.layout(n_features, RATE),
         input_squares=Array(n_features),  # of what the learner is given
         absences=Array(n_features),  # the share of recent steps without a value
+        flags=flags.layout(n_features),
         past=Array(n_features, depth),
         future=scratch(n_features, depth),
         pulls=scratch(n_features),  # how strongly each unknown value goes with the error
@@ -109,6 +110,8 @@ def prepare(core: Struct, x: Vector) -> float:
             doubt += slope * slope * _unknown_variance(features, history, k)
         elif _is_wild(core, k, given, slope):
             doubt += (slope * given) ** 2
+        if value == value and flags.is_new(features.flags, k, given, features.input_squares[k]):
+            doubt = math.inf
     return doubt
 
 
@@ -116,8 +119,8 @@ def prepare(core: Struct, x: Vector) -> float:
 def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, float]:
     """Take in a step's features, after `prepare`. A glitch among them counts as unknown.
 
-    A glitch is a wild value that the target did not follow. Return the part of the forecast that
-    came from glitches, and the variance that unknown features add.
+    A glitch is a wild value that the target did not follow. Return how much of the forecast has
+    been taken back, and the variance that unknown features add.
     """
     features, history, row, values = core.features, core.history, core.row, core.features.values
     first = len(row) - len(x)
@@ -132,7 +135,17 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
         baseline = _baseline(features, history, features.past, features.newest, k)
         value = _usable(core, k, x[k], baseline, slope)
         known = value == value
-        if known and not followed and _is_wild(core, k, given, slope):
+        if known and not real:
+            flags.doubt(features.flags, k, given, features.input_squares[k])
+        if known and real and flags.is_new(features.flags, k, given, features.input_squares[k]):
+            surprise = error + false_effect
+            if surprise * surprise > CLIP * CLIP * core.error_square:
+                verbs.nudge(core.learner, first + k, surprise / given)
+                false_effect -= surprise
+            else:
+                features.flags.confirmations[k] += 1.0
+            values[k] = value
+        elif known and not followed and _is_wild(core, k, given, slope):
             row[first + k] = _input(features, k, baseline, math.nan)
             values[k] = baseline + row[first + k]
             false_effect += slope * (given - row[first + k])
@@ -140,7 +153,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
         elif known:
             values[k] = value
         if x[k] == x[k]:
-            _track(core, k, first + k, x[k], _change(features, k, baseline, x[k]))
+            _track(core, k, first + k, x[k], _change(features, k, baseline, x[k]), known)
         if features.moments.counts[k]:
             features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
         features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)
@@ -158,7 +171,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
 
 
 @kernel
-def _track(core: Struct, k: int, i: int, value: float, given: float) -> None:
+def _track(core: Struct, k: int, i: int, value: float, given: float, known: bool) -> None:
     """Follow feature `k`, which is the learner's input `i`."""
     features, stats, squares = core.features, core.features.moments, core.features.input_squares
     stray = moments.is_stray(given, squares[k])
@@ -167,8 +180,10 @@ def _track(core: Struct, k: int, i: int, value: float, given: float) -> None:
     if moments.needs_restart(stats, k, stray, proven):
         verbs.release(core.learner, i)
         core.row[i] = squares[k] = 0.0
+    flags.track(features.flags, k, value)
     mean = stats.means[k]
-    moments.track(stats, k, value)
+    clipped_at = SPARSE_CLIP if known else CLIP
+    moments.track(stats, k, value, clipped_at)
     if stats.counts[k] == 1.0:
         features.values[k] = value
         fill(features.past[k], value)
@@ -176,7 +191,7 @@ def _track(core: Struct, k: int, i: int, value: float, given: float) -> None:
     rows = core.history.count - core.history.needed + 1
     if rows > 0:  # as the learner, which sees nothing until there is history enough
         rate = rate_after(min(rows, int(stats.counts[k])), RATE)
-        squares[k] = mean_square(squares[k], given * given, rate)
+        squares[k] = clipped_square(squares[k], given * given, rate, clipped_at)
     if core.history.needed == 0:
         verbs.move_origin(core.learner, 1 + i, stats.means[k] - mean)
 

@@ -196,7 +196,8 @@ def forecast(guard: Struct, xs: Matrix, out: Vector) -> None:
 def _follow(guard: Struct, out: Vector) -> float:
     """Move forecasts with the latest suspect while it is likely to last. Return how far."""
     error, marks = guard.held[guard.run - 1], guard.bounds
-    if abs(error) > ABSURD * (marks.high - marks.low):
+    width = marks.high - marks.low
+    if abs(error) > ABSURD * width and (width > 0.0 or guard.run == 1):
         return 0.0
     agrees = guard.run > 1 and abs(error - guard.held[guard.run - 2]) < 0.25 * abs(error)
     # With no record to go by, a series that holds its values is taken to hold this one too.

@@ -61,11 +61,14 @@ def spread(covariance: Matrix, row: Vector, gain: Vector) -> float:
             a = a + load(covariance[i], j) * repeat(row[i])
         store(gain, j, a)
         j += 4
-    for k in range(j, n):
-        single = 0.0
+    if j < n:  # up to three columns are left; with fewer, the last is done again
+        u, v, w = np.uint64(j), np.uint64(min(j + 1, n - 1)), np.uint64(n - 1)
+        first = second = third = 0.0
         for i in range(n):
-            single += covariance[i, np.uint64(k)] * row[i]
-        gain[np.uint64(k)] = single
+            first += covariance[i, u] * row[i]
+            second += covariance[i, v] * row[i]
+            third += covariance[i, w] * row[i]
+        gain[u], gain[v], gain[w] = first, second, third
     total = 0.0
     for i in range(n):
         total += gain[i] * row[i]
@@ -87,12 +90,21 @@ def correct(weights: Vector, covariance: Matrix, gain: Vector, error: float, tot
         store(weights, j, load(weights, j) + part * repeat(error * inverse))
         for i in range(n):
             store(covariance[i], j, load(covariance[i], j) - (part * repeat(gain[i])) * scale)
-    for k in range(whole, n):
-        last = np.uint64(k)
-        value = gain[last]
-        weights[last] += value * (error * inverse)
+    if whole < n:
+        u, v, w = np.uint64(whole), np.uint64(min(whole + 1, n - 1)), np.uint64(n - 1)
+        first, second, third, step = gain[u], gain[v], gain[w], error * inverse
+        weights[u], weights[v], weights[w] = (
+            weights[u] + first * step,
+            weights[v] + second * step,
+            weights[w] + third * step,
+        )
         for i in range(n):
-            covariance[i, last] -= (value * gain[i]) * inverse
+            line, value = covariance[i], gain[i]
+            line[u], line[v], line[w] = (
+                line[u] - (first * value) * inverse,
+                line[v] - (second * value) * inverse,
+                line[w] - (third * value) * inverse,
+            )
 
 
 @kernel_with()

@@ -7,14 +7,19 @@ import math
 from streamts.kernels import moments, opening, rls, verbs
 from streamts.kernels.compiler import bulk_entry, entry, kernel, kernel_with, rare_kernel
 from streamts.kernels.layout import Layout, Matrix, Plan, Struct, Vector, scratch
-from streamts.kernels.running import fill
+from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, fill
 from streamts.kernels.structs import state_of, view
+
+RUN = 10
 
 
 def layout(n_features: int, forgetting: float) -> Layout:
     n = 1 + n_features  # the target's moments come first; in the row, the constant does
     return Layout(
         "linear",
+        level=float,  # the prediction when each feature is at its mean
+        run=int,
+        shift=float,
         moments=moments.layout(n, 1.0 - forgetting),
         learner=rls.layout([1.0], n_features, forgetting),
         opening=opening.layout(n_features),
@@ -30,7 +35,7 @@ def _is_proven(model: Struct, i: int) -> bool:
 
 @kernel
 def _deviation(model: Struct, x: Vector) -> float:
-    """The prediction less the target's mean. Writes `model.row`."""
+    """The prediction less the level. Writes `model.row`."""
     row, stats, learner = model.row, model.moments, model.learner
     row[0] = math.sqrt(stats.variances[0])
     for i in range(1, len(row)):
@@ -43,7 +48,21 @@ def _deviation(model: Struct, x: Vector) -> float:
 @kernel
 def predict(model: Struct, x: Vector) -> float:
     deviation = _deviation(model, x)
-    return model.moments.means[0] + (deviation if abs(deviation) < math.inf else 0.0)
+    return model.level + (deviation if abs(deviation) < math.inf else 0.0)
+
+
+@kernel
+def _watch_level(model: Struct, error: float) -> None:
+    """Move the level at once after a run of large errors that agree."""
+    if error * error <= CLIP * CLIP * model.learner.noise.fast:
+        model.run = 0
+    elif model.run and abs(error - model.shift) < 0.25 * abs(error):
+        model.run += 1
+    else:
+        model.run, model.shift = 1, error
+    if model.run >= RUN:
+        model.level += model.shift
+        model.run = 0
 
 
 @kernel_with()
@@ -54,14 +73,24 @@ def _step(model: Struct, x: Vector, y: float) -> None:
         if x[k] != x[k]:
             doubt += learner.weights[1 + k] ** 2 * stats.variances[1 + k]
     if stats.counts[0]:
-        verbs.update(learner, model.row, y - stats.means[0], prediction, doubt)
-    moments.track(stats, 0, y)
+        _watch_level(model, y - model.level - prediction)
+        verbs.update(learner, model.row, y - model.level, prediction, doubt)
+        # The constant's weight goes into the level at once, since its input drifts.
+        model.level += learner.weights[0] * model.row[0]
+        learner.weights[0] = 0.0
+    else:
+        model.level = y
+    moments.track(stats, 0, y, CLIP)
     for i in range(1, len(model.row)):
         if x[i - 1] == x[i - 1]:
-            stray = moments.is_stray(x[i - 1] - stats.means[i], stats.variances[i])
+            mean = stats.means[i]
+            stray = moments.is_stray(x[i - 1] - mean, stats.variances[i])
             if moments.needs_restart(stats, i, stray, stray and _is_proven(model, i)):
                 verbs.release(learner, i)
-            moments.track(stats, i, x[i - 1])
+            moments.track(stats, i, x[i - 1], CLIP if stray else SPARSE_CLIP)
+            model.level += learner.weights[i] * (stats.means[i] - mean)
+    if not abs(model.level) < 10.0 * LARGEST:
+        model.level = y
 
 
 @kernel
@@ -78,6 +107,7 @@ def learn(model: Struct, x: Vector, y: float) -> None:
 def _replay(model: Struct) -> None:
     fill(state_of(model.learner), 0.0)
     fill(state_of(model.moments), 0.0)
+    model.run = 0
     for t in range(model.opening.count):
         y = opening.recall(model.opening, t)
         if y == y:

@@ -11,7 +11,7 @@ import math
 
 from streamts.kernels.compiler import kernel
 from streamts.kernels.layout import Array, Fixed, Layout, Struct
-from streamts.kernels.running import CLIP, clip, mean_square, rate_after
+from streamts.kernels.running import clip, rate_after
 
 STRAY = 1000.0  # standard deviations
 STRAY_MEMORY = 0.98
@@ -55,15 +55,15 @@ def needs_restart(moments: Struct, k: int, stray: bool, proven: bool) -> bool:
 
 
 @kernel
-def track(moments: Struct, k: int, value: float) -> None:
+def track(moments: Struct, k: int, value: float, clipped_at: float) -> None:
     count = moments.counts[k] = moments.counts[k] + 1.0
     if count == 1.0:
         moments.means[k], moments.variances[k] = value, 0.0
         return
     rate, variance = rate_after(int(count), moments.rate), moments.variances[k]
     deviation = value - moments.means[k]
-    if deviation * deviation > CLIP * CLIP * variance > 0.0:
-        limit = CLIP * math.sqrt(variance)
+    if deviation * deviation > clipped_at * clipped_at * variance > 0.0:
+        limit = clipped_at * math.sqrt(variance)
         deviation = clip(deviation, -limit, limit)
     moments.means[k] += rate * deviation
-    moments.variances[k] = mean_square(variance, deviation * deviation, rate)
+    moments.variances[k] += rate * (deviation * deviation - variance)

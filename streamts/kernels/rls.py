@@ -14,7 +14,7 @@ import numpy as np
 from streamts.kernels import kalman, verbs
 from streamts.kernels.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.layout import Array, Fixed, Layout, Struct, Vector, scratch
-from streamts.kernels.running import mean_square, rate_after
+from streamts.kernels.running import SPARSE_CLIP, clipped_square, mean_square, rate_after
 
 FREE_PRIOR = 3.0  # standard deviation of a free weight, with input and target standardised
 SCALE_RATE = 0.001
@@ -110,7 +110,7 @@ def _forget(rls: Struct) -> None:
     _gather_priors(rls)
     growth, noise = rls.growth, rls.noise.slow
     if noise > STORM * rls.calm > 0.0:  # certainty gained in a calm would freeze the weights
-        growth, rls.calm = max(growth, noise / rls.calm), noise
+        growth, rls.calm = max(growth, min(noise / rls.calm, 1e100) ** 2), noise
     rls.calm = min(rls.calm * rls.growth, noise) if rls.calm else noise
     kalman.forget(rls.covariance, rls.priors, growth, rls.gain)
 
@@ -121,12 +121,14 @@ def _follow_scales(rls: Struct, row: Vector, rate: float) -> None:
     squares, priors, covariance, gain = rls.free_squares, rls.free_priors, rls.covariance, rls.gain
     for k in range(len(priors)):
         i = len(rls.fixed_priors) + k
-        squares[k] = mean_square(squares[k], row[i] * row[i], rate)
+        squares[k] = clipped_square(squares[k], row[i] * row[i], rate, SPARSE_CLIP)
         wanted = FREE_PRIOR * FREE_PRIOR * rls.target_square / squares[k]
         if row[i] == 0.0 or not 0.0 < wanted < 1e250:
             continue
         if wanted > 4.0 * priors[k]:
-            covariance[i, i] += wanted - priors[k]
+            # A wider prior matters only as far as the data have left the weight open.
+            left = min(covariance[i, i] / priors[k], 1.0) if priors[k] else 1.0
+            covariance[i, i] += (wanted - priors[k]) * left * left
             priors[k] = wanted
         elif wanted < 0.25 * priors[k]:
             priors[k] = wanted
@@ -144,3 +146,8 @@ def release(rls: Struct, i: int) -> None:
     rls.weights[i] = rls.free_priors[k] = rls.free_squares[k] = 0.0
     for j in range(len(rls.weights)):
         rls.covariance[i, j] = rls.covariance[j, i] = 0.0
+
+
+@verbs.nudge.register("rls")
+def nudge(rls: Struct, i: int, amount: float) -> None:
+    rls.weights[i] += amount

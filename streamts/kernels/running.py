@@ -8,6 +8,7 @@ from streamts.kernels.layout import Vector
 LARGEST = 1e100  # the limit on inputs: kernels multiply squares, which must not overflow
 ROUNDING = 1e-13  # an error below this share of its value is no error
 CLIP = 5.0  # in standard deviations
+SPARSE_CLIP = 100.0  # for features: the rare ones of a flag are most of its variance
 
 
 @kernel
@@ -23,8 +24,13 @@ def clip(value: float, low: float, high: float) -> float:
 
 @kernel
 def mean_square(mean: float, square: float, rate: float) -> float:
+    return clipped_square(mean, square, rate, CLIP)
+
+
+@kernel
+def clipped_square(mean: float, square: float, rate: float, deviations: float) -> float:
     """Fold in a new square, clipped unless there is no scale yet to clip it to."""
-    limit = CLIP * CLIP * mean
+    limit = deviations * deviations * mean
     return mean + rate * ((limit if 0.0 < limit < square else square) - mean)
 
 

@@ -11,7 +11,7 @@ from streamts.kernels.compiler import kernel, kernel_with
 from streamts.kernels.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector
 from streamts.kernels.running import clip, rate_after
 
-SMALLEST_FACTOR = 0.01
+SMALLEST_FACTOR = 0.1  # to divide by: an error at a dead time of the season says little
 SLOPE_RATE = 0.002
 SWING_MEMORY = 0.98  # per season
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count
@@ -53,7 +53,7 @@ class AutoForecaster(GuardedForecaster):
         *,
         guard: bool = True,
     ) -> None:
-        several = isinstance(m, list | tuple)
+        several = isinstance(m, Iterable) and not isinstance(m, str)
         given: Any = m if several else [m]
         periods = [check_count("m", period, 1, MAX_PERIOD) for period in given]
         if not 1 <= len(periods) <= MAX_PERIODS:

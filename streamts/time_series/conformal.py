@@ -169,7 +169,11 @@ class Conformal(Rehearsed):
 
 
 def _check_levels(levels: Any) -> tuple[float, ...]:
-    levels = [levels] if isinstance(levels, numbers.Real | str) else list(levels or ())
+    levels = (
+        [levels]
+        if isinstance(levels, numbers.Real | str)
+        else list(() if levels is None else levels)
+    )
     if not 1 <= len(levels) <= MAX_LEVELS:
         raise ValueError(f"levels must hold 1 to {MAX_LEVELS} percentages, such as (80, 95).")
     checked = {

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from river import compose
 
-from streamts.base.checks import LARGEST, check_number
 from streamts.base.compiled import Compiled
-from streamts.base.features import TIMES, Features
+from streamts.base.features import Features
+from streamts.base.foreign import screened
 from streamts.kernels import history
 from streamts.kernels.layout import Layout
 from streamts.time_series.orders import Orders
@@ -32,10 +31,6 @@ class RiverArima(Compiled):
         self._cells = tuple(zip(self._lags, range(len(self._lags)), strict=True))
         self._values = self._row.data
         self._learned = Features()
-        # Other transformers may be there to handle dates and None; scalers only fail on them.
-        steps = list(regressor.steps.values()) if isinstance(regressor, compose.Pipeline) else []
-        self._numbers_only = all(type(step).__name__.endswith("Scaler") for step in steps[:-1])
-        self._scaled = self._numbers_only and len(steps) > 1  # a bare tree takes text
         self._start()
 
     def _build_layout(self, n_features: int) -> Layout:
@@ -51,26 +46,17 @@ class RiverArima(Compiled):
 
     def _exogenous(self, x: Any) -> dict[Any, Any]:
         """A copy of `x` without the values that would ruin the regressor."""
-        if type(x) is not dict and not isinstance(x, Mapping):
-            raise TypeError(f"x must be a dict of features, but is {x!r}.")
-        if not self._lags.keys().isdisjoint(x):
-            raise lag_name_error(next(name for name in x if name in self._lags))
-        kept = dict(x)
-        for name, value in x.items():
-            if isinstance(value, float):
-                if not -LARGEST <= value <= LARGEST:
-                    check_number(f"Feature {name!r}", value)
-                    del kept[name]
-            elif self._numbers_only and (value is None or isinstance(value, TIMES)):
-                del kept[name]
-            elif self._scaled and type(value) is not int:
-                check_number(f"Feature {name!r}", value)
-        return kept
+        features = dict(screened(self.regressor, x))
+        if not self._lags.keys().isdisjoint(features):
+            raise lag_name_error(next(name for name in features if name in self._lags))
+        return features
 
     def _step(self, y: float, x: Any) -> None:
         read_step, record_step, _ = self._entries
         features, new = {}, None
-        if x is not None:
+        if x is not None and self._learned.read_usual(x) is not None:
+            features = x.copy()
+        elif x is not None:
             features = self._exogenous(x)
             if not features.keys() <= self._learned.positions.keys():
                 new = [name for name in features if name not in self._learned.positions]

@@ -1,13 +1,13 @@
 from __future__ import annotations
 
 import collections
-import copy
 from collections.abc import Hashable, Iterator
 from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.base.features import Names
 from streamts.base.forecaster import GuardedForecaster
+from streamts.base.foreign import own_copy
 from streamts.base.regressor import Regressor
 from streamts.kernels import guard as guard_kernel
 from streamts.kernels import ring
@@ -87,7 +87,7 @@ class SNARIMAX(GuardedForecaster):
         elif isinstance(regressor, Regressor):
             self._regressor = type(regressor)(**regressor._settings())
         elif hasattr(regressor, "predict_one") and not isinstance(regressor, type):
-            self._delegate = RiverArima(self._orders, copy.deepcopy(regressor))
+            self._delegate = RiverArima(self._orders, own_copy(regressor))
         else:
             raise ValueError(f"regressor must be a River regressor, but is {regressor!r}.")
         self._start()

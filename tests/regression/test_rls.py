@@ -62,3 +62,9 @@ def test_a_feature_that_wakes_up_is_learned():
     assert np.abs(model.predict_many(X) - 5).max() < 1
     model.learn_many(table[500:1000], ys[500:1000])
     assert np.abs(model.predict_many(X) - Y).mean() < 0.44
+
+
+def test_follows_a_shift_in_the_target():
+    model = st.RLSRegressor()
+    model.learn_many(X[:1200], Y[:1200] + 500 * (np.arange(1200) < 1100))
+    assert np.abs(model.predict_many(X) - Y).mean() < 0.6

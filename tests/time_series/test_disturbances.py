@@ -155,3 +155,10 @@ def test_the_guard_can_be_switched_off():
     model = st.SNARIMAX(1, 0, 0, guard=False)
     model.learn_many([*load(500), 1e6])
     assert (model.y_trues[0], model.n_glitches) == (1e6, 0)
+
+
+@each(GUARDED)
+def test_follows_a_series_that_starts_after_zeros(make):
+    model = make(m=1)
+    model.learn_many([0] * 12 + [5, 7, 6, 8])
+    assert 5 <= model.forecast(1)[0] <= 9

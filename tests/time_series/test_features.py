@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from river import linear_model
+from river import linear_model, preprocessing, time_series
 
 import streamts as st
 from tests.series import load, one_step_errors
@@ -120,3 +120,34 @@ def test_features_that_repeat_the_season_do_no_harm():
     for name in ("seasonal", "airline", "auto-seasonal"):
         without = one_step_errors(MODELS[name](), load(2000))[100:]
         assert one_step_errors(MODELS[name](), load(2000), xs)[100:].mean() < 1.05 * without.mean()
+
+
+@pytest.mark.parametrize("share", [0.01, 0.05])
+@pytest.mark.parametrize("effect", [15, 100, 10_000])
+def test_a_rare_flag_is_learned(model, share, effect):
+    flags = 1.0 * (np.random.default_rng(2).random(4000) < share)
+    ys = 100 + np.resize(NOISE, 4000) + effect * flags
+    errors = np.abs(st.evaluate.backtest(model, ys, 1, flags[:, None])[2499:-1, 0] - ys[2500:])
+    assert errors[flags[2500:] == 1].mean() < 2 + 0.02 * effect
+    assert errors[flags[2500:] == 0].mean() < 1.5 + 0.001 * effect
+
+
+@pytest.mark.parametrize("effect", [40, 200])
+def test_a_flag_that_switches_once_does_little_harm(model, effect):
+    flags = 1.0 * (np.arange(3000) > 1500)
+    without = one_step_errors(model.clone(), load(3000))[1600:].mean()
+    errors = one_step_errors(model, load(3000) + effect * flags, rows(flags))
+    assert errors[1600:].mean() < 1.25 * without
+
+
+@pytest.mark.parametrize("bad", [math.nan, None])
+@pytest.mark.parametrize("foreign", [True, False])
+def test_an_unknown_feature_does_not_ruin_a_wrapped_river_part(bad, foreign):
+    scaled = preprocessing.StandardScaler() | st.SNARIMAX(0, 0, 0)
+    model = st.Conformal(time_series.SNARIMAX(0, 0, 0) if foreign else scaled)
+    xs = rows(TEMPS)
+    xs[100]["temp"] = bad
+    model.learn_many(10 * TEMPS, xs)
+    assert model.forecast(1, rows([30])) == pytest.approx([300], abs=5)
+    with pytest.raises(TypeError, match="'temp'"):
+        model.learn_one(1.0, {"temp": "hot"})

@@ -57,6 +57,11 @@ def release(learner: Struct, i: int) -> None:
     verbs.release(learner.baseline, i)  # the rules find the new scale when they are next rebuilt
 
 
+@verbs.nudge.register("anfis_learner")
+def nudge(learner: Struct, i: int, amount: float) -> None:
+    verbs.nudge(learner.baseline, i, amount)
+
+
 @verbs.slope.register("anfis_learner")
 def slope(learner: Struct, i: int) -> float:
     return verbs.slope(learner.baseline, i)
