@@ -18,7 +18,7 @@ from streamts.base.checks import (
     check_number,
     check_numbers,
 )
-from streamts.base.features import MAX_FEATURES, TIMES, is_frame
+from streamts.base.features import MAX_FEATURES, is_frame, is_time
 from streamts.kernels.layout import Matrix, Vector
 
 __all__ = ["lagged", "lagged_arrays", "temporal_split"]
@@ -60,7 +60,7 @@ def _windows(values: Iterable[Any], lags: dict[str, int]) -> Iterator[tuple[dict
             for name, value in (features or {}).items():
                 if name in lags:
                     raise ValueError(f"The feature {name!r} has the name of a lag. Rename it.")
-                if not isinstance(value, TIMES):
+                if not is_time(value):
                     x[name] = value
             yield x, y
         past.append(y)

@@ -44,7 +44,11 @@ def check_between(name: str, value: Any, low: float, high: float, *, above: bool
 
 def check_horizon(horizon: Any, xs: Sized | None = None) -> int:
     horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
-    if xs is not None and (isinstance(xs, Mapping) or not isinstance(xs, Sized)):
+    if (
+        xs is not None
+        and type(xs) is not list
+        and (isinstance(xs, Mapping) or not isinstance(xs, Sized))
+    ):
         raise TypeError(
             f"xs must be a list with a dict for each step ahead, but is a {type(xs).__name__}."
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import itertools
 import math
 import operator
 import reprlib
@@ -106,6 +107,8 @@ class Features:
         if xs is None:
             self.warn_absent(self.names if horizon else ())
             return np.full((horizon, len(self.names)), np.nan)
+        if type(xs) is list and (table := self._read_usual_dicts(xs)) is not None:
+            return table
         table = self.read_known_table(xs)
         if len(self._warned) < len(self.names) and math.isnan(table.sum()):
             if _holds_dicts(xs):
@@ -122,6 +125,17 @@ class Features:
                 "the forecast takes the usual value. Pass xs with a value for each step ahead.",
                 stacklevel=4,
             )
+
+    def _read_usual_dicts(self, xs: list[Any]) -> Matrix | None:
+        """As `read_usual`, for a horizon's rows at once."""
+        try:
+            if set(map(type, xs)) == {dict} and set(map(len, xs)) == {len(self.names)}:
+                values = list(itertools.chain.from_iterable(map(self._values, xs)))
+                if math.hypot(*values) <= LARGEST:
+                    return np.array(values, np.float64).reshape(len(xs), len(self.names))
+        except (KeyError, TypeError, OverflowError):
+            pass
+        return None
 
     def _read_dicts(self, xs: Sequence[Any]) -> tuple[Matrix, Names]:
         features, table = self, np.full((len(xs), len(self.names)), np.nan)

@@ -99,7 +99,7 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         drivers.learn_many(self._plan, self._state, ys, table)
 
     def _learn_in_python(self, ys: list[float], xs: Sequence[Any] | None) -> None:
-        before = copy.deepcopy(self) if xs else None  # a foreign part may refuse any row
+        before = copy.deepcopy(self) if xs and len(xs) > 1 else None  # any row may be refused
         try:
             for y, x in zip(ys, xs or [None] * len(ys), strict=True):
                 self._delegate._step(y, x)

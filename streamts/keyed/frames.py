@@ -12,7 +12,7 @@ import narwhals as nw
 import numpy as np
 
 from streamts.base.checks import LARGEST, check_number
-from streamts.base.features import TIMES, is_frame
+from streamts.base.features import is_frame, is_time
 from streamts.kernels.layout import Ints, Vector
 from streamts.keyed.clock import (
     EARLIEST,
@@ -92,7 +92,7 @@ class Frame:
             return np.full(self.size, math.nan)
 
         def read(value: Any) -> float:
-            skip = ignore_times and isinstance(value, TIMES)
+            skip = ignore_times and is_time(value)
             return math.nan if skip else check_number(label, value)
 
         if values.dtype.kind in "fiub":
