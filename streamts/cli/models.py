@@ -145,14 +145,18 @@ def describe(model: Any) -> str:
 
 def disagreement(args: argparse.Namespace, stored: Any, horizon: int) -> str | None:
     """The first flag that was given and does not describe the `stored` model."""
+    from streamts.keyed.seasons import seasons_of
+
     levels = getattr(stored, "levels", ())
     inner = stored.model if levels else stored
     if args.levels is not None and set(args.levels) != set(levels):
         return "--levels"
+    seasons = seasons_of(inner)
     if args.model is not None:
-        asked = build_model(args.model, args.periods or inner._periods, horizon, ())
-        return None if describe(asked) == describe(inner) else "--model"
-    return "--period" if args.periods and set(args.periods) != set(inner._periods) else None
+        tried = [args.periods] if args.periods else seasons
+        asked = (describe(build_model(args.model, periods, horizon, ())) for periods in tried)
+        return None if describe(inner) in asked else "--model"
+    return "--period" if args.periods and set(args.periods) not in map(set, seasons) else None
 
 
 def _construct(node: ast.expr, choices: dict[str, str], periods: list[int], horizon: int) -> Any:

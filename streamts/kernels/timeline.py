@@ -23,6 +23,7 @@ OK, DUPLICATE, LATE, HELD, INVALID = range(5)
 MINUTE = 60_000_000
 QUARTER_HOUR, HOUR = 15 * MINUTE, 60 * MINUTE
 LONGEST_CYCLE = 10_000
+STRAY = 12  # a first event more steps than this before the second has no say in where steps fall
 # The words of a panel's `progress`: the newest step of any key, and how many steps have gone by.
 FRONT, ELAPSED = range(2)
 
@@ -101,11 +102,13 @@ def _release(line: Struct) -> None:
 @kernel
 def _accept(line: Struct, progress: Ints, step: int, style: int) -> None:
     if line.patience:
-        # Only a key's own advance counts as time gone by, so a wrong clock expires nobody.
+        # Only a key's own advance counts as time gone by, and not if it leaps so far that every
+        # other key would expire at once. That is what a wrong clock looks like.
         if line.count and (step > progress[FRONT] or progress[ELAPSED] == 0):
             since = max(int(line.step), progress[FRONT]) if progress[ELAPSED] else int(line.step)
-            progress[ELAPSED] += step - since
-            progress[FRONT] = step
+            if step - since <= line.patience:
+                progress[ELAPSED] += step - since
+                progress[FRONT] = step
         line.seen = progress[ELAPSED]
     line.count += 1
     line.step, line.style = step, style
@@ -154,6 +157,9 @@ def _admit_any(
         _release(line)
         if ahead <= 0:
             return (LATE if ahead else DUPLICATE), offset + step * width, False, -1, 0
+        if alone and ahead > STRAY:  # 1970 is within reach of today, counted in months
+            line.offset = offset = offset_for(line, position, style)
+            step = nearest(position, offset, width)
         _accept(line, progress, step, style)
         return OK, offset + step * width, False, -1, ahead - 1
 

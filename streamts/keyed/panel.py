@@ -10,7 +10,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from river.base import unwrap_estimator
 
 from streamts import state
 from streamts.base.checks import LARGEST, check_count, check_number
@@ -25,6 +24,7 @@ from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
 from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Events, Results, Runner, bound_names
+from streamts.keyed.seasons import seasons_of
 from streamts.keyed.table import Key, check_key
 from streamts.state.models import check_room
 
@@ -135,7 +135,7 @@ class Panel:
     def _start(self) -> None:
         grid = frequency.parse(self.freq)
         self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
-        patience, periods = self.expire_after or 0, _periods(self.model)
+        patience, periods = self.expire_after or 0, sum(seasons_of(self.model), ())
         line = timeline.layout(grid.width, grid.stride, self.max_gap, patience, periods)
         compiled = isinstance(self.model, Forecaster) and self.model._delegate is None
         runner = CompiledRunner if compiled else ObjectRunner
@@ -391,12 +391,3 @@ def _one_line(setting: Any) -> str:
 
 def _fresh(model: Any) -> Any:
     return model.clone() if hasattr(model, "clone") else copy.deepcopy(model)
-
-
-def _periods(model: Any) -> tuple[int, ...]:
-    """The seasons of any forecaster, as far as they can be told."""
-    last = unwrap_estimator(model)
-    if isinstance(last, Forecaster):
-        return tuple(last._periods) or (1,)
-    period = getattr(last, "m", None) or getattr(last, "seasonality", None)
-    return (period if type(period) is int and period > 0 else 1,)

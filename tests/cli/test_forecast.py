@@ -120,6 +120,12 @@ def test_state_carries_on(command, saved, tmp_path, start):
     assert again.rows == whole.rows and "Learned 0 new rows" in again.err
 
 
+def test_state_takes_the_same_flags_again(command, saved, tmp_path):
+    model = "ensemble([naive, seasonalnaive(3), seasonalnaive])"
+    flags = saved(table()), "--model", model, "--state", tmp_path / "state"
+    assert command("forecast", *flags).rows == command("forecast", *flags).rows
+
+
 def test_state_takes_future_rows_alone(command, saved, tmp_path):
     flags = *ARIMA, "--exog", "x", "--horizon", 2
     text = table("ds,y,x", "{t}+02:00,{y},{i}", HOURS, [*VALUES[:38], "", ""])

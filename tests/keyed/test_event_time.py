@@ -10,7 +10,6 @@ from hypothesis import strategies as hs
 from river import linear_model, preprocessing, time_series
 
 import streamts as st
-from streamts.keyed import grid_steps
 from tests.keyed.events import event, feed, hour, messy_events, statuses
 from tests.series import CYCLE
 
@@ -156,7 +155,14 @@ def test_a_key_keeps_the_phase_and_the_style_of_its_events(freq, times, ahead):
     results = feed(last_value(freq), times)
     assert statuses(results) == ["ok", "ok"]
     assert results[-1]["forecast_ds"] == [ahead]
-    assert grid_steps(times, freq).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("freq", ["ME", "BME", "QE", "QS-FEB", "YE", "4W"])
+def test_a_first_event_in_1970_does_not_set_the_phase_of_long_steps(freq):
+    *days, ahead = pd.date_range("2024-01-01", periods=6, freq=freq).strftime("%F")
+    results = feed(last_value(freq), ["1970-01-01", *days])
+    assert [result["ds"] for result in results[1:]] == days
+    assert results[-1]["forecast_ds"] == [ahead]
 
 
 @pytest.mark.parametrize(("unit", "per_second"), [("s", 1), ("ms", 10**3), ("ns", 10**9)])
@@ -215,3 +221,17 @@ def test_two_wrong_clocks_do_not_confirm_each_other_across_other_events():
 def test_an_unknown_frequency_is_refused(freq):
     with pytest.raises(ValueError, match="freq"):
         last_value(freq)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        st.Ensemble([st.SeasonalNaive(7), st.SeasonalNaive(7)], horizon=3),
+        st.Conformal(st.Ensemble([st.SeasonalNaive(7)], horizon=3), horizon=3),
+    ],
+    ids=["ensemble", "conformal"],
+)
+def test_a_long_silence_keeps_the_phase_of_a_wrapped_model(model):
+    steps = [*range(70), 7_000, 7_001]
+    results = feed(st.Panel(model, 1, 3), steps, [step % 7 for step in steps])
+    assert results[-1]["forecast"] == pytest.approx([2, 3, 4])

@@ -213,6 +213,16 @@ def test_a_runaway_clock_and_a_backfill_expire_nobody():
     assert len(panel) == 3
 
 
+@both_kinds
+def test_one_wrong_time_within_the_gap_limit_expires_nobody(model):
+    panel = st.Panel(model, 1, expire_after=10)
+    feed(panel, range(20), key="sound")
+    assert statuses(feed(panel, [18, 19, 900], key="wrong")) == ["ok"] * 3
+    assert len(panel) == 2
+    feed(panel, range(20, 31), key="sound")
+    assert list(panel) == ["sound"]
+
+
 def test_expiry_bounds_the_memory_of_a_stream_of_passing_keys():
     panel = st.Panel(st.SeasonalNaive(), 1, expire_after=5, max_keys=10)
     results = [panel.process(event(t, 1, key)) for t in range(500) for key in (t, t + 1)]
