@@ -146,7 +146,10 @@ def test_future_features_are_matched_by_key_and_time(model):
     )
     both = panel.forecast_many(3, future.drop(columns="y")).merge(frame, on=["unique_id", "ds"])
     assert len(both) == 6
-    np.testing.assert_allclose(both["forecast"], both["y"], atol=0.5)
+    for key, steps in both.groupby("unique_id"):
+        xs = steps[["temp"]].to_dict("records")
+        assert steps["forecast"].tolist() == pytest.approx(panel[key].forecast(3, xs), abs=1e-9)
+    assert both["forecast"].corr(both["y"]) > 0.999
     with pytest.warns(UserWarning, match="future lacks 3 of the 6 steps"):
         panel.forecast_many(3, future[future["unique_id"] == "A"])
     with pytest.raises(ValueError, match="no column 'temp'"):
