@@ -69,17 +69,19 @@ def _watch_level(model: Struct, error: float) -> None:
 def _step(model: Struct, x: Vector, y: float) -> None:
     stats, learner = model.moments, model.learner
     prediction, doubt = _deviation(model, x), 0.0
-    for k in range(len(x)):
-        if x[k] != x[k]:
-            doubt += learner.weights[1 + k] ** 2 * stats.variances[1 + k]
-    if stats.counts[0]:
+    for i in range(1, len(model.row)):
+        if x[i - 1] != x[i - 1]:
+            doubt += learner.weights[i] ** 2 * stats.variances[i]
+        elif moments.is_stray(model.row[i], stats.variances[i]):
+            doubt = math.inf
+    if stats.counts[0] == 0.0:
+        model.level = y
+    elif doubt < math.inf:
         _watch_level(model, y - model.level - prediction)
         verbs.update(learner, model.row, y - model.level, prediction, doubt)
         # The constant's weight goes into the level at once, since its input drifts.
         model.level += learner.weights[0] * model.row[0]
         learner.weights[0] = 0.0
-    else:
-        model.level = y
     moments.track(stats, 0, y, CLIP)
     for i in range(1, len(model.row)):
         if x[i - 1] == x[i - 1]:
