@@ -88,6 +88,8 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
                 verbs.move_origin(core.learner, column, core.centre - centre)
             if doubt > 0.0:  # the rest of the residual belongs to the unknown features
                 residual *= core.error_square / (core.error_square + doubt)
+    if len(x):
+        change -= exogenous.passing_effect(core)
     hist.record(history, y, change, residual)
 
 
@@ -133,6 +135,11 @@ def project(core: Struct, xs: Matrix, out: Vector) -> float:
     for step in range(len(out)):
         if len(core.features.values):
             unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
-        out[step] = _predict(core, out, step)
+            out[step] = _predict(core, out, step) - exogenous.passing_effect(core)
+        else:
+            out[step] = _predict(core, out, step)
+    for step in range(len(out) if len(core.features.values) else 0):
+        exogenous.prepare_ahead(core, xs[step], step)
+        out[step] += exogenous.passing_effect(core)
     hist.integrate(history, out)
     return unusual

@@ -29,6 +29,7 @@ def layout(n_features: int, depth: int) -> Layout:
         past=Array(n_features, depth),
         future=scratch(n_features, depth),
         pulls=scratch(n_features),  # how strongly each unknown value goes with the error
+        inputs=scratch(n_features),  # the values, as the learner would be given them
         values=scratch(n_features),  # those last read, with stand-ins for unknown ones
     )
 
@@ -156,6 +157,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
             _track(core, k, first + k, x[k], _change(features, k, baseline, x[k]), known)
         if features.moments.counts[k]:
             features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
+        features.inputs[k] = row[first + k]
         features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)
         doubt += slope * features.pulls[k]
 
@@ -165,6 +167,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
     for k in range(len(x)):
         if abs(features.pulls[k] * pull) < LARGEST:
             values[k] += features.pulls[k] * pull
+            features.inputs[k] += features.pulls[k] * pull
         if history.needed:
             features.past[k, features.newest] = values[k]
     return false_effect, doubt
@@ -180,7 +183,7 @@ def _track(core: Struct, k: int, i: int, value: float, given: float, known: bool
     if moments.needs_restart(stats, k, stray, proven):
         verbs.release(core.learner, i)
         core.row[i] = squares[k] = 0.0
-    flags.track(features.flags, k, value)
+    flags.track(features.flags, k, value, stats.counts[k])
     mean = stats.means[k]
     clipped_at = SPARSE_CLIP if known else CLIP
     moments.track(stats, k, value, clipped_at)
@@ -194,6 +197,21 @@ def _track(core: Struct, k: int, i: int, value: float, given: float, known: bool
         squares[k] = clipped_square(squares[k], given * given, rate, clipped_at)
     if core.history.needed == 0:
         verbs.move_origin(core.learner, 1 + i, stats.means[k] - mean)
+
+
+@kernel_with()
+def passing_effect(core: Struct) -> float:
+    """The effect of the inputs last read that is to be kept out of the lags.
+
+    A holiday or a jittery feature would echo through them, and hide the series' own dynamics. A
+    smooth one, such as a temperature, often acts with a delay, and the lags should carry it on.
+    """
+    features, total = core.features, 0.0
+    first = len(core.row) - len(features.values)
+    for k in range(len(features.values)):
+        share = flags.abruptness(features.flags, k, features.moments.variances[k])
+        total += share * verbs.slope(core.learner, first + k) * features.inputs[k]
+    return total
 
 
 @kernel_with()
@@ -212,6 +230,7 @@ def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
         value = _usable(core, k, x[k], baseline, slope)
         given = core.row[first + k] = _input(features, k, baseline, value)
         value = features.values[k] = baseline + given
+        features.inputs[k] = given
         if depth:
             future[k, ring.advance(newest, depth)] = value
         excess = abs(value - stats.means[k]) - USUAL * math.sqrt(stats.variances[k])

@@ -8,14 +8,18 @@ from __future__ import annotations
 
 from streamts.kernels.compiler import kernel
 from streamts.kernels.layout import Array, Layout, Struct
+from streamts.kernels.running import mean_square, rate_after
 
 RAISED = 1.5  # standard deviations
 STILL = 8  # steps by which repeats must outnumber changes
+JITTER_RATE = 0.002
 CONFIRMATIONS = 3  # times that a raised flag must pass without surprise
 
 
 def layout(n: int) -> Layout:
-    return Layout("flags", lasts=Array(n), stillness=Array(n), confirmations=Array(n))
+    return Layout(
+        "flags", lasts=Array(n), stillness=Array(n), confirmations=Array(n), jitters=Array(n)
+    )
 
 
 @kernel
@@ -26,6 +30,14 @@ def is_new(flags: Struct, k: int, given: float, square: float) -> bool:
 
 
 @kernel
+def abruptness(flags: Struct, k: int, variance: float) -> float:
+    """1 for a flag, or a feature that jumps about; 0 for one that moves smoothly."""
+    if flags.stillness[k] >= STILL or flags.jitters[k] >= variance:
+        return 1.0
+    return flags.jitters[k] / variance
+
+
+@kernel
 def doubt(flags: Struct, k: int, given: float, square: float) -> None:
     """Note that the target was held back. If the flag was raised, that may have been its doing."""
     if given * given > RAISED * RAISED * square:
@@ -33,7 +45,13 @@ def doubt(flags: Struct, k: int, given: float, square: float) -> None:
 
 
 @kernel
-def track(flags: Struct, k: int, value: float) -> None:
+def track(flags: Struct, k: int, value: float, count: float) -> None:
+    """`count` is how many values came before."""
+    if count:
+        square = (value - flags.lasts[k]) ** 2
+        flags.jitters[k] = mean_square(
+            flags.jitters[k], square, rate_after(int(count), JITTER_RATE)
+        )
     change = 1.0 if value == flags.lasts[k] else -1.0
     flags.stillness[k] = min(max(flags.stillness[k] + change, 0.0), 4.0 * STILL)
     flags.lasts[k] = value

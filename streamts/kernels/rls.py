@@ -18,7 +18,7 @@ from streamts.kernels.running import SPARSE_CLIP, clipped_square, mean_square, r
 
 FREE_PRIOR = 3.0  # standard deviation of a free weight, with input and target standardised
 SCALE_RATE = 0.001
-STORM = 100.0  # rise in the noise variance that makes the filter forget faster
+STORM = 8.0  # rise in the noise variance that makes the filter forget faster
 LONGEST_WAIT = 32
 
 

@@ -39,7 +39,7 @@ class SNARIMAX(GuardedForecaster):
     p, d, q
         How many past values, differences and past errors to use.
     m
-        The length of a season. It matters when `sp`, `sd` or `sq` is set.
+        The length of a season, for the seasonal orders and for the guard.
     sp, sd, sq
         The same three orders, in whole seasons.
     regressor
