@@ -9,7 +9,7 @@ change in the series since a season ago on the same change in those terms.
 from __future__ import annotations
 
 from streamts.kernels import exogenous, ring, verbs
-from streamts.kernels.compiler import kernel, kernel_with
+from streamts.kernels.compiler import kernel, rare_kernel
 from streamts.kernels.layout import Layout, Matrix, Struct, Vector, scratch
 
 FRESH = 0.05  # share of a feature's variance that, if new each season, makes it count for half
@@ -29,7 +29,7 @@ def layout(estimator: Layout, inner: Layout, n_features: int) -> Layout:
     )
 
 
-@kernel_with()
+@rare_kernel
 def _expand(core: Struct, x: Vector) -> None:
     features, terms = core.estimator.features, core.terms
     for k in range(len(x)):
@@ -49,7 +49,7 @@ def _move_knots(core: Struct) -> None:
         past[j + 1, oldest] = max(past[j, oldest] - means[j], 0.0)
 
 
-@kernel_with()
+@rare_kernel
 def _effect(core: Struct) -> float:
     """The effect of the terms that the estimator last read, or stood in for."""
     estimator, total = core.estimator, 0.0
@@ -71,6 +71,7 @@ def _effect(core: Struct) -> float:
 
 
 @verbs.expect.register("adjusted")
+@rare_kernel
 def expect(core: Struct, x: Vector) -> tuple[float, float]:
     expected = core.expected
     expected[0] = verbs.expect(core.inner, x[:0])[0]
@@ -85,6 +86,7 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
 
 
 @verbs.absorb.register("adjusted")
+@rare_kernel
 def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
     if core.started:
         verbs.absorb(core.estimator, y, core.terms, core.expected[1], core.expected[2], real)
@@ -93,6 +95,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
 
 
 @verbs.shift.register("adjusted")
+@rare_kernel
 def shift(core: Struct, amount: float) -> None:
     verbs.shift(core.inner, amount)
     core.expected[0] += amount
@@ -102,6 +105,7 @@ def shift(core: Struct, amount: float) -> None:
 
 
 @verbs.project.register("adjusted")
+@rare_kernel
 def project(core: Struct, xs: Matrix, out: Vector) -> float:
     verbs.project(core.inner, xs, out)
     unusual = 0.0

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import gc
 import hashlib
 import inspect
 from collections.abc import Callable
@@ -139,7 +140,13 @@ class Entry:
         dispatcher = numba.njit(**self._options)(function)
         with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
             dispatcher.enable_caching()
-        return dispatcher.compile(signature)
+        collecting = gc.isenabled()
+        gc.disable()  # Numba makes millions of objects, and looking through them frees next to none
+        try:
+            return dispatcher.compile(signature)
+        finally:
+            if collecting:
+                gc.enable()
 
 
 def entry(function: Callable[..., Any]) -> Entry:

@@ -21,11 +21,12 @@ from numba.extending import lower_builtin
 
 
 class _Unoptimised(JITCodeLibrary):
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
+    def finalize(self) -> None:
         self._finalized = True
+
+    def with_callees(self) -> list[Any]:
+        """This library and all that it needs, each after its first caller."""
+        return list(dict.fromkeys([self, *self._linking_libraries]))
 
 
 class Translator:
@@ -67,5 +68,5 @@ def link(name: Callable[..., Any], choose: Callable[[tuple[Any, ...]], Translato
     @lower_builtin(name, types.VarArg(types.Any))
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = choose(signature.args).translate(signature.args)
-        context.add_linking_libs([result.library])
+        context.add_linking_libs(result.library.with_callees())
         return context.call_internal(builder, result.fndesc, signature, args)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.kernels import bounds, verbs, weighting
-from streamts.kernels.compiler import kernel, kernel_with
+from streamts.kernels.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.layout import Fixed, Layout, Matrix, Struct, Vector, many, scratch
 from streamts.kernels.running import fill
 from streamts.kernels.structs import item
@@ -65,6 +65,7 @@ def active(pool: Struct) -> int:
 
 
 @verbs.expect.register("pool")
+@kernel_with()
 def expect(pool: Struct, x: Vector) -> tuple[float, float]:
     first = 0
     for w in range(2):
@@ -82,6 +83,7 @@ def expect(pool: Struct, x: Vector) -> tuple[float, float]:
 
 
 @verbs.absorb.register("pool")
+@kernel_with()
 def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
     if real:
         pool.negative = NEGATIVE_MEMORY if y < 0.0 else max(pool.negative - 1, 0)
@@ -143,6 +145,7 @@ def _note_forecasts(pool: Struct) -> None:
 
 
 @verbs.shift.register("pool")
+@rare_kernel
 def shift(pool: Struct, amount: float) -> None:
     for w in range(2 if pool.offset else 1):
         wing = item(pool.wings, w)
@@ -158,6 +161,7 @@ def shift(pool: Struct, amount: float) -> None:
 
 
 @verbs.project.register("pool")
+@kernel_with()
 def project(pool: Struct, xs: Matrix, out: Vector) -> float:
     if len(out) <= pool.paths.shape[1]:
         _blend_paths(pool, pool.paths, out)
