@@ -1,6 +1,6 @@
 """The members of AutoForecaster's pool.
 
-They were picked from about a hundred candidates for their accuracy together on many real series,
+They were picked from some seventy candidates for their accuracy together on many real series,
 less a charge for their time. docs/benchmarks.md says which series had no part in that.
 """
 
