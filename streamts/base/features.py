@@ -46,23 +46,22 @@ class Features:
     def __reduce__(self) -> tuple[Any, ...]:
         return Features, (self.names,)
 
-    def read_usual(self, x: Any) -> Vector | None:
-        """The row to learn from for a dict of exactly the known names, all numbers; else None.
+    def read_usual(self, x: Any, row: Any = None) -> Vector | None:
+        """The row for a dict of exactly the known names, all numbers; otherwise None.
 
-        The next call overwrites the row, so predictions, which threads may share, do not use it.
+        Unless `row` is given, the next call overwrites the result. So predictions, which threads
+        may make at once, give their own.
         """
-        return self._row if self._write_usual(x, self._row, 0) else None
-
-    def _write_usual(self, x: Any, rows: Any, t: int) -> bool:
         try:
             if type(x) is dict and len(x) == len(self.names):
                 values = self._values(x)
                 if math.hypot(*values) <= LARGEST:  # one call checks every type and range
-                    self._pack(rows, 8 * t * len(values), *values)
-                    return True
+                    row = self._row if row is None else row
+                    self._pack(row, 0, *values)
+                    return row
         except (KeyError, TypeError, OverflowError):
             pass
-        return False
+        return None
 
     def read(self, x: Any) -> tuple[Vector, Names]:
         """Return the row for any dict, with the values of new names at its end, and those names."""
@@ -83,8 +82,8 @@ class Features:
 
     def read_known(self, x: Any) -> Vector:
         """The row for a prediction, which has no use for new names."""
-        row = np.empty(len(self.names))
-        return row if self._write_usual(x, row, 0) else self.read(x)[0][: len(self.names)]
+        row = self.read_usual(x, np.empty(len(self.names)))
+        return self.read(x)[0][: len(self.names)] if row is None else row
 
     def read_table(self, X: Any) -> tuple[Matrix, Names]:
         """As `read`, for a data frame, a 2-D array or a sequence of dicts."""
@@ -140,7 +139,7 @@ class Features:
     def _read_dicts(self, xs: Sequence[Any]) -> tuple[Matrix, Names]:
         features, table = self, np.full((len(xs), len(self.names)), np.nan)
         for t, x in enumerate(xs):
-            if not features._write_usual(x, table, t):
+            if features.read_usual(x, table[t]) is None:
                 row, new = features.read({} if x is None else x)
                 if new:
                     features = Features(features.names + new)
