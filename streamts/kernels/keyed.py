@@ -21,6 +21,7 @@ from streamts.kernels.layout import (
     Vector,
     scratch,
 )
+from streamts.kernels.running import fill
 from streamts.kernels.structs import state_of, view
 
 
@@ -69,12 +70,6 @@ def _learn(series: Struct, y: float, x: Vector, times: int) -> None:
 
 
 @kernel
-def _zero(words: Vector) -> None:
-    for i in range(len(words)):
-        words[i] = 0.0
-
-
-@kernel
 def _take(
     series: Struct, progress: Ints, position: int, style: int, y: float, x: Vector
 ) -> tuple[int, int]:
@@ -82,7 +77,7 @@ def _take(
     was_holding = series.line.holding
     status, at, afresh, before_held, gap = timeline.admit(series.line, progress, position, style)
     if afresh:
-        _zero(state_of(series.model))
+        fill(state_of(series.model), 0.0)
     if before_held >= 0:
         _learn(series, math.nan, series.unknown, before_held)
         _learn(series, series.held_y, series.held_x, 1)
@@ -97,7 +92,7 @@ def _take(
             series.held_x[k] = x[k]
     elif was_holding and not series.line.holding:
         series.held_y = 0.0
-        _zero(series.held_x)
+        fill(series.held_x, 0.0)
     return status, at
 
 
