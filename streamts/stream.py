@@ -19,7 +19,7 @@ from streamts.base.checks import (
     check_numbers,
 )
 from streamts.base.features import MAX_FEATURES, is_frame, is_time
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 __all__ = ["lagged", "lagged_arrays", "temporal_split"]
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels.layout import Vector
 from streamts.kernels.running import LARGEST
+from streamts.kernels.runtime.layout import Vector
 
 MAX_HORIZON = 1_000_000
 MAX_SCORED_HORIZON = 5_000  # forecasts that await their values grow with its square

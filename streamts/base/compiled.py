@@ -13,8 +13,8 @@ import numpy as np
 from river import base
 
 from streamts.base.features import Features, Names
-from streamts.kernels.compiler import Entry
-from streamts.kernels.layout import Layout, Struct, Vector
+from streamts.kernels.runtime.compiler import Entry
+from streamts.kernels.runtime.layout import Layout, Struct, Vector
 
 _LAYOUTS: dict[Hashable, Layout] = {}
 _MAX_LAYOUTS, _MAX_WORDS = 256, 2**22

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from streamts.base.checks import LARGEST, check_number, check_numbers
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 MAX_FEATURES = 1_000
 _TIMES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)

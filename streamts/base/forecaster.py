@@ -15,7 +15,7 @@ from streamts.base.checks import LARGEST, MAX_HORIZON, check_horizon, check_numb
 from streamts.base.compiled import Compiled
 from streamts.base.features import is_frame, rows_as_dicts
 from streamts.kernels import drivers
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 _NO_FEATURES = np.empty((0, 0))
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})

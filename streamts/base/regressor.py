@@ -13,7 +13,7 @@ from river import base
 from streamts.base.checks import LARGEST, check_number, check_numbers
 from streamts.base.compiled import Compiled
 from streamts.base.features import Names, is_frame
-from streamts.kernels.layout import Layout, Matrix, Struct, Vector
+from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 
 
 class Regressor(Compiled, base.Regressor):

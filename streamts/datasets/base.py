@@ -7,7 +7,7 @@ from typing import Any
 from river.datasets import base
 
 from streamts.base.checks import check_numbers
-from streamts.kernels.layout import Vector
+from streamts.kernels.runtime.layout import Vector
 
 Sample = tuple[dict[str, Any], Any]
 

@@ -12,8 +12,8 @@ from streamts.base import wrapped
 from streamts.base.checks import check_horizon, check_numbers
 from streamts.base.features import rows_as_dicts
 from streamts.base.forecaster import Forecaster
-from streamts.kernels import drivers, evaluation
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels import drivers
+from streamts.kernels.runtime.layout import Matrix, Vector
 from streamts.time_series import Conformal
 
 MAX_CELLS = 2**30  # 8 GiB of forecasts
@@ -78,7 +78,7 @@ def walk(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool = False) 
     points, bounds = np.empty((len(ys), horizon)), {}
     if intervals:
         bands = np.empty((len(ys), horizon, len(model._names)))
-        evaluation.backtest_bands(model._plan, model._state, ys, table, points, bands)
+        drivers.backtest_bands(model._plan, model._state, ys, table, points, bands)
         bounds = {name: bands[..., i] for i, name in enumerate(model._names)}
     else:
         drivers.backtest(model._plan, model._state, ys, table, points)

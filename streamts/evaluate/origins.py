@@ -13,7 +13,7 @@ from streamts.base import wrapped
 from streamts.base.checks import MAX_HORIZON, check_count, check_numbers, check_target
 from streamts.base.features import is_frame
 from streamts.evaluate.backtesting import Forecasts, walk
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 _BLOCK_ROWS = 4_096
 _BLOCK_CELLS = 2**18

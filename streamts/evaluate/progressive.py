@@ -15,7 +15,7 @@ from river import base, metrics, time_series
 from streamts.evaluate.backtesting import forecast_from
 from streamts.evaluate.metrics import MASE
 from streamts.evaluate.origins import Origins, check_scored
-from streamts.kernels.layout import Vector
+from streamts.kernels.runtime.layout import Vector
 
 Aggregate = Callable[[list[float]], float]
 

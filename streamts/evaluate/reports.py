@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.evaluate.metrics import scaled
 from streamts.evaluate.origins import Block, Origins, check_scored
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 
 class Report:

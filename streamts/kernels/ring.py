@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamts.kernels.compiler import kernel
-from streamts.kernels.layout import Array, Index, Layout, Struct, Vector
+from streamts.kernels.runtime.compiler import kernel
+from streamts.kernels.runtime.layout import Array, Index, Layout, Struct, Vector
 
 
 def layout(size: int) -> Layout:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from streamts.kernels.compiler import kernel, rare_kernel
-from streamts.kernels.layout import Vector
+from streamts.kernels.runtime.compiler import kernel, rare_kernel
+from streamts.kernels.runtime.layout import Vector
 
 LARGEST = 1e100  # the limit on inputs: kernels multiply squares, which must not overflow
 ROUNDING = 1e-13  # an error below this share of its value is no error

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels import grouping
-from streamts.kernels.layout import Cube, Ints, Matrix
-from streamts.kernels.timeline import INVALID, STATUSES
+from streamts.kernels.panel import grouping
+from streamts.kernels.panel.timeline import INVALID, STATUSES
+from streamts.kernels.runtime.layout import Cube, Ints, Matrix
 from streamts.keyed import frames
 from streamts.keyed.clock import DATE, NUMBER, Clock
 from streamts.keyed.distinct import few_distinct

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.layout import Ints
+from streamts.kernels.runtime.layout import Ints
 from streamts.keyed.frequency import DAY, MICROSECOND, SECOND, Frequency
 
 EPOCH = dt.datetime(1970, 1, 1)

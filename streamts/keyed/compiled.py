@@ -17,10 +17,10 @@ import numpy as np
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features
 from streamts.base.forecaster import Forecaster
-from streamts.kernels import keyed
-from streamts.kernels.compiler import Entry
-from streamts.kernels.layout import Cube, Ints, Layout, Matrix, Plan
-from streamts.kernels.timeline import STATUSES
+from streamts.kernels.panel import keyed
+from streamts.kernels.panel.timeline import STATUSES
+from streamts.kernels.runtime.compiler import Entry
+from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.runner import Events, Results, Runner, bound_names
 

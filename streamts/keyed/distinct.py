@@ -7,8 +7,8 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from streamts.kernels import grouping
-from streamts.kernels.layout import Ints
+from streamts.kernels.panel import grouping
+from streamts.kernels.runtime.layout import Ints
 
 FIRST_BITS = 16  # a hash table that fits in the processor's cache
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamts.base.checks import LARGEST, check_number
 from streamts.base.features import is_frame, is_time
-from streamts.kernels.layout import Ints, Vector
+from streamts.kernels.runtime.layout import Ints, Vector
 from streamts.keyed.clock import (
     EARLIEST,
     LARGEST_STEP,

@@ -15,9 +15,9 @@ from streamts.base import wrapped
 from streamts.base.checks import check_horizon
 from streamts.base.features import rows_as_dicts
 from streamts.base.forecaster import Forecaster
-from streamts.kernels import timeline
-from streamts.kernels.layout import Cube, Ints, Layout, Matrix
-from streamts.kernels.timeline import HELD, INVALID, OK, STATUSES
+from streamts.kernels.panel import timeline
+from streamts.kernels.panel.timeline import HELD, INVALID, OK, STATUSES
+from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.runner import Events, Results, Runner
 

@@ -15,8 +15,8 @@ from streamts import state
 from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
-from streamts.kernels import timeline
-from streamts.kernels.timeline import INVALID, STATUSES
+from streamts.kernels.panel import timeline
+from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.keyed import batches, frames, frequency, snapshots
 from streamts.keyed.clock import Clock
 from streamts.keyed.compiled import CompiledRunner

@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from streamts.kernels.layout import Ints
-from streamts.kernels.timeline import ELAPSED
+from streamts.kernels.panel.timeline import ELAPSED
+from streamts.kernels.runtime.layout import Ints
 from streamts.keyed.runner import Runner
 from streamts.keyed.table import GROWTH, Key
 

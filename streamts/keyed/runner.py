@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.layout import Cube, Ints, Layout, Matrix, Struct, Vector
+from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Struct, Vector
 from streamts.keyed.frames import Frame
 from streamts.keyed.table import Table
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels.layout import Ints, Matrix, Vector
-from streamts.kernels.timeline import ELAPSED
+from streamts.kernels.panel.timeline import ELAPSED
+from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.keyed.clock import LARGEST_STEP, NAIVE, Clock
 from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Runner

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels.layout import Ints, Layout
+from streamts.kernels.runtime.layout import Ints, Layout
 
 MAX_KEY_LENGTH = 1_024
 GROWTH = 8  # the matrix grows by one part in this many

@@ -6,8 +6,8 @@ from typing import Self
 from streamts.base.checks import check_between
 from streamts.base.features import Names
 from streamts.base.regressor import Regressor
-from streamts.kernels import linear, rls
-from streamts.kernels.layout import Layout, Struct
+from streamts.kernels.learners import linear, rls
+from streamts.kernels.runtime.layout import Layout, Struct
 
 
 class RLSRegressor(Regressor):

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels import limits
-from streamts.kernels.layout import Layout, Vector
+from streamts.kernels.runtime import limits
+from streamts.kernels.runtime.layout import Layout, Vector
 from streamts.state.container import StateError
 
 

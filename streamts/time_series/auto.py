@@ -7,9 +7,9 @@ from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count
 from streamts.base.forecaster import GuardedForecaster
-from streamts.kernels import adjusted, pool, weighting
-from streamts.kernels import guard as guard_kernel
-from streamts.kernels.layout import Layout
+from streamts.kernels.pool import adjusted, pool, weighting
+from streamts.kernels.robust import guard as guard_kernel
+from streamts.kernels.runtime.layout import Layout
 from streamts.regression.rls import RLSRegressor
 from streamts.time_series import members
 from streamts.time_series.orders import Lags

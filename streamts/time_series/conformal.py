@@ -19,9 +19,9 @@ from streamts.base.checks import (
 from streamts.base.features import Names
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster, forecast
-from streamts.kernels import conformal, intervals
-from streamts.kernels.layout import Layout
-from streamts.kernels.structs import state_of
+from streamts.kernels.intervals import conformal, intervals
+from streamts.kernels.runtime.layout import Layout
+from streamts.kernels.runtime.structs import state_of
 from streamts.time_series.naive import SeasonalNaive
 from streamts.time_series.rehearsal import Rehearsed
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from streamts.base.checks import MAX_SCORED_HORIZON, check_count
 from streamts.base.wrapped import check_forecaster
-from streamts.kernels import ensemble, weighting
-from streamts.kernels.layout import Layout
+from streamts.kernels.pool import ensemble, weighting
+from streamts.kernels.runtime.layout import Layout
 from streamts.time_series.naive import SeasonalNaive
 from streamts.time_series.rehearsal import Rehearsed, forecasts_of
 

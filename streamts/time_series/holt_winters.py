@@ -5,9 +5,9 @@ from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, check_between, check_count
 from streamts.base.forecaster import GuardedForecaster
-from streamts.kernels import guard as guard_kernel
-from streamts.kernels import smoother
-from streamts.kernels.layout import Layout
+from streamts.kernels.robust import guard as guard_kernel
+from streamts.kernels.runtime.layout import Layout
+from streamts.kernels.smoothing import smoother
 
 
 class HoltWinters(GuardedForecaster):

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import itertools
 
-from streamts.kernels import pool, smoother
-from streamts.kernels.layout import Layout
-from streamts.kernels.smoother import Smoothing
+from streamts.kernels.pool import pool
+from streamts.kernels.runtime.layout import Layout
+from streamts.kernels.smoothing import smoother
+from streamts.kernels.smoothing.smoother import Smoothing
 from streamts.regression.rls import RLSRegressor
 from streamts.time_series.orders import Lags
 

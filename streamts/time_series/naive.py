@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.base.forecaster import Forecaster
-from streamts.kernels import naive
-from streamts.kernels.layout import Layout
+from streamts.kernels.runtime.layout import Layout
+from streamts.kernels.smoothing import naive
 
 
 class SeasonalNaive(Forecaster):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from streamts.base.regressor import Regressor
-from streamts.kernels import arima, history
-from streamts.kernels.layout import Layout
+from streamts.kernels.arima import arima, history
+from streamts.kernels.runtime.layout import Layout
 from streamts.time_series.differencer import Differencer
 
 # Prior standard deviations of the weights

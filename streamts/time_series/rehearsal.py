@@ -11,7 +11,7 @@ import numpy as np
 
 from streamts.base import wrapped
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.layout import Matrix
+from streamts.kernels.runtime.layout import Matrix
 
 
 class Rehearsed(Forecaster):

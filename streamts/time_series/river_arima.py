@@ -11,8 +11,8 @@ import numpy as np
 from streamts.base.compiled import Compiled
 from streamts.base.features import Features
 from streamts.base.foreign import screened
-from streamts.kernels import history
-from streamts.kernels.layout import Layout
+from streamts.kernels.arima import history
+from streamts.kernels.runtime.layout import Layout
 from streamts.time_series.orders import Orders
 
 MAX_WATCHED = 200  # names kept for the warning; sparse features could bring any number

@@ -9,9 +9,9 @@ from streamts.base.features import Names
 from streamts.base.forecaster import GuardedForecaster
 from streamts.base.foreign import own_copy
 from streamts.base.regressor import Regressor
-from streamts.kernels import guard as guard_kernel
 from streamts.kernels import ring
-from streamts.kernels.layout import Layout, Struct
+from streamts.kernels.robust import guard as guard_kernel
+from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.regression.rls import RLSRegressor
 from streamts.time_series.differencer import Differencer
 from streamts.time_series.orders import Orders

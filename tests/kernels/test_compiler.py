@@ -95,7 +95,7 @@ def test_kernels_count_no_references(python):
     """`_nrt=False` is private to Numba. Were it ignored, bulk learning would be far slower."""
     program = """
 import numpy as np
-from streamts.kernels.compiler import entry
+from streamts.kernels.runtime.compiler import entry
 @entry
 def allocate(n: "int"):
     return len(np.empty(n))

@@ -3,9 +3,9 @@ from __future__ import annotations
 import numpy as np
 import pytest
 
-from streamts.kernels import kalman
-from streamts.kernels.compiler import entry
-from streamts.kernels.layout import Matrix, Vector
+from streamts.kernels.learners import kalman
+from streamts.kernels.runtime.compiler import entry
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 
 @entry

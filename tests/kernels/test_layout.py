@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamts.kernels.layout import Array, Fixed, Layout, many
+from streamts.kernels.runtime.layout import Array, Fixed, Layout, many
 
 
 def family(n):

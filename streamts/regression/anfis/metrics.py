@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamts.kernels.layout import Vector
+from streamts.kernels.runtime.layout import Vector
 
 
 def measure(y_true: Vector, y_pred: Vector) -> dict[str, float]:

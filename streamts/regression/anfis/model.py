@@ -10,13 +10,13 @@ import numpy as np
 from streamts.base.checks import check_between, check_count, check_numbers
 from streamts.base.features import Names
 from streamts.base.regressor import Regressor
-from streamts.kernels import linear, rls
-from streamts.kernels.anfis import drivers, online
-from streamts.kernels.anfis.families import FAMILIES
-from streamts.kernels.anfis.rules import Design
-from streamts.kernels.anfis.survey import TARGET
-from streamts.kernels.layout import Layout, Matrix, Struct, Vector
-from streamts.kernels.structs import state_of
+from streamts.kernels.learners import linear, rls
+from streamts.kernels.learners.anfis import drivers, online
+from streamts.kernels.learners.anfis.families import FAMILIES
+from streamts.kernels.learners.anfis.rules import Design
+from streamts.kernels.learners.anfis.survey import TARGET
+from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
+from streamts.kernels.runtime.structs import state_of
 from streamts.regression.anfis import metrics, reading
 from streamts.regression.anfis.optimizers import OPTIMIZERS, Fit
 from streamts.regression.rls import RLSRegressor

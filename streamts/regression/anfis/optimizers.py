@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streamts.kernels.anfis import solver, survey, training
-from streamts.kernels.anfis.rules import n_weights
-from streamts.kernels.layout import Matrix, Plan, Vector
+from streamts.kernels.learners.anfis import solver, survey, training
+from streamts.kernels.learners.anfis.rules import n_weights
+from streamts.kernels.runtime.layout import Matrix, Plan, Vector
 
 MOST_JOINT_WEIGHTS = 3_000  # a joint step takes time cubic in their number
 TRIES = 6  # steps that Levenberg-Marquardt may reject in succession

@@ -9,10 +9,10 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from streamts.kernels.anfis import online
-from streamts.kernels.anfis.families import FAMILIES
-from streamts.kernels.anfis.rules import sizes
-from streamts.kernels.layout import Struct, Vector
+from streamts.kernels.learners.anfis import online
+from streamts.kernels.learners.anfis.families import FAMILIES
+from streamts.kernels.learners.anfis.rules import sizes
+from streamts.kernels.runtime.layout import Struct, Vector
 from streamts.regression.rls import RLSRegressor
 
 WORDS = {

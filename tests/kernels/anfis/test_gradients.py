@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import streamts as st
-from streamts.kernels.anfis import survey, training
-from streamts.kernels.anfis.families import FAMILIES, HALF
-from streamts.kernels.anfis.rules import n_weights
+from streamts.kernels.learners.anfis import survey, training
+from streamts.kernels.learners.anfis.families import FAMILIES, HALF
+from streamts.kernels.learners.anfis.rules import n_weights
 
 STEP = 1e-6
 

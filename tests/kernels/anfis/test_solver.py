@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import streamts as st
-from streamts.kernels.anfis import algebra, solver, survey, training
-from streamts.kernels.anfis.rules import n_weights
+from streamts.kernels.learners.anfis import algebra, solver, survey, training
+from streamts.kernels.learners.anfis.rules import n_weights
 
 
 def test_weights_held_out_error_and_covariance():

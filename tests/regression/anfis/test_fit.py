@@ -10,7 +10,7 @@ import pytest
 from sklearn import base, model_selection, pipeline, preprocessing
 
 import streamts as st
-from streamts.kernels.anfis.families import FAMILIES
+from streamts.kernels.learners.anfis.families import FAMILIES
 from streamts.regression.anfis import optimizers
 from tests.regression.anfis.tasks import (
     BASES,

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import streamts as st
-from streamts.kernels.anfis.families import FAMILIES
+from streamts.kernels.learners.anfis.families import FAMILIES
 from tests.regression.anfis.tasks import (
     BASES,
     as_dicts,

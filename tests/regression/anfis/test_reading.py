@@ -8,7 +8,7 @@ from anfis_toolbox import membership
 from anfis_toolbox.model import TSKANFIS
 
 import streamts as st
-from streamts.kernels.anfis.families import FAMILIES
+from streamts.kernels.learners.anfis.families import FAMILIES
 from tests.regression.anfis.tasks import BASES, as_dicts, surface, trained
 
 THEIRS = {

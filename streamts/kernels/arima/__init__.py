@@ -1,0 +1,1 @@
+"""The ARIMA recurrence, with its history and its features."""

@@ -1,0 +1,147 @@
+"""The ARIMA core: a learner predicts the differenced series from its lags, errors and features.
+
+The learner's row is: lagged changes, lagged errors, an optional constant, then the features.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels import ring
+from streamts.kernels.arima import exogenous
+from streamts.kernels.arima import history as hist
+from streamts.kernels.running import ROUNDING, mean_square, rate_after
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import kernel
+from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
+
+CENTRE_RATE = 0.0005
+SCALE_RATE = 0.002
+ERROR_RATE = 0.01
+SIGNIFICANT = 9.0  # squared t statistic at which half of the mean step counts as drift
+PATIENCE = 50  # equal values in a row, beyond the longest lag, after which learning pauses
+
+
+def layout(history: Layout, learner: Layout, order: int, constant: bool, n_features: int) -> Layout:
+    """`order` is the number of differences, plain and seasonal together."""
+    fields = history.declared
+    lags = [*fields["ar_lags"].value, *fields["ma_lags"].value]
+    return Layout(
+        "arima",
+        order=Fixed(order),
+        constant=Fixed(int(constant)),
+        patience=Fixed(PATIENCE + max(lags, default=0) + fields["needed"].value),
+        count=int,  # changes learned from
+        repeats=int,
+        mean=float,
+        centre=float,
+        change_square=float,
+        mean_step=float,
+        error_square=float,
+        history=history,
+        learner=learner,
+        features=exogenous.layout(n_features, fields["needed"].value),
+        row=scratch(len(lags) + constant + n_features),
+    )
+
+
+@kernel
+def _predict(core: Struct, ahead: Vector, step: int) -> float:
+    """The next change, once the features' part of the row is written."""
+    history, row = core.history, core.row
+    hist.look_up(history, ahead, step, core.centre, row)
+    if core.constant:  # in the target's unit, so that its weight has none
+        row[len(history.ar_lags) + len(history.ma_lags)] = core.mean_step
+    return core.centre + verbs.predict(core.learner, row)
+
+
+@verbs.expect.register("arima")
+def expect(core: Struct, x: Vector) -> tuple[float, float]:
+    history = core.history
+    doubt = exogenous.prepare(core, x) if len(x) else 0.0
+    if history.count < history.needed:
+        return hist.last_level(history), 0.0
+    return hist.undifference(history, _predict(core, x, 0), x, 0), doubt
+
+
+@verbs.absorb.register("arima")
+def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+    history = core.history
+    error = y - expected if real and abs(y - expected) > ROUNDING * abs(y) else 0.0
+    if len(x):
+        false_effect, doubt = exogenous.remember(core, x, error, real)
+        if real:
+            error += false_effect
+        elif false_effect:
+            y = hist.undifference(history, _predict(core, x, 0), x, 0)
+    change = hist.difference(history, history.levels.values, history.levels.newest, y)
+    residual = 0.0
+    if real and history.count >= history.needed:
+        step = abs(y - hist.last_level(history))
+        core.repeats = core.repeats + 1 if step == 0.0 else 0
+        if history.count == 0:
+            core.count, core.mean, core.centre = 1, y, y
+        elif core.repeats <= core.patience:
+            target = change - core.centre
+            residual = verbs.update(core.learner, core.row, target, target - error, doubt)
+            centre = core.centre
+            _track(core, change, step, error)
+            for column in range(1 + len(history.ar_lags)):
+                verbs.move_origin(core.learner, column, core.centre - centre)
+            if doubt > 0.0:  # the rest of the residual belongs to the unknown features
+                residual *= core.error_square / (core.error_square + doubt)
+    if len(x):
+        change -= exogenous.passing_effect(core)
+    hist.record(history, y, change, residual)
+
+
+@kernel
+def _track(core: Struct, change: float, step: float, error: float) -> None:
+    """Follow the centre and the scales."""
+    core.count += 1
+    core.error_square = mean_square(
+        core.error_square, error * error, rate_after(core.count, ERROR_RATE)
+    )
+    rate = rate_after(core.count, CENTRE_RATE)
+    deviation = change - core.mean
+    core.mean += rate * deviation
+    core.change_square += rate * (change * change - core.change_square) if core.order else 0.0
+    if core.order == 0:
+        core.centre = core.mean
+        core.mean_step += rate_after(core.count - 1, SCALE_RATE) * (step - core.mean_step)
+    elif core.order == 1:
+        # Drift is the mean step, shrunk toward zero by how little it stands out from chance.
+        signal = core.mean * core.mean
+        chance = SIGNIFICANT * rate * max(core.change_square - signal, 0.0)
+        odds = chance / signal if signal > 0.0 else math.inf
+        core.centre = core.mean / (1.0 + odds * odds)
+
+
+@verbs.shift.register("arima")
+def shift(core: Struct, amount: float) -> None:
+    ring.add(core.history.levels.values, amount)
+    if core.order == 0:
+        ring.add(core.history.changes.values, amount)
+        core.mean += amount
+        core.centre += amount
+
+
+@verbs.project.register("arima")
+def project(core: Struct, xs: Matrix, out: Vector) -> float:
+    history = core.history
+    if history.count < history.needed:
+        for step in range(len(out)):
+            out[step] = hist.last_level(history)
+        return 0.0
+    unusual = 0.0
+    for step in range(len(out)):
+        if len(core.features.values):
+            unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
+            out[step] = _predict(core, out, step) - exogenous.passing_effect(core)
+        else:
+            out[step] = _predict(core, out, step)
+    for step in range(len(out) if len(core.features.values) else 0):
+        exogenous.prepare_ahead(core, xs[step], step)
+        out[step] += exogenous.passing_effect(core)
+    hist.integrate(history, out)
+    return unusual

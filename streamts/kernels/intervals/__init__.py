@@ -1,0 +1,1 @@
+"""Ranges around a forecast, calibrated as values arrive."""

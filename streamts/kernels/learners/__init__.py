@@ -1,0 +1,1 @@
+"""Regressors, which also learn inside an ARIMA core."""

@@ -1,0 +1,105 @@
+"""The ways in to an ANFIS: as a regressor of its own, and as the learner inside SNARIMAX."""
+
+from __future__ import annotations
+
+from streamts.kernels.learners import linear
+from streamts.kernels.learners.anfis import online
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel
+from streamts.kernels.runtime.layout import Array, Layout, Matrix, Plan, Struct, Vector, scratch
+from streamts.kernels.runtime.structs import view
+
+
+def layout(baseline: Layout, fuzzy: Layout) -> Layout:
+    """A regressor, whose `baseline` is a `linear` layout."""
+    return Layout("anfis", baseline=baseline, fuzzy=fuzzy)
+
+
+def learner_layout(baseline: Layout, fuzzy: Layout, n_inputs: int) -> Layout:
+    """A learner, whose `baseline` is an `rls` layout.
+
+    SNARIMAX measures rows from running means. A curve depends on its origin, so `origins` records
+    how far they have moved, and the rules see rows with that added back.
+    """
+    origins, row = Array(1 + n_inputs), scratch(n_inputs)
+    return Layout("anfis_learner", baseline=baseline, fuzzy=fuzzy, origins=origins, row=row)
+
+
+@verbs.move_origin.register("anfis_learner")
+def move_origin(learner: Struct, column: int, amount: float) -> None:
+    learner.origins[column] += amount
+
+
+@kernel
+def _steady(learner: Struct, row: Vector) -> float:
+    """Write `learner.row` as the rules see it. Return the origin of their target."""
+    for i in range(len(row)):
+        learner.row[i] = row[i] + learner.origins[1 + i]
+    return learner.origins[0]
+
+
+@verbs.predict.register("anfis_learner")
+def predict(learner: Struct, row: Vector) -> float:
+    plain, origin = verbs.predict(learner.baseline, row), _steady(learner, row)
+    return online.predict(learner.fuzzy, learner.row, plain + origin) - origin
+
+
+@verbs.update.register("anfis_learner")
+def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
+    plain, origin = verbs.predict(learner.baseline, row), _steady(learner, row)
+    online.learn(learner.fuzzy, learner.row, target + origin, plain + origin, doubt)
+    residual = verbs.update(learner.baseline, row, target, plain, doubt)
+    # The linear model says what share of an error is left. Rules would explain away too much.
+    return (target - prediction) * (residual / (target - plain) if target != plain else 1.0)
+
+
+@verbs.release.register("anfis_learner")
+def release(learner: Struct, i: int) -> None:
+    verbs.release(learner.baseline, i)  # the rules find the new scale when they are next rebuilt
+
+
+@verbs.nudge.register("anfis_learner")
+def nudge(learner: Struct, i: int, amount: float) -> None:
+    verbs.nudge(learner.baseline, i, amount)
+
+
+@verbs.slope.register("anfis_learner")
+def slope(learner: Struct, i: int) -> float:
+    return verbs.slope(learner.baseline, i)
+
+
+@kernel
+def _learn(model: Struct, x: Vector, y: float) -> None:
+    if y == y and not online.learn(model.fuzzy, x, y, linear.predict(model.baseline, x), 0.0):
+        linear.learn(model.baseline, x, y)
+
+
+@entry
+def learn_one(plan: Plan, state: Vector, x: Vector, y: float) -> None:
+    _learn(view(plan, state), x, y)
+
+
+@entry
+def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
+    model = view(plan, state)
+    return online.predict(model.fuzzy, x, linear.predict(model.baseline, x))
+
+
+@bulk_entry
+def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
+    for t in range(len(ys)):
+        _learn(view(plan, state), xs[t], ys[t])
+
+
+@entry  # keeps the GIL: threads that predict at once would share the scratch space
+def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
+    model = view(plan, state)
+    for t in range(len(out)):
+        out[t] = online.predict(model.fuzzy, xs[t], linear.predict(model.baseline, xs[t]))
+
+
+@bulk_entry
+def learn_linear(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
+    """Teach the linear model alone."""
+    for t in range(len(ys)):
+        linear.learn(view(plan, state).baseline, xs[t], ys[t])

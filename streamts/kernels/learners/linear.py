@@ -1,0 +1,141 @@
+"""Recursive least squares as a regressor of its own: it centres what it is given."""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels.learners import moments, rls
+from streamts.kernels.robust import opening
+from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, fill
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, kernel_with, rare_kernel
+from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector, scratch
+from streamts.kernels.runtime.structs import state_of, view
+
+RUN = 10
+
+
+def layout(n_features: int, forgetting: float) -> Layout:
+    n = 1 + n_features  # the target's moments come first; in the row, the constant does
+    return Layout(
+        "linear",
+        level=float,  # the prediction when each feature is at its mean
+        run=int,
+        shift=float,
+        moments=moments.layout(n, 1.0 - forgetting),
+        learner=rls.layout([1.0], n_features, forgetting),
+        opening=opening.layout(n_features),
+        row=scratch(n),
+    )
+
+
+@kernel
+def _is_proven(model: Struct, i: int) -> bool:
+    stats, learner = model.moments, model.learner
+    return moments.is_proven(stats, i, stats.variances[i], learner.weights[i], learner.noise.fast)
+
+
+@kernel
+def _deviation(model: Struct, x: Vector) -> float:
+    """The prediction less the level. Writes `model.row`."""
+    row, stats, learner = model.row, model.moments, model.learner
+    row[0] = math.sqrt(stats.variances[0])
+    for i in range(1, len(row)):
+        given = x[i - 1] - stats.means[i]
+        ignored = moments.is_stray(given, stats.variances[i]) and not _is_proven(model, i)
+        row[i] = given if given == given and stats.counts[i] and not ignored else 0.0
+    return verbs.predict(learner, row)
+
+
+@kernel
+def predict(model: Struct, x: Vector) -> float:
+    deviation = _deviation(model, x)
+    return model.level + (deviation if abs(deviation) < math.inf else 0.0)
+
+
+@kernel
+def _watch_level(model: Struct, error: float) -> None:
+    """Move the level at once after a run of large errors that agree."""
+    if error * error <= CLIP * CLIP * model.learner.noise.fast:
+        model.run = 0
+    elif model.run and abs(error - model.shift) < 0.25 * abs(error):
+        model.run += 1
+    else:
+        model.run, model.shift = 1, error
+    if model.run >= RUN:
+        model.level += model.shift
+        model.run = 0
+
+
+@kernel_with()
+def _step(model: Struct, x: Vector, y: float) -> None:
+    stats, learner = model.moments, model.learner
+    prediction, doubt = _deviation(model, x), 0.0
+    for i in range(1, len(model.row)):
+        if x[i - 1] != x[i - 1]:
+            doubt += learner.weights[i] ** 2 * stats.variances[i]
+        elif moments.is_stray(model.row[i], stats.variances[i]):
+            doubt = math.inf
+    if stats.counts[0] == 0.0:
+        model.level = y
+    elif doubt < math.inf:
+        _watch_level(model, y - model.level - prediction)
+        verbs.update(learner, model.row, y - model.level, prediction, doubt)
+        # The constant's weight goes into the level at once, since its input drifts.
+        model.level += learner.weights[0] * model.row[0]
+        learner.weights[0] = 0.0
+    moments.track(stats, 0, y, CLIP)
+    for i in range(1, len(model.row)):
+        if x[i - 1] == x[i - 1]:
+            mean = stats.means[i]
+            stray = moments.is_stray(x[i - 1] - mean, stats.variances[i])
+            if moments.needs_restart(stats, i, stray, stray and _is_proven(model, i)):
+                verbs.release(learner, i)
+            moments.track(stats, i, x[i - 1], CLIP if stray else SPARSE_CLIP)
+            model.level += learner.weights[i] * (stats.means[i] - mean)
+    if not abs(model.level) < 10.0 * LARGEST:
+        model.level = y
+
+
+@kernel
+def learn(model: Struct, x: Vector, y: float) -> None:
+    if y != y:
+        return
+    if model.opening.count < opening.STEPS and opening.add(model.opening, y, x):
+        _replay(model)
+    else:
+        _step(model, x, y)
+
+
+@rare_kernel
+def _replay(model: Struct) -> None:
+    fill(state_of(model.learner), 0.0)
+    fill(state_of(model.moments), 0.0)
+    model.run = 0
+    for t in range(model.opening.count):
+        y = opening.recall(model.opening, t)
+        if y == y:
+            _step(model, model.opening.x, y)
+
+
+@entry
+def learn_one(plan: Plan, state: Vector, x: Vector, y: float) -> None:
+    learn(view(plan, state), x, y)
+
+
+@entry
+def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
+    return predict(view(plan, state), x)
+
+
+@bulk_entry
+def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
+    for t in range(len(ys)):
+        learn(view(plan, state), xs[t], ys[t])
+
+
+@entry  # keeps the GIL: threads that predict at once would share the scratch space
+def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
+    model = view(plan, state)
+    for t in range(len(out)):
+        out[t] = predict(model, xs[t])

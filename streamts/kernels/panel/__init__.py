@@ -1,0 +1,1 @@
+"""Many series on event time, as rows of one matrix of states."""

@@ -1,0 +1,57 @@
+"""Finding which events belong together, in time that grows only with their number."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamts.kernels.runtime.compiler import bulk_entry
+from streamts.kernels.runtime.layout import Ints
+
+SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: spreads even strides
+MAX_PROBES = 64
+
+
+@bulk_entry
+def number_distinct(values: Ints, bits: int, slots: Ints, codes: Ints, firsts: Ints) -> int:
+    """Number the distinct values in order of arrival, and note where each first comes.
+
+    `slots` is a hash table of `2 ** bits` zeros. Return how many values there are, or -1 if they do
+    not fit in `firsts`.
+    """
+    count, mask = 0, len(slots) - 1
+    for i in range(len(values)):
+        slot = np.int64((np.uint64(values[i]) * SCATTER) >> np.uint64(64 - bits))
+        probes = 0
+        while slots[slot] and values[firsts[slots[slot] - 1]] != values[i]:
+            slot, probes = (slot + 1) & mask, probes + 1
+        if probes > MAX_PROBES or (slots[slot] == 0 and count == len(firsts)):
+            return -1
+        if slots[slot] == 0:
+            firsts[count] = i
+            count += 1
+            slots[slot] = count
+        codes[i] = slots[slot] - 1
+    return count
+
+
+@bulk_entry
+def group(rows: Ints, positions: Ints, starts: Ints, order: Ints) -> bool:
+    """Write to `order` the events of each row in turn. Return whether each row's are in time order.
+
+    `starts` is zeros, one more than there are rows. A negative row is left out.
+    """
+    for row in rows:
+        if row >= 0:
+            starts[row + 1] += 1
+    for row in range(1, len(starts)):
+        starts[row] += starts[row - 1]
+    total = starts[len(starts) - 1]
+    for i in range(len(rows)):
+        if rows[i] >= 0:
+            order[starts[rows[i]]] = i
+            starts[rows[i]] += 1
+    for j in range(1, total):
+        i, before = order[j], order[j - 1]
+        if positions[i] < positions[before] and rows[i] == rows[before]:
+            return False
+    return True

@@ -1,0 +1,1 @@
+"""Many forecasters side by side, weighted by their recent errors."""

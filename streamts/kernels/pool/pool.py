@@ -1,0 +1,200 @@
+"""A core that runs many cheap cores side by side, and blends their forecasts.
+
+The members come twice, as two wings: one learns the values, the other their logarithms. The
+second wing rests while the series has recently been negative.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamts.kernels.pool import weighting
+from streamts.kernels.robust import bounds
+from streamts.kernels.running import fill
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
+from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, many, scratch
+from streamts.kernels.runtime.structs import item
+
+NEGATIVE_MEMORY = 1000  # steps
+OFFSET = 0.03  # share of the first positive value, added so that zero has a logarithm
+
+
+def wing_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: int) -> Layout:
+    return Layout(
+        "wing",
+        size=Fixed(len(arimas) + len(smoothers)),
+        bounds=bounds.layout(period),
+        arimas=many(arimas),
+        smoothers=many(smoothers),
+        expected=scratch(len(arimas) + len(smoothers)),
+    )
+
+
+def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
+    n = plain.declared["size"].value + logged.declared["size"].value
+    return Layout(
+        "pool",
+        count=int,
+        negative=int,  # steps until the last negative value is forgotten
+        offset=float,
+        last=float,
+        weighting=weighting.layout(n, weighting.doubling_bands(horizon)),
+        wings=many([plain, logged]),
+        first=scratch(n),
+        paths=scratch(3, horizon),
+        no_features=scratch(0, 0),
+    )
+
+
+@kernel
+def _into_wing(pool: Struct, w: int, y: float) -> float:
+    return math.log(max(y, 0.0) + pool.offset) if w else y
+
+
+@kernel
+def _from_wing(pool: Struct, w: int, value: float) -> float:
+    return math.exp(min(value, 300.0)) - pool.offset if w else value
+
+
+@kernel
+def active(pool: Struct) -> int:
+    """How many members count."""
+    return len(pool.first) if pool.negative == 0 and pool.offset else item(pool.wings, 0).size
+
+
+@verbs.expect.register("pool")
+@kernel_with()
+def expect(pool: Struct, x: Vector) -> tuple[float, float]:
+    first = 0
+    for w in range(2):
+        wing = item(pool.wings, w)
+        expected, n_arimas = wing.expected, wing.arimas.size
+        for i in range(n_arimas):
+            expected[i] = verbs.expect(item(wing.arimas, i), x)[0]
+        for i in range(wing.smoothers.size):
+            expected[n_arimas + i] = verbs.expect(item(wing.smoothers, i), x)[0]
+        for i in range(wing.size):
+            value = bounds.clamp(wing.bounds, expected[i], 1, 0.0, wing.bounds.low)
+            pool.first[first + i] = _from_wing(pool, w, value)
+        first += wing.size
+    return weighting.blend(pool.weighting, 0, pool.first, active(pool)), 0.0
+
+
+@verbs.absorb.register("pool")
+@kernel_with()
+def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+    if real:
+        pool.negative = NEGATIVE_MEMORY if y < 0.0 else max(pool.negative - 1, 0)
+        if pool.count:
+            weighting.score(pool.weighting, 0, pool.first, expected, y)
+        if pool.offset == 0.0 and y > 0.0:
+            pool.offset = OFFSET * y
+    weighting.settle(pool.weighting, y if real else math.nan, active(pool))
+
+    for w in range(2 if pool.offset else 1):
+        wing = item(pool.wings, w)
+        value, n_arimas = _into_wing(pool, w, y), wing.arimas.size
+        if real or wing.bounds.count == 0:
+            bounds.observe(wing.bounds, value)
+        for i in range(n_arimas):
+            verbs.absorb(item(wing.arimas, i), value, x, wing.expected[i], 0.0, real)
+        for i in range(wing.smoothers.size):
+            verbs.absorb(item(wing.smoothers, i), value, x, 0.0, 0.0, real)
+    pool.last = y
+    pool.count += 1
+    _note_forecasts(pool)
+
+
+@kernel_with()
+def _member_path(wing: Struct, i: int, xs: Matrix, path: Vector) -> None:
+    if i < wing.arimas.size:
+        verbs.project(item(wing.arimas, i), xs, path)
+    else:
+        verbs.project(item(wing.smoothers, i - wing.arimas.size), xs, path)
+
+
+@kernel_with()
+def _note_forecasts(pool: Struct) -> None:
+    """Note a band's forecasts once in as many steps as it is wide.
+
+    Each value is then forecast once for each band, and the cost grows with the horizon's logarithm.
+    """
+    scores, steps = pool.weighting, pool.weighting.steps
+    reach = 0
+    for band in range(1, len(steps)):  # the first step is scored as it comes
+        if scores.clock % (steps[band] - steps[band - 1]) == 0:
+            reach = steps[band]
+    if reach == 0:
+        return
+    path, k = pool.paths[0, :reach], 0
+    for w in range(2):
+        wing = item(pool.wings, w)
+        for i in range(wing.size):
+            _member_path(wing, i, pool.no_features, path)
+            bounds.clamp_path(wing.bounds, path)
+            first = steps[0]
+            for band in range(1, len(steps)):
+                if scores.clock % (steps[band] - steps[band - 1]) == 0:
+                    for step in range(steps[band - 1] + 1, steps[band] + 1):
+                        value = _from_wing(pool, w, path[step - 1])
+                        weighting.note(scores, first, band, step, k, value)
+                first += steps[band]
+            k += 1
+
+
+@verbs.shift.register("pool")
+@rare_kernel
+def shift(pool: Struct, amount: float) -> None:
+    for w in range(2 if pool.offset else 1):
+        wing = item(pool.wings, w)
+        moved = _into_wing(pool, w, pool.last + amount) - _into_wing(pool, w, pool.last)
+        for i in range(wing.arimas.size):
+            verbs.shift(item(wing.arimas, i), moved)
+        for i in range(wing.smoothers.size):
+            verbs.shift(item(wing.smoothers, i), moved)
+        bounds.observe(wing.bounds, _into_wing(pool, w, pool.last + amount))
+    pool.last += amount
+    weighting.discard_pending(pool.weighting)
+    verbs.expect(pool, pool.first[:0])  # `absorb` follows, and needs what each member now expects
+
+
+@verbs.project.register("pool")
+@kernel_with()
+def project(pool: Struct, xs: Matrix, out: Vector) -> float:
+    if len(out) <= pool.paths.shape[1]:
+        _blend_paths(pool, pool.paths, out)
+    else:
+        _blend_long_paths(pool, out)
+    return 0.0
+
+
+@kernel_with(_nrt=True)  # the one kernel that allocates
+def _blend_long_paths(pool: Struct, out: Vector) -> None:
+    _blend_paths(pool, np.empty((3, len(out))), out)
+
+
+@kernel_with()
+def _blend_paths(pool: Struct, paths: Matrix, out: Vector) -> None:
+    """Blend the logarithms first, so that a step takes one exponential, not one for each member."""
+    scores, n = pool.weighting, len(out)
+    path, logs, log_share = paths[0, :n], paths[1, :n], paths[2, :n]
+    weighting.weigh_all(scores, active(pool))
+    n_plain = item(pool.wings, 0).size
+    for w in range(2):
+        wing, total = item(pool.wings, w), logs if w else out
+        fill(total, 0.0)
+        for i in range(wing.size):
+            if weighting.has_weight(scores, w * n_plain + i):
+                _member_path(wing, i, pool.no_features, path)
+                bounds.clamp_path(wing.bounds, path)
+                weighting.accumulate(scores, w * n_plain + i, 1, path, total)
+    fill(path, 1.0)
+    fill(log_share, 0.0)
+    weighting.accumulate(scores, n_plain, wing.size, path, log_share)
+    for step in range(n):
+        if log_share[step] > 1e-9:
+            out[step] += log_share[step] * _from_wing(pool, 1, logs[step] / log_share[step])

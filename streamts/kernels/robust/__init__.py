@@ -1,0 +1,1 @@
+"""What keeps a model right through glitches and shifts."""

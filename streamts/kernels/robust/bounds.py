@@ -1,0 +1,57 @@
+"""How far a forecast may stray from the values that a series has taken."""
+
+from __future__ import annotations
+
+from streamts.kernels.running import rate_after
+from streamts.kernels.runtime.compiler import kernel
+from streamts.kernels.runtime.layout import Fixed, Layout, Struct, Vector
+
+MARGIN = 0.1  # of the width between the marks
+DECAY = 0.001
+RECORD_RATE = 0.01
+RECORD_ROOM = 2.0  # times the recent pace of new records
+
+
+def layout(period: int) -> Layout:
+    return Layout(
+        "bounds",
+        decay=Fixed(min(DECAY, 0.05 / period)),  # a yearly peak is still there a year later
+        count=int,
+        low=float,
+        high=float,
+        fall=float,  # how fast new records have been set, per step
+        rise=float,
+    )
+
+
+@kernel
+def observe(bounds: Struct, y: float) -> None:
+    """Move the marks out to an accepted value, and let them creep back toward it."""
+    low, high = (bounds.low, bounds.high) if bounds.count else (y, y)
+    rate = rate_after(max(bounds.count, 1), RECORD_RATE)
+    bounds.fall += rate * (max(low - y, 0.0) - bounds.fall)
+    bounds.rise += rate * (max(y - high, 0.0) - bounds.rise)
+    bounds.low = min(y, low + bounds.decay * (y - low))
+    bounds.high = max(y, high + bounds.decay * (y - high))
+    bounds.count += 1
+
+
+@kernel
+def clamp(bounds: Struct, value: float, steps: int, room: float, fallback: float) -> float:
+    """Bring a forecast for `steps` ahead within bounds that are `room` wider. NaN falls back."""
+    margin = MARGIN * (bounds.high - bounds.low) + room
+    low = bounds.low - margin - RECORD_ROOM * steps * bounds.fall
+    high = bounds.high + margin + RECORD_ROOM * steps * bounds.rise
+    return low if value < low else high if value > high else value if value == value else fallback
+
+
+@kernel
+def clamp_path(bounds: Struct, path: Vector) -> None:
+    """As `clamp`, in place, for each step from the next. NaN becomes the low bound."""
+    margin = MARGIN * (bounds.high - bounds.low)
+    low, high = bounds.low - margin, bounds.high + margin
+    fall, rise = RECORD_ROOM * bounds.fall, RECORD_ROOM * bounds.rise
+    for step in range(len(path)):
+        floor, ceiling = low - (step + 1) * fall, high + (step + 1) * rise
+        value = path[step] if path[step] > floor else floor
+        path[step] = value if value < ceiling else ceiling

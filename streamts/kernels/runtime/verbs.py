@@ -1,0 +1,100 @@
+"""The verbs that compiled models share. Each kind of model registers its own rule for them.
+
+In `x` and `xs`, NaN is an unknown feature. `xs` has one row for each step ahead.
+"""
+
+from __future__ import annotations
+
+from streamts.kernels.runtime.compiler import generic
+from streamts.kernels.runtime.layout import Matrix, Struct, Vector
+
+# A forecaster is what users hold.
+
+
+@generic
+def learn(forecaster: Struct, y: float, x: Vector) -> None:
+    """Take one step. NaN for `y` is a missing step."""
+
+
+@generic
+def forecast(forecaster: Struct, xs: Matrix, out: Vector) -> None:
+    """Fill `out`, whose length is the horizon, and change no state."""
+
+
+@generic
+def quantiles(forecaster: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
+    """For a forecaster with a distribution: fill `out` as `forecast` does, and `table[step, i]`
+    with the quantile at `shares[i]`. The shares ascend, and lie strictly between 0 and 1.
+    """
+
+
+@generic
+def bands(forecaster: Struct, forecasts: Vector, out: Matrix) -> None:
+    """For a forecaster with `levels`: fill each step's row with each level's low and high bound.
+
+    NaN is a bound that is not known yet.
+    """
+
+
+# A core is a bare recurrence. `guard` makes a forecaster of it.
+
+
+@generic
+def expect(core: Struct, x: Vector) -> tuple[float, float]:
+    """Return the next step's forecast, and the variance that unknown features add to it."""
+    raise NotImplementedError
+
+
+@generic
+def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+    """Take the step that `expect` was just asked about. A stand-in `y` is not `real`."""
+
+
+@generic
+def shift(core: Struct, amount: float) -> None:
+    """Move the past as if the series had always run `amount` higher."""
+
+
+@generic
+def project(core: Struct, xs: Matrix, out: Vector) -> float:
+    """Fill `out` with forecasts. Return how far unusual features may carry them out of bounds."""
+    raise NotImplementedError
+
+
+# A learner is the regressor inside an ARIMA core. Its rows hold no NaN.
+
+
+@generic
+def predict(learner: Struct, row: Vector) -> float:
+    """Predict the target, and change no state."""
+    raise NotImplementedError
+
+
+@generic
+def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
+    """Learn a row whose `prediction` is known, and return the residual after the update.
+
+    `doubt` is extra noise variance in this row's target.
+    """
+    raise NotImplementedError
+
+
+@generic
+def move_origin(learner: Struct, column: int, amount: float) -> None:
+    """From now on a column is measured from `amount` higher. The target is 0; inputs follow."""
+
+
+@generic
+def slope(learner: Struct, i: int) -> float:
+    """The typical change in the prediction for a unit of input `i`."""
+    raise NotImplementedError
+
+
+@generic
+def release(learner: Struct, i: int) -> None:
+    """Forget the weight of input `i`, a free one whose scale has changed."""
+
+
+@generic
+def nudge(learner: Struct, i: int, amount: float) -> None:
+    """Add to the weight of input `i`."""

@@ -1,0 +1,1 @@
+"""Exponential smoothing, and repeating the last season."""

@@ -1,0 +1,182 @@
+"""The Holt-Winters core: exponential smoothing of a level, a damped trend and a season."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamts.kernels.running import clip, rate_after
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector
+
+SMALLEST_FACTOR = 0.1  # to divide by: an error at a dead time of the season says little
+SLOPE_RATE = 0.002
+SWING_MEMORY = 0.98  # per season
+
+
+class Smoothing(NamedTuple):
+    alpha: float
+    beta: float = 0.0
+    gamma: float = 0.0
+    period: int = 1
+    multiplicative: bool = False
+    damping: float = 1.0
+    carry: float = 0.0  # share of the last residual that lasts each further step
+    drift: float = 0.0  # share of the long-run slope to add, as in the Theta method
+
+
+def layout(settings: Smoothing) -> Layout:
+    period = settings.period if settings.period > 1 else 0
+    return Layout(
+        "smoother",
+        alpha=Fixed(float(settings.alpha)),
+        beta=Fixed(float(settings.beta)),
+        gamma=Fixed(float(settings.gamma)),
+        multiplicative=Fixed(int(settings.multiplicative and period > 0)),
+        damping=Fixed(float(settings.damping)),
+        carry=Fixed(float(settings.carry)),
+        drift=Fixed(float(settings.drift)),
+        count=int,
+        phase=Index(max(period, 1)),
+        level=float,
+        trend=float,
+        residual=float,
+        season_rate=float,
+        travel=float,  # how far the values have moved in this season
+        swing=float,  # and in recent ones, at most
+        last=float,
+        mean=float,  # of the values, for the long-run slope
+        age=float,  # mean age of the values
+        slope=float,
+        age_variance=float,
+        season=Array(period),
+    )
+
+
+@kernel
+def _seasoned(core: Struct, base: float, phase: int) -> float:
+    if len(core.season) == 0:
+        return base
+    factor = core.season[np.uint64(phase)]
+    return base * factor if core.multiplicative else base + factor
+
+
+@kernel
+def _next_base(core: Struct) -> float:
+    return core.level + core.damping * core.trend + core.drift * core.slope
+
+
+@verbs.expect.register("smoother")
+def expect(core: Struct, x: Vector) -> tuple[float, float]:
+    if core.count < len(core.season):
+        return core.last, 0.0
+    return _seasoned(core, _next_base(core), core.phase) + core.carry * core.residual, 0.0
+
+
+@verbs.absorb.register("smoother")
+def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+    # l <- l + d b + alpha e,  b <- d b + alpha beta e,  s <- s + gamma e,  with e the error
+    season, phase, period = core.season, np.uint64(core.phase), len(core.season)
+    if core.count < max(period, 1):
+        core.level = y
+        if period:
+            season[phase] = y
+    elif real:
+        base = _next_base(core)
+        error = y - _seasoned(core, base, core.phase)
+        step = error / max(season[phase], SMALLEST_FACTOR) if core.multiplicative else error
+        # Until a smoother has values enough, a plain mean of them is better than its start.
+        alpha = rate_after(core.count + 1, core.alpha)
+        core.level = base + alpha * step
+        core.trend = core.damping * core.trend + alpha * core.beta * step
+        core.residual = (1.0 - alpha) * error
+        if not core.multiplicative:
+            if period:
+                season[phase] += core.season_rate * error
+        elif base != 0.0:
+            season[phase] += core.season_rate * (clip(y / base, 0.0, period) - season[phase])
+    else:
+        core.level = _next_base(core)
+        core.trend *= core.damping
+        core.residual *= core.carry
+
+    core.travel += abs(y - core.last) if core.count else 0.0
+    core.last = y
+    core.count += 1
+    if core.drift:
+        _track_slope(core, y)
+    if period:
+        core.phase = core.phase + 1 if core.phase + 1 < period else 0
+        if core.phase == 0:
+            _close_season(core)
+
+
+@kernel
+def _track_slope(core: Struct, y: float) -> None:
+    """Regress the values on time, by weighted least squares."""
+    rate = rate_after(core.count, SLOPE_RATE)
+    age, deviation = core.age + 1.0, y - core.mean
+    core.mean += rate * deviation
+    core.age = age * (1.0 - rate)
+    core.age_variance = (1.0 - rate) * (core.age_variance + rate * age * age)
+    if core.age_variance > 0.0:
+        core.slope += rate * core.age * (deviation - core.slope * age) / core.age_variance
+
+
+@kernel_with()
+def _close_season(core: Struct) -> None:
+    """Move the season's mean into the level, and keep its swing within what the series does.
+
+    Some settings make the recurrence unstable: the level and a growing season cancel each other.
+    """
+    season, period = core.season, len(core.season)
+    mean, low, high = 0.0, season[0], season[0]
+    for i in range(period):
+        mean += season[i] / period
+        low, high = min(low, season[i]), max(high, season[i])
+    core.swing = max(core.travel, SWING_MEMORY * core.swing)
+    core.travel = 0.0
+    first = core.count <= period  # the season then holds plain values
+    if core.multiplicative:
+        for i in range(period):
+            season[i] = clip(season[i] / mean, 0.0, period) if mean else 1.0
+        core.level = mean if first else core.level * mean
+        core.trend *= mean
+    else:
+        shrink = core.swing / (high - low) if high - low > core.swing else 1.0
+        for i in range(period):
+            season[i] = shrink * (season[i] - mean)
+        core.level = mean if first else core.level + mean
+    core.season_rate = max(core.gamma, (1.0 - core.alpha) / (core.count // period + 1))
+
+
+@verbs.shift.register("smoother")
+def shift(core: Struct, amount: float) -> None:
+    season = core.season
+    if core.count < len(season):
+        for i in range(len(season)):
+            season[i] += amount
+    elif core.multiplicative:
+        amount /= max(season[core.phase], SMALLEST_FACTOR)
+    core.level += amount
+    core.last += amount
+    core.mean += amount
+
+
+@verbs.project.register("smoother")
+def project(core: Struct, xs: Matrix, out: Vector) -> float:
+    if core.count < len(core.season):
+        for step in range(len(out)):
+            out[step] = core.last
+        return 0.0
+    base, trend, residual, phase = core.level, core.trend, core.residual, core.phase
+    drift = core.drift * core.slope
+    for step in range(len(out)):
+        trend *= core.damping
+        residual *= core.carry
+        base += trend + drift
+        out[step] = _seasoned(core, base, phase) + residual
+        phase = phase + 1 if phase + 1 < len(core.season) else 0
+    return 0.0
