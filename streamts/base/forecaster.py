@@ -38,6 +38,12 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         """The seasons whose phase a gap must keep."""
         return (1,)
 
+    def _dated(self, freq: Any, tz: str | None, holidays: str | None) -> Forecaster:
+        """A model like this one whose steps lie on a calendar, if it can use one."""
+        if holidays is not None:
+            raise ValueError(f"holidays needs an AutoForecaster, but the model is {self}.")
+        return self
+
     @functools.cached_property
     def _learn(self) -> Callable[[Any, Any], bool]:
         """Takes `y` and a row, and returns whether it learned them."""
