@@ -13,8 +13,9 @@ from streamts.base.checks import check_horizon, check_numbers
 from streamts.base.features import rows_as_dicts
 from streamts.base.forecaster import Forecaster
 from streamts.kernels import drivers
+from streamts.kernels.intervals import drivers as quantile_drivers
 from streamts.kernels.runtime.layout import Matrix, Vector
-from streamts.time_series import Conformal
+from streamts.time_series.quantiles import QuantileForecaster, columns
 
 MAX_CELLS = 2**30  # 8 GiB of forecasts
 
@@ -69,7 +70,7 @@ def backtest(model: Any, y: Any, horizon: int, X: Any = None) -> Matrix:
 def walk(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool = False) -> Forecasts:
     """Learn each of `ys`, and forecast after it. `X` has up to `horizon` more rows than `ys`."""
     compiled = isinstance(model, Forecaster) and model._delegate is None
-    banded = isinstance(model, Conformal) and horizon <= model.horizon
+    banded = isinstance(model, QuantileForecaster) and horizon <= model._reach
     if not compiled or (intervals and not banded):
         return _walk_in_python(model, ys, X, horizon, intervals)
     table = model._take_table(X, len(ys))
@@ -77,9 +78,12 @@ def walk(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool = False) 
     table = np.concatenate([table, unknown])
     points, bounds = np.empty((len(ys), horizon)), {}
     if intervals:
-        bands = np.empty((len(ys), horizon, len(model._names)))
-        drivers.backtest_bands(model._plan, model._state, ys, table, points, bands)
-        bounds = {name: bands[..., i] for i, name in enumerate(model._names)}
+        wanted = columns(model.levels)
+        tables = np.empty((len(ys), horizon, len(wanted.shares)))
+        quantile_drivers.backtest(
+            model._plan, model._state, ys, table, wanted.shares, points, tables
+        )
+        bounds = {name: tables[..., i] for name, i in zip(wanted.names, wanted.places, strict=True)}
     else:
         drivers.backtest(model._plan, model._state, ys, table, points)
     return Forecasts(points, np.ones(len(ys), bool), bounds)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamts.kernels.running import LARGEST
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import bulk_entry, entry
-from streamts.kernels.runtime.layout import Cube, Matrix, Plan, Vector
+from streamts.kernels.runtime.layout import Matrix, Plan, Vector
 from streamts.kernels.runtime.structs import view
 
 
@@ -37,15 +37,3 @@ def backtest(plan: Plan, state: Vector, ys: Vector, xs: Matrix, out: Matrix) -> 
     for t in range(len(ys)):
         verbs.learn(model, ys[t], xs[t])
         verbs.forecast(model, xs[t + 1 : t + 1 + out.shape[1]], out[t])
-
-
-@bulk_entry
-def backtest_bands(
-    plan: Plan, state: Vector, ys: Vector, xs: Matrix, out: Matrix, bands: Cube
-) -> None:
-    """As `backtest`, and write to `bands[t]` the bounds around `out[t]`."""
-    model = view(plan, state)
-    for t in range(len(ys)):
-        verbs.learn(model, ys[t], xs[t])
-        verbs.forecast(model, xs[t + 1 : t + 1 + out.shape[1]], out[t])
-        verbs.bands(model, out[t], bands[t])

@@ -1,35 +1,30 @@
 from __future__ import annotations
 
-import functools
 import math
-import numbers
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
-import numpy as np
 from river.base import unwrap_estimator
 
 from streamts.base.checks import (
     MAX_SCORED_HORIZON,
-    check_between,
     check_count,
-    check_horizon,
     check_target,
 )
 from streamts.base.features import Names
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster, forecast
 from streamts.kernels.intervals import conformal, intervals
-from streamts.kernels.runtime.layout import Layout
+from streamts.kernels.runtime.layout import Layout, Matrix, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series.naive import SeasonalNaive
+from streamts.time_series.quantiles import QuantileForecaster, check_levels
 from streamts.time_series.rehearsal import Rehearsed
 
-MAX_LEVELS = 100
 MAX_PENDING = 10**8  # twice the words that forecasts awaiting their values may take
 
 
-class Conformal(Rehearsed):
+class Conformal(Rehearsed, QuantileForecaster):
     """Adaptive conformal intervals, and anomaly scores, around any forecaster or pipeline.
 
     It scores the model's own forecasts as their values arrive, so it needs no calibration set,
@@ -47,6 +42,7 @@ class Conformal(Rehearsed):
 
     Examples
     --------
+    >>> import numpy as np
     >>> noise = np.random.default_rng(0).normal(size=2000)
     >>> model = Conformal(SeasonalNaive(), horizon=4, levels=(90,))
     >>> model.forecast_interval(1)
@@ -66,10 +62,9 @@ class Conformal(Rehearsed):
         if isinstance(unwrap_estimator(model), Conformal):
             raise ValueError("model already has intervals. Give all the levels to one Conformal.")
         self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
-        self.levels = _check_levels(levels)
+        self.levels = check_levels(levels)
         if self.horizon**2 * (1 + len(self.levels)) > MAX_PENDING:
             raise ValueError(f"horizon {horizon:,} is too long for {len(self.levels)} levels.")
-        self._names = [f"{side}_{level:g}" for level in self.levels for side in ("lo", "hi")]
         self._template: Any = None  # a compiled model's settings; its state is part of ours
         if isinstance(model, Forecaster) and model._delegate is None:
             self._template = type(model)(**model._settings())
@@ -131,32 +126,20 @@ class Conformal(Rehearsed):
         forecasts = forecast(self._members[0], horizon, xs)
         return [self._last] * horizon if forecasts is None else forecasts
 
-    @functools.cached_property
-    def _bands(self) -> Callable[..., None]:
-        return self._bind(conformal.bands_of)
+    @property
+    def _reach(self) -> int:
+        return self.horizon
 
-    def forecast_interval(
-        self, horizon: int, xs: Sequence[Any] | None = None
-    ) -> list[dict[str, Any]]:
-        """A dict for each step ahead: `step`, `forecast`, and bounds such as `lo_90` and `hi_90`.
-
-        A level's bounds are None until there are errors enough: 9 for 90%, 99 for 99%.
-        """
-        if check_horizon(horizon, xs) > self.horizon:
+    def _tabulate(self, xs: Any, shares: Vector, out: Vector, table: Matrix) -> bool:
+        if len(out) > self.horizon:
             raise ValueError(
-                f"horizon is {horizon}, but intervals are kept for {self.horizon} steps. "
-                f"Build the model as Conformal(model, horizon={horizon})."
+                f"horizon is {len(out)}, but intervals are kept for {self.horizon} steps. "
+                f"Build the model as Conformal(model, horizon={len(out)})."
             )
-        forecasts = self.forecast(horizon, xs)
-        bands = np.empty((horizon, len(self._names)))
-        self._bands(np.array(forecasts, np.float64), bands)
-        steps: list[dict[str, Any]] = [
-            {"step": step, "forecast": y} for step, y in enumerate(forecasts, 1)
-        ]
-        for name, column in zip(self._names, bands.T.tolist(), strict=True):
-            for step, bound in zip(steps, column, strict=True):
-                step[name] = bound if bound == bound else None
-        return steps
+        if self._template is not None:
+            return super()._tabulate(xs, shares, out, table)
+        out[:] = self.forecast(len(out), xs)
+        return conformal.around(self._plan, self._state, shares, out, table)
 
     def score_one(self, y: float | None, x: dict[Any, Any] | None = None) -> float:
         """How unusual `y` would be as the next value: the share of recent errors that were smaller.
@@ -166,17 +149,3 @@ class Conformal(Rehearsed):
         """
         error = abs(check_target(y) - self.forecast(1, [x] if x else None)[0])
         return conformal.score_of(self._plan, self._state, error)
-
-
-def _check_levels(levels: Any) -> tuple[float, ...]:
-    levels = (
-        [levels]
-        if isinstance(levels, numbers.Real | str)
-        else list(() if levels is None else levels)
-    )
-    if not 1 <= len(levels) <= MAX_LEVELS:
-        raise ValueError(f"levels must hold 1 to {MAX_LEVELS} percentages, such as (80, 95).")
-    checked = {
-        float(f"{check_between('levels (in percent)', level, 1, 99.99):g}") for level in levels
-    }
-    return tuple(int(level) if level.is_integer() else level for level in sorted(checked))

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.intervals import intervals
+from streamts.kernels.intervals.drivers import all_known
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import entry, kernel_with
@@ -98,6 +99,13 @@ def forecast(conformal: Struct, xs: Matrix, out: Vector) -> None:
     verbs.forecast(conformal.model, xs, out)
 
 
+@verbs.quantiles.register("conformal")
+@verbs.quantiles.register("trailed_conformal")
+def quantiles(conformal: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
+    verbs.forecast(conformal.model, xs, out)
+    intervals.quantiles(conformal.intervals, shares, out, table)
+
+
 @verbs.bands.register("conformal")
 @verbs.bands.register("trailed_conformal")
 def bands(conformal: Struct, forecasts: Vector, out: Matrix) -> None:
@@ -108,8 +116,9 @@ def bands(conformal: Struct, forecasts: Vector, out: Matrix) -> None:
 
 
 @entry
-def bands_of(plan: Plan, state: Vector, forecasts: Vector, out: Matrix) -> None:
-    intervals.bands(view(plan, state).intervals, forecasts, out)
+def around(plan: Plan, state: Vector, shares: Vector, forecasts: Vector, table: Matrix) -> bool:
+    intervals.quantiles(view(plan, state).intervals, shares, forecasts, table)
+    return all_known(table)
 
 
 @entry

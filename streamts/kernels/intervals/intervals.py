@@ -35,6 +35,7 @@ def _quantiles(levels: Sequence[float], horizon: int) -> Layout:
     normal = [NormalDist().inv_cdf(1 - share / 2) * math.sqrt(math.pi / 2) for share in miss]
     return Layout(
         "quantiles",
+        cover=Fixed(1 - miss),
         normal=Fixed(np.array(normal)),
         up=Fixed(np.exp(steps * (1 - miss))),
         down=Fixed(np.exp(-steps * miss)),
@@ -138,6 +139,29 @@ def bands(intervals: Struct, forecasts: Vector, out: Matrix) -> None:
                 low = max(centre - radius, intervals.floor)
                 high = min(centre + radius, intervals.ceiling)
             out[step, 2 * i], out[step, 2 * i + 1] = low, high
+
+
+@kernel_with()
+def quantiles(intervals: Struct, shares: Vector, forecasts: Vector, table: Matrix) -> None:
+    """Between levels, the radius is linear in the logarithm of the share that is missed."""
+    cover = intervals.levels.cover
+    for step in range(len(forecasts)):
+        for k in range(len(shares)):
+            wanted = abs(2.0 * shares[k] - 1.0)
+            table[step, k] = math.nan
+            if step >= len(intervals.counts) or not abs(forecasts[step]) < math.inf:
+                continue
+            if intervals.counts[step] + 1e-6 < wanted / (1.0 - wanted):
+                continue
+            inner = outer = start = end = 0.0
+            for i in range(len(cover)):
+                inner, start = outer, end
+                outer, end = _radius(intervals, step, i, inner), math.log(1.0 - cover[i])
+                if cover[i] + 1e-9 >= wanted:
+                    break
+            radius = inner + (outer - inner) * (math.log(1.0 - wanted) - start) / (end - start)
+            value = forecasts[step] + math.copysign(radius, shares[k] - 0.5)
+            table[step, k] = clip(value, intervals.floor, intervals.ceiling)
 
 
 @rare_kernel
