@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import streamts as st
+from tests.series import ar1
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(3000, 3))
@@ -68,3 +69,15 @@ def test_follows_a_shift_in_the_target():
     model = st.RLSRegressor()
     model.learn_many(X[:1200], Y[:1200] + 500 * (np.arange(1200) < 1100))
     assert np.abs(model.predict_many(X) - Y).mean() < 0.6
+
+
+@pytest.mark.parametrize("make", [st.RLSRegressor, st.ANFISRegressor])
+@pytest.mark.parametrize("every", [200, 1600, 9000])
+def test_a_rare_flag_does_not_take_up_the_noise(make, every):
+    steps = np.arange(4 * every)
+    table = np.c_[np.random.default_rng(1).normal(size=len(steps)), steps % every == every // 2]
+    ys, model, start = 75 + 5 * table[:, 0] + ar1(len(steps), 0, phi=0.95, sigma=1), make(), 0
+    for flagged in np.flatnonzero(table[:, 1]):
+        model.learn_many(table[start:flagged], ys[start:flagged])
+        assert ys.min() < model.predict_many(table[[flagged]])[0] < ys.max()
+        start = flagged

@@ -129,6 +129,19 @@ def _correct_by_rows(
 
 
 @kernel
+def carry(covariance: Matrix, source: int, target: int, share: float) -> None:
+    """Note that a `share` of one weight has been added to another, with its uncertainty.
+
+    Moving an input's origin does that to the constant. Without it, a rare flag would pass for a
+    second constant on the rows where it is off, and its weight would be fitted to their noise.
+    """
+    for j in range(len(covariance)):
+        covariance[target, j] += share * covariance[source, j]
+    for j in range(len(covariance)):
+        covariance[j, target] += share * covariance[j, source]
+
+
+@kernel
 def forget(covariance: Matrix, priors: Vector, growth: float, factors: Vector) -> None:
     """Multiply each variance by `growth`, but not past its prior. Overwrites `factors`."""
     n = len(factors)

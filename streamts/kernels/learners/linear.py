@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.learners import moments, rls
+from streamts.kernels.learners import kalman, moments, rls
 from streamts.kernels.robust import opening
 from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, fill
 from streamts.kernels.runtime import verbs
@@ -93,6 +93,8 @@ def _step(model: Struct, x: Vector, y: float) -> None:
                 verbs.release(learner, i)
             moments.track(stats, i, x[i - 1], CLIP if stray else SPARSE_CLIP)
             model.level += learner.weights[i] * (stats.means[i] - mean)
+            if model.row[0] and stats.counts[i] > 1.0:
+                kalman.carry(learner.covariance, i, 0, (stats.means[i] - mean) / model.row[0])
     if not abs(model.level) < 10.0 * LARGEST:
         model.level = y
 

@@ -12,13 +12,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.kernels.learners import kalman
-from streamts.kernels.running import SPARSE_CLIP, clipped_square, mean_square, rate_after
+from streamts.kernels.running import mean_square, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
 
 FREE_PRIOR = 3.0  # standard deviation of a free weight, with input and target standardised
-SCALE_RATE = 0.001
 STORM = 8.0  # rise in the noise variance that makes the filter forget faster
 LONGEST_WAIT = 32
 
@@ -30,6 +29,7 @@ def layout(deviations: Sequence[float], n_free: int, forgetting: float) -> Layou
     wait = int(max(1, min(LONGEST_WAIT, 0.01 / max(1 - forgetting, 1e-9))))
     return Layout(
         "rls",
+        rate=Fixed(1.0 - forgetting),
         wait=Fixed(wait),
         growth=Fixed(float(forgetting) ** -wait),
         fixed_priors=Fixed(np.square(np.array(deviations, np.float64))),
@@ -69,7 +69,7 @@ def slope(rls: Struct, i: int) -> float:
 def update(rls: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
     if rls.noise.count == 0:
         _restart(rls)
-    rate = rate_after(rls.noise.count + 1, SCALE_RATE)
+    rate = rate_after(rls.noise.count + 1, rls.rate)
     rls.target_square = mean_square(rls.target_square, target * target, rate)
     if len(rls.free_priors):
         _follow_scales(rls, row, rate)
@@ -118,15 +118,22 @@ def _forget(rls: Struct) -> None:
 
 @kernel_with()
 def _follow_scales(rls: Struct, row: Vector, rate: float) -> None:
-    """Keep each free weight's prior within a factor of two of what the scales call for."""
+    """Keep each free weight's prior within a factor of two of what the scales call for.
+
+    Only a row that shows an input at its full size can widen its prior. A rare flag is tiny on
+    average, and a prior that suited the average would allow any effect when it is raised.
+    """
     squares, priors, covariance, gain = rls.free_squares, rls.free_priors, rls.covariance, rls.gain
+    effect = FREE_PRIOR * FREE_PRIOR * rls.target_square
     for k in range(len(priors)):
         i = len(rls.fixed_priors) + k
-        squares[k] = clipped_square(squares[k], row[i] * row[i], rate, SPARSE_CLIP)
-        wanted = FREE_PRIOR * FREE_PRIOR * rls.target_square / squares[k]
-        if row[i] == 0.0 or not 0.0 < wanted < 1e250:
+        square = row[i] * row[i]
+        squares[k] += rate * (square - squares[k])
+        wanted = effect / squares[k]
+        if square < squares[k] or not 0.0 < wanted < 1e250:
             continue
-        if wanted > 4.0 * priors[k]:
+        if effect > 4.0 * priors[k] * square:
+            wanted = effect / square
             # A wider prior matters only as far as the data have left the weight open.
             left = min(covariance[i, i] / priors[k], 1.0) if priors[k] else 1.0
             covariance[i, i] += (wanted - priors[k]) * left * left
