@@ -19,12 +19,11 @@ from typing import TYPE_CHECKING, Any
 
 import streamts
 from streamts.cli import figures, inputs, models, writing
-from streamts.cli.messages import CommandError, count, note, report_warning
-from streamts.cli.progress import Progress
+from streamts.cli.messages import CommandError, count, note, progress, report_warning
 
 if TYPE_CHECKING:
-    from streamts.cli.grid import Grid
     from streamts.evaluate import Report
+    from streamts.tables.grid import Grid
 
 BASELINE = "seasonal-naive"
 DEFAULT_MODELS = ("auto", "snarimax", "holtwinters")
@@ -67,13 +66,13 @@ def run(args: argparse.Namespace) -> None:
         note(f"{name} is {models.describe(model)}.")
 
     reports: dict[str, Report] = {}
-    with Progress("Evaluating") as progress, ThreadPoolExecutor(os.cpu_count()) as pool:
+    n_runs = len(series) * len(contenders)
+    with progress("Evaluating", n_runs) as bar, ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, model in contenders.items():
             score = functools.partial(_score, model, horizon, periods[0], args.warmup)
-            pooled = itertools.accumulate(pool.map(score, series))
-            for n_done, report in enumerate(pooled, len(reports) * len(series) + 1):
+            for report in itertools.accumulate(pool.map(score, series)):
                 reports[name] = report
-                progress.done = n_done / (len(series) * len(contenders))
+                bar.update()
 
     if args.plot:
         errors = {name: report.columns[metric] for name, report in reports.items()}

@@ -10,7 +10,7 @@ import streamts
 from streamts.cli.messages import CommandError, note, printable, quote
 
 if TYPE_CHECKING:
-    from streamts.cli.grid import Grid
+    from streamts.tables.grid import Grid
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
 _MOST_SERIES = 6

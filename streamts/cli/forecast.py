@@ -14,13 +14,12 @@ from typing import TYPE_CHECKING, Any
 
 import streamts
 from streamts.cli import figures, inputs, models, stored, writing
-from streamts.cli.messages import count, listing, note, report_warning
-from streamts.cli.progress import Progress
+from streamts.cli.messages import count, listing, note, progress, report_warning
 from streamts.cli.stored import misfit
 
 if TYPE_CHECKING:
-    from streamts.cli.grid import Grid
     from streamts.keyed import Panel
+    from streamts.tables.grid import Grid
 
 _ONLY_KEY = 0  # of a table that has no keys; those of other tables are text
 _MAX_GAP = 100_000  # steps. A row further on than this needs another after it to be believed.
@@ -115,15 +114,15 @@ def _learn(panel: Panel, past: Grid) -> None:
     n_rows, n_old = len(past.y), 0
     if not n_rows:
         return
-    with Progress("Learning") as progress:
+    with progress("Learning", n_rows) as bar:
         # A part has to hold many series to keep every core busy.
         n_series = len(past.lengths())
-        n_parts = min(_PARTS, n_series // 16 or _PARTS) if progress.is_shown else 1
+        n_parts = 1 if bar.disable else min(_PARTS, n_series // 16 or _PARTS)
         size = max(-(-n_rows // n_parts), 10_000)
         for start in range(0, n_rows, size):
             counts = panel.learn_many(_frame(panel, past.take(slice(start, start + size))))
             n_old += counts["duplicate"] + counts["late"]
-            progress.done = min((start + size) / n_rows, 1.0)
+            bar.update(sum(counts.values()))
             if counts["held"]:
                 report_warning(
                     f"{count(counts['held'], 'row')} came more than {_MAX_GAP:,} steps after the "
@@ -140,7 +139,7 @@ def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
             "The features are unknown for the steps ahead, so they take their usual values. "
             "Add rows at the end that give them, with the value left empty."
         )
-    with Progress("Forecasting"):
+    with progress("Forecasting"):
         ahead = _frame(panel, future) if len(future.y) else None
         columns = panel.forecast_many(horizon, ahead, backend="numpy")
     keys, times = columns.pop(panel.key), columns.pop(panel.time)

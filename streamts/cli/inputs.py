@@ -12,12 +12,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import streamts
 from streamts.cli import datasets, models, writing
-from streamts.cli.messages import CommandError, count, listing, note, quote, report_warning
-from streamts.cli.progress import Progress
+from streamts.cli.messages import (
+    CommandError,
+    count,
+    listing,
+    note,
+    progress,
+    quote,
+    report_warning,
+)
 
 if TYPE_CHECKING:
-    from streamts.cli.grid import Grid
-    from streamts.cli.reading.cells import Source
+    from streamts.tables.cells import Source
+    from streamts.tables.grid import Grid
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -116,7 +123,7 @@ def read_series(args: argparse.Namespace, earlier: dict[str, str] | None = None)
 
     To carry on from a state, give its `earlier` columns. The input may then hold future rows alone.
     """
-    from streamts.cli.reading.table import read_table
+    from streamts.tables.table import Options, read_table
 
     source: Source = args.input or "-"
     periods, freq, resuming = args.periods, args.freq, earlier is not None
@@ -132,15 +139,16 @@ def read_series(args: argparse.Namespace, earlier: dict[str, str] | None = None)
         periods, freq = periods or dataset.periods, freq or dataset.freq
         args.time_format = args.time_format or (None if dataset.time else "steps")
 
-    with Progress("Reading"):
+    with progress("Reading"):
         # River and Numba take a second to import, during which DuckDB can work.
         importing = threading.Thread(target=importlib.import_module, args=["streamts.keyed"])
         importing.start()
         try:
-            table = read_table(source, args, earlier or {})
+            options = Options(*(getattr(args, name) for name in Options._fields))
+            table = read_table(source, options, earlier or {})
         finally:
             importing.join()
-        from streamts.cli.grid import place
+        from streamts.tables.grid import place
 
         grid = place(table, freq, args.repeats)
     past, future = grid.split()

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import logging
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator
 from typing import Any
 
+from streamts.tables.messages import count as count
+from streamts.tables.messages import listing as listing
+from streamts.tables.messages import log
+from streamts.tables.messages import quote as quote
+
 ERASE_LINE = "\r\x1b[K"
-_LONGEST_QUOTE = 80
-_LONGEST_LIST = 16
+_DELAY, _REFRESH = 0.5, 0.1  # seconds
 
 
 class CommandError(Exception):
@@ -34,21 +41,32 @@ def report_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     note(f"streamts: warning: {message}")
 
 
-def quote(value: object) -> str:
-    """A name or a cell, quoted for a message, and cut short if it is long."""
-    text = str(value)
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 3] + "...")
+class _ReaderMessages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        (note if record.levelno < logging.WARNING else report_warning)(record.getMessage())
 
 
-def count(n: int, noun: str, plural: str | None = None) -> str:
-    """
-    >>> count(1, "row"), count(1200, "row")
-    ('1 row', '1,200 rows')
-    """
-    return f"{n:,} {noun if n == 1 else plural or noun + 's'}"
+log.addHandler(_ReaderMessages())
+log.setLevel(logging.INFO)
 
 
-def listing(names: Sequence[str]) -> str:
-    """Quoted names, or the first few of many."""
-    more = f" and {len(names) - _LONGEST_LIST:,} more" if len(names) > _LONGEST_LIST else ""
-    return ", ".join(map(quote, names[:_LONGEST_LIST])) + more
+@contextlib.contextmanager
+def progress(label: str, total: int | None = None) -> Iterator[Any]:
+    """A bar to `update`, shown only on a terminal. Its clock ticks even while Numba compiles."""
+    from tqdm import tqdm
+
+    def tick() -> None:
+        while not finished.wait(_REFRESH):
+            bar.update(0)
+
+    form = "{l_bar}{bar:20}| {elapsed}" if total else "{desc} {elapsed}"
+    finished, clock = threading.Event(), threading.Thread(target=tick)
+    with tqdm(
+        None, label, total, leave=False, miniters=0, disable=None, bar_format=form, delay=_DELAY
+    ) as bar:
+        clock.start()
+        try:
+            yield bar
+        finally:
+            finished.set()
+            clock.join()

@@ -136,8 +136,8 @@ def _panel(args: argparse.Namespace) -> Panel:
 
 
 def _seasons(freq: str | int) -> list[int]:
-    from streamts.cli.spacing import calendar_periods
     from streamts.keyed.frequency import parse
+    from streamts.tables.spacing import calendar_periods
 
     if isinstance(freq, int):
         return [1]

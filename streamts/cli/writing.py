@@ -112,13 +112,11 @@ def _with_none(values: Sequence[Any]) -> Iterator[Any]:
 
 
 def _write_table(columns: Columns, out: TextIO) -> None:
-    aligned = []
-    for name, values in columns.items():
-        cells = [name, *map(_table_cell, _with_none(values))]
-        pad = str.ljust if all(isinstance(value, str) for value in values) else str.rjust
-        width = max(map(len, cells))
-        aligned.append([pad(cell, width) for cell in cells])
-    out.writelines("  ".join(row).rstrip() + "\n" for row in zip(*aligned, strict=True))
+    from tabulate import tabulate
+
+    cells = {name: map(_table_cell, _with_none(values)) for name, values in columns.items()}
+    sides = ["left" if v and isinstance(v[0], str) else "right" for v in columns.values()]
+    print(tabulate(cells, "keys", "plain", disable_numparse=True, colalign=sides), file=out)
 
 
 def _table_cell(value: Any) -> str:

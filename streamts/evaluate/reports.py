@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from tabulate import tabulate
 
 from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.evaluate.metrics import scaled
@@ -50,13 +51,10 @@ class Report:
 
     def __repr__(self) -> str:
         overall = {"step": "all", **self.overall}
-        columns = []
-        for name, values in self.columns.items():
-            style = "" if name in ("step", "n") else "#.5g"
-            cells = [name, *(format(value, style) for value in [*values, overall[name]])]
-            width = max(map(len, cells))
-            columns.append([cell.rjust(width) for cell in cells])
-        return "\n".join("  ".join(row) for row in zip(*columns, strict=True))
+        columns = {name: [*values.tolist(), overall[name]] for name, values in self.columns.items()}
+        return tabulate(
+            columns, "keys", "plain", floatfmt="#.5g", numalign="right", stralign="right"
+        )
 
 
 def report(
@@ -72,10 +70,10 @@ def report(
     --------
     >>> from streamts import SeasonalNaive
     >>> report(range(0, 100, 5), SeasonalNaive(), horizon=2)
-    step   n     mae    rmse    mase
-       1  17  5.0000  5.0000  1.0000
-       2  17  10.000  10.000  2.0000
-     all  34  7.5000  7.9057  1.5000
+      step    n     mae    rmse    mase
+         1   17  5.0000  5.0000  1.0000
+         2   17  10.000  10.000  2.0000
+       all   34  7.5000  7.9057  1.5000
     """
     origins = Origins(dataset, model, horizon, warmup)
     changes = _SeasonalChanges(check_count("m", m, 1, MAX_PERIOD), origins.horizon)

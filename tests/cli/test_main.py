@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from streamts.cli import COMMANDS
-from streamts.cli.messages import ERASE_LINE
-from streamts.cli.progress import Progress
+from streamts.cli.messages import ERASE_LINE, progress
 from tests.cli.tables import table
 
 ROOT = Path(__file__).parents[2]
@@ -22,6 +21,14 @@ def test_help_imports_nothing_heavy():
     result = python(
         "import sys; from streamts.cli import build_parser; build_parser().format_help();"
         "print(sorted({'numpy', 'numba', 'river', 'duckdb'} & set(sys.modules)))"
+    )
+    assert result.stdout.strip() == b"[]"
+
+
+def test_reading_waits_for_neither_the_command_nor_numba():
+    result = python(
+        "import sys, streamts.tables.table, streamts.tables.grid;"
+        "print(sorted({'streamts.cli', 'numba', 'river'} & set(sys.modules)))"
     )
     assert result.stdout.strip() == b"[]"
 
@@ -72,15 +79,17 @@ class Terminal(io.StringIO):
         return True
 
     def flush(self):
-        self.drawn.set()
+        if self.getvalue():
+            self.drawn.set()
 
 
 def test_progress_is_drawn_on_a_terminal_and_erased(monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal := Terminal())
-    with Progress("Learning") as progress:
-        progress.done = 0.25
+    with progress("Learning", 4) as bar:
+        bar.update()
         terminal.drawn.wait(60)
-    assert "Learning [#####" in terminal.getvalue() and terminal.getvalue().endswith(ERASE_LINE)
+    *_, drawn, blank, rest = terminal.getvalue().split("\r")
+    assert drawn.startswith("Learning:  25%") and blank.isspace() and not rest
 
 
 def test_a_terminal_changes_no_forecast(command, saved, monkeypatch):

@@ -8,9 +8,9 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamts.cli.messages import CommandError, count, note, quote
-from streamts.cli.reading import vocabulary
-from streamts.cli.reading.cells import Cells, literal
+from streamts.tables import vocabulary
+from streamts.tables.cells import Cells, literal
+from streamts.tables.messages import TableError, count, note, quote
 
 _EDGE = 1_000  # rows at each end that may be titles or footers
 _SAMPLE = 300
@@ -274,14 +274,14 @@ def _check_unused(cells: Cells, position: int) -> None:
     for row, text in cells.rows(
         f"SELECT row, c{position} FROM body WHERE c{position} ~ '\\d.*' ORDER BY row LIMIT 1"
     ):
-        raise CommandError(
+        raise TableError(
             f"There are more cells on {cells.where(row)} than on the others: {quote(text)} is "
             f"under no name. Put quotes around a value that holds {quote(cells.separator)}, or "
             "name that column in the header."
         )
 
 
-def _no_data() -> CommandError:
-    return CommandError(
+def _no_data() -> TableError:
+    return TableError(
         "Found no rows with times or numbers. If the table has some, pass --separator."
     )

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamts.cli.messages import CommandError, quote, report_warning
-from streamts.cli.reading import roles
-from streamts.cli.reading.sheet import Column, Kind, Sheet
-from streamts.cli.reading.times import Times
-from streamts.cli.spacing import Ints
+from streamts.tables import roles
+from streamts.tables.messages import TableError, quote, warn
+from streamts.tables.sheet import Column, Kind, Sheet
+from streamts.tables.spacing import Ints
+from streamts.tables.times import Times
 
 _FEWEST_ROWS = 3  # for each key, on average; a column with more keys than that holds remarks
 _MOST_CANDIDATES = 8
@@ -32,7 +32,7 @@ class Keys(NamedTuple):
     def for_each(self, columns: Sequence[str]) -> Keys:
         """The keys of the table repeated once for each of several value columns."""
         if len(set(columns)) < len(columns):
-            raise CommandError("Two --value columns have the same name. Rename one in the header.")
+            raise TableError("Two --value columns have the same name. Rename one in the header.")
         n = len(columns)
         codes = np.concatenate([self.codes * n + i for i in range(n)])
         if self.names is None:
@@ -54,7 +54,7 @@ def read_keys(sheet: Sheet, columns: Sequence[Column]) -> Keys:
     )
     spelled = cells.rows(f"SELECT first, {texts} FROM keys ORDER BY rowid")
     if empty := [row for row, *parts in spelled if not any(parts)]:
-        raise CommandError(
+        raise TableError(
             f"The key {quote(columns[0].name)} is empty on {cells.where(min(empty))}. Fill it in, "
             "or choose another column with --key."
         )
@@ -72,7 +72,7 @@ def _check_case(names: Sequence[str]) -> None:
     spellings = {name.casefold(): name for name in names}
     if len(spellings) < len(names):
         name = next(name for name in names if spellings[name.casefold()] != name)
-        report_warning(
+        warn(
             f"The keys {quote(name)} and {quote(spellings[name.casefold()])} differ only in letter "
             "case, and count as two series. Spell them alike if they are one."
         )

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import duckdb
 import numpy as np
 
-from streamts.cli.messages import CommandError, note, quote
-from streamts.cli.reading import formats, vocabulary
-from streamts.cli.reading.cells import literal
-from streamts.cli.reading.numbers import Floats, read_numbers
-from streamts.cli.reading.sheet import Column, Kind, Sheet
-from streamts.cli.spacing import DAY, SECOND, Ints, is_even
+from streamts.tables import formats, vocabulary
+from streamts.tables.cells import literal
+from streamts.tables.messages import TableError, note, quote
+from streamts.tables.numbers import Floats, read_numbers
+from streamts.tables.sheet import Column, Kind, Sheet
+from streamts.tables.spacing import DAY, SECOND, Ints, is_even
 
 _UNREAD = np.iinfo(np.int64).min
 _UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
@@ -48,7 +47,7 @@ def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Tim
         if times := _from_numbers(sheet, first, form):
             return times
     elif form in (*_UNITS, "steps", "excel"):
-        raise CommandError(f"--time-format {form} needs one column of numbers as the time.")
+        raise TableError(f"--time-format {form} needs one column of numbers as the time.")
     if form and "%" in form:
         return _from_text(sheet, _joined([column.text for column in columns]), form)
     return _from_parts(sheet, columns, form)
@@ -150,7 +149,7 @@ def _from_text(sheet: Sheet, text: str, form: str | None) -> Times:
             for name, parse in formats.candidates(cells, form).items()
         }
     except duckdb.Error:
-        raise CommandError(
+        raise TableError(
             f"Cannot use --time-format {quote(form)}. Write it with strftime's codes, such as "
             "'%d/%m/%Y %H:%M'."
         ) from None
@@ -172,7 +171,7 @@ def _choose(sheet: Sheet, readings: dict[str, Ints]) -> Ints:
     even = [name for name, values in readings.items() if is_even(values)]
     flags = " or ".join(f"--time-format {name}" for name in readings if [name] != even)
     if len(even) != 1:
-        raise CommandError(
+        raise TableError(
             f"Dates such as {quote(example)} could be {' or '.join(readings).replace('-', ' ')}. "
             f"Pass {flags}."
         )
@@ -186,23 +185,12 @@ def _choose(sheet: Sheet, readings: dict[str, Ints]) -> Ints:
 def _offsets(sheet: Sheet, text: str, which: Ints) -> Ints | None:
     if not sheet.cells.rows("SELECT 1 FROM stamps WHERE zone <> '' LIMIT 1"):
         return None
-    zones = [zone for (zone,) in sheet.cells.rows("SELECT DISTINCT zone FROM stamps")]
-    cases = " ".join(f"WHEN {literal(zone)} THEN {_offset(zone)}" for zone in zones)
+    epoch = "try_cast('1970-01-01 00:00:00' || regexp_extract(zone, '[-+][0-9:]+') AS TIMESTAMPTZ)"
     [offsets] = sheet.cells.arrays(
-        f"SELECT CASE zone {cases} END::BIGINT FROM stamps ORDER BY rowid"
+        f"SELECT if(zone = '', {_UNREAD}, -epoch_us({epoch})) FROM stamps ORDER BY rowid"
     )
     _check_read(sheet, text, offsets[which] != _UNREAD, "every time a UTC offset, or none", "Give")
     return offsets[which]
-
-
-def _offset(zone: str) -> int:
-    """
-    >>> _offset("-05:30") // SECOND, _offset("Z")
-    (-19800, 0)
-    """
-    if not (match := re.search(r"([-+])(\d\d):?(\d*)", zone)):
-        return 0 if zone else _UNREAD
-    return int(match[1] + "1") * (int(match[2]) * 60 + int(match[3] or 0)) * 60 * SECOND
 
 
 def _is_read(micros: np.ndarray) -> np.ndarray:
@@ -221,6 +209,6 @@ def _check_read(
     [(row, cell)] = sheet.cells.rows(
         f"SELECT row, {text} FROM body ORDER BY row LIMIT 1 OFFSET {np.argmin(is_read)}"
     )
-    raise CommandError(
+    raise TableError(
         f"Cannot read the time {quote(cell)} on {sheet.cells.where(row)}. {verb} {remedy}."
     )

@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from streamts.cli.messages import CommandError, count, note, quote, report_warning
-from streamts.cli.reading import roles, vocabulary, zones
-from streamts.cli.reading.cells import Source, literal, open_cells
-from streamts.cli.reading.keys import Keys, find_keys, read_keys
-from streamts.cli.reading.numbers import Floats, read_numbers
-from streamts.cli.reading.sheet import Column, Kind, Sheet, find_sheet
-from streamts.cli.reading.times import Times, read_times
+from streamts.tables import roles, vocabulary, zones
+from streamts.tables.cells import Source, literal, open_cells
+from streamts.tables.keys import Keys, find_keys, read_keys
+from streamts.tables.messages import TableError, count, note, quote, warn
+from streamts.tables.numbers import Floats, read_numbers
+from streamts.tables.sheet import Column, Kind, Sheet, find_sheet
+from streamts.tables.times import Times, read_times
+
+
+class Options(NamedTuple):
+    """What the user settles, named as the command's flags. None leaves it to the reader."""
+
+    time: Sequence[str] | None = None
+    key: Sequence[str] | None = None
+    value: Sequence[str] | None = None
+    exog: Sequence[str] | None = None
+    missing: Sequence[str] | None = None
+    time_format: str | None = None
+    tz: str | None = None
+    decimal: str | None = None
+    separator: str | None = None
+    encoding: str = "utf-8-sig"
+    skip: int = 0
 
 
 @dataclasses.dataclass
@@ -30,18 +46,18 @@ class Table:
     roles: dict[str, str]  # the columns of the time, the key and the value, as flags name them
 
 
-def read_table(source: Source, args: argparse.Namespace, earlier: dict[str, str]) -> Table:
-    """Read a file as the flags in `args` say, and report what was chosen where they are silent.
+def read_table(source: Source, options: Options, earlier: dict[str, str]) -> Table:
+    """Read a file as `options` say, and report what was chosen where they are silent.
 
     Columns keep their `earlier` roles, since a few new rows say too little to find those again.
     """
-    with open_cells(source, args.encoding, args.separator, args.skip) as cells:
-        return _read(find_sheet(cells), args, earlier)
+    with open_cells(source, options.encoding, options.separator, options.skip) as cells:
+        return _read(find_sheet(cells), options, earlier)
 
 
-def _read(sheet: Sheet, args: argparse.Namespace, earlier: dict[str, str]) -> Table:
+def _read(sheet: Sheet, options: Options, earlier: dict[str, str]) -> Table:
     time, key, values, exog = (
-        roles.named(sheet.columns, f"--{flag}", getattr(args, flag) or ())
+        roles.named(sheet.columns, f"--{flag}", getattr(options, flag) or ())
         for flag in ("time", "key", "value", "exog")
     )
 
@@ -49,38 +65,38 @@ def _read(sheet: Sheet, args: argparse.Namespace, earlier: dict[str, str]) -> Ta
         return [column for column in sheet.columns if column not in time + key + values + exog]
 
     def as_before(role: str) -> list[Column]:
-        with contextlib.suppress(CommandError):
+        with contextlib.suppress(TableError):
             return roles.named(unused(), role, [earlier[role]] if earlier else [])
         return []
 
     given = time + key + values + exog
     if twice := [column for column in given if given.count(column) > 1]:
-        raise CommandError(
+        raise TableError(
             f"Column {quote(twice[0].name)} has two roles. Give it to just one of --time, --key, "
             "--value and --exog."
         )
-    if args.time is None:
+    if options.time is None:
         time = as_before("time") or roles.find_time(unused())
-    times = read_times(sheet, time, args.time_format)
+    times = read_times(sheet, time, options.time_format)
     values = values or as_before("value")
-    if args.key is None:
+    if options.key is None:
         key = as_before("key") or find_keys(sheet, unused(), times if time else None)
     keys = read_keys(sheet, key)
     if not time and key:
         times = Times(keys.ranks(), dated=False)
-    times = _zoned(sheet, time, times, keys, args.tz)
-    _check_header(sheet.columns, is_value_named=bool(args.value))
+    times = _zoned(sheet, time, times, keys, options.tz)
+    _check_header(sheet.columns, is_value_named=bool(options.value))
     values = values or roles.find_values(unused())
 
     def numbers(column: Column) -> Floats:
-        return read_numbers(sheet, column, args.missing, args.decimal)
+        return read_numbers(sheet, column, options.missing, options.decimal)
 
     ys = [numbers(column) for column in values]
-    if args.exog is None:
+    if options.exog is None:
         exog = _known_ahead(sheet, values[0], unused(), times, ys[0])
     features = {column.name: numbers(column) for column in exog}
     if len(features) < len(exog):
-        raise CommandError("Two --exog columns have the same name. Rename one in the header.")
+        raise TableError("Two --exog columns have the same name. Rename one in the header.")
 
     chosen = {"time": time, "key": key, "value": values, "features": exog, "unused": unused()}
     described = [f"{role} {roles.names_of(found)}" for role, found in chosen.items() if found]
@@ -89,7 +105,7 @@ def _read(sheet: Sheet, args: argparse.Namespace, earlier: dict[str, str]) -> Ta
     if not time:
         note(
             "Found no time column, so each row is one step."
-            if args.time is None
+            if options.time is None
             else "Each row is one step."
         )
     flags = {role: "+".join(c.name for c in chosen[role]) for role in ("time", "key", "value")}
@@ -101,9 +117,9 @@ def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: s
     if tz is None:
         zone = zones.find_zone(sheet.cells.zones.get(time[0].name)) if time else None
     elif not times.dated:
-        raise CommandError("--tz is for dates, but the table has step numbers. Leave it out.")
+        raise TableError("--tz is for dates, but the table has step numbers. Leave it out.")
     elif not (zone := zones.find_zone(tz)):
-        raise CommandError(f"--tz {quote(tz)} is not a time zone. Use a name like Europe/Paris.")
+        raise TableError(f"--tz {quote(tz)} is not a time zone. Use a name like Europe/Paris.")
     return zones.in_zone(times, keys, zone) if zone else times
 
 
@@ -117,11 +133,11 @@ def _check_header(columns: Sequence[Column], *, is_value_named: bool) -> None:
         f"{columns[-1].position + 1} cells"
     )
     if not is_value_named:
-        raise CommandError(
+        raise TableError(
             f"{problem}. Put quotes around any number that holds a comma, or else choose the "
             f"value with --value: one of {roles.names_of(columns)}."
         )
-    report_warning(f"{problem}. Names were given out from the left.")
+    warn(f"{problem}. Names were given out from the left.")
 
 
 def _known_ahead(

@@ -2,5 +2,6 @@
 
 Each module is one stage. `cells` has DuckDB split a file, `sheet` finds the table among titles and
 footers, `roles` decides what each column is for, `times` and `numbers` parse them, and `table` runs
-the stages in order. Whatever a stage skips or assumes, it reports.
+the stages in order. `grid` then puts the rows on steps. Whatever a stage skips or assumes, it
+reports.
 """

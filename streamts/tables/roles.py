@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from streamts.cli.messages import CommandError, listing, quote
-from streamts.cli.reading import formats, vocabulary
-from streamts.cli.reading.sheet import Column, Kind
+from streamts.tables import formats, vocabulary
+from streamts.tables.messages import TableError, listing, quote
+from streamts.tables.sheet import Column, Kind
 
 _MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?|m(0[1-9]|1[0-2])", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(
@@ -27,12 +27,12 @@ def named(columns: Sequence[Column], flag: str, names: Sequence[str]) -> list[Co
         for part in [name] if _matches(columns, name) else re.split("[,+]", name):
             matches = _matches(columns, part)
             if len(matches) > 1:
-                raise CommandError(
+                raise TableError(
                     f"Several columns are called {quote(part)}. Give {flag} one of "
                     f"{listing([f'#{column.position}' for column in matches])}."
                 )
             if not matches:
-                raise CommandError(
+                raise TableError(
                     f"No column is called {quote(part)}. Give {flag} one of {names_of(columns)}."
                 )
             found += [column for column in matches if column not in found]
@@ -74,7 +74,7 @@ def find_time(columns: Sequence[Column]) -> list[Column]:
         clock = [parts[part] for part in ("hour", "minute", "second") if part in parts]
         return [date, *([c for c in clocks if c is not date][:1] or clock * ("hour" in parts))]
     if clocks and clocks[0].kind is Kind.TIME:
-        raise CommandError(
+        raise TableError(
             f"Column {quote(clocks[0].name)} has times of day, but no column has dates. "
             "Pass --time, or --time none to take the rows in order."
         )
@@ -95,7 +95,7 @@ def _best_date(dates: Sequence[Column]) -> Column:
     finest = [column for column, n in zip(dates, counts, strict=True) if n >= 0.9 * max(counts)]
     known = [column for column in finest if column.word in vocabulary.TIMES]
     if len(finest) > 1 and not known:
-        raise CommandError(
+        raise TableError(
             f"Several columns could be the time: {names_of(finest)}. Choose one with --time."
         )
     return (known or finest)[0]
@@ -144,14 +144,14 @@ def find_values(columns: Sequence[Column]) -> list[Column]:
             break
     likely = [column for column in numbers if is_measure(column)] or numbers
     if len(likely) > 1:
-        raise CommandError(
+        raise TableError(
             f"Several columns could be the value: {names_of(likely)}. Choose one with --value."
         )
     if not likely and len(columns) == 1 and columns[0].kind is Kind.EMPTY:
         return list(columns)
     if not likely:
         others = f" Name it with --value: one of {names_of(columns)}." if columns else ""
-        raise CommandError(
+        raise TableError(
             "Found no column of numbers to forecast."
             + (others or " Add one, or pass --separator if the columns were split wrongly.")
         )

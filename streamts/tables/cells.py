@@ -20,7 +20,7 @@ from typing import Any
 
 import duckdb
 
-from streamts.cli.messages import CommandError, quote
+from streamts.tables.messages import TableError, quote
 
 Source = str | io.BufferedReader
 
@@ -97,7 +97,7 @@ class Cells:
             columns = ", ".join(f"c{i}" for i in range(len(described)))
             self.db.execute(f"CREATE TABLE cells AS FROM {scan} AS source({columns})")
         except duckdb.Error as error:
-            raise CommandError(f"Cannot read it as Parquet: {self._cause(error)}") from None
+            raise TableError(f"Cannot read it as Parquet: {self._cause(error)}") from None
         self.names = [column[0] for column in described]
         self.types = [str(column[1]) for column in described]
         self._read_zones()
@@ -118,9 +118,9 @@ class Cells:
         with self._copy.open(encoding="utf-8") as lines:
             head = list(itertools.islice(filter(str.strip, lines), _HEAD))
         if not head:
-            raise CommandError("The input is empty. Give a table with times and values.")
+            raise TableError("The input is empty. Give a table with times and values.")
         if head[0].startswith(('{"', "[{")):
-            raise CommandError("The input is JSON. Give CSV or Parquet, or use `streamts run`.")
+            raise TableError("The input is JSON. Give CSV or Parquet, or use `streamts run`.")
         self.separator = "\t" if separator == " " else separator or self._sniff(head)
         # One column to spare shows up a row that has more cells than the others.
         width = max(line.count(self.separator) for line in head) + 2
@@ -138,13 +138,13 @@ class Cells:
                 " hive_partitioning = false)"
             )
         except duckdb.Error as error:
-            raise CommandError(
+            raise TableError(
                 f"Cannot split it at {quote(self.separator)}: {self._cause(error)} "
                 "Correct that line, or pass --separator."
             ) from None
         [(last, text)] = self.rows("SELECT coalesce(max(rowid), 0), arg_max(c0, rowid) FROM cells")
         if text != _LAST_LINE:
-            raise CommandError(f"A quote opens on {self.where(last)} and never closes. Correct it.")
+            raise TableError(f"A quote opens on {self.where(last)} and never closes. Correct it.")
         self.db.execute(f"DELETE FROM cells WHERE rowid = {last}")
 
     def _copy_text(self, source: Any, encoding: str, skip: int, *, squeeze: bool) -> None:
@@ -159,11 +159,11 @@ class Cells:
                 else:
                     shutil.copyfileobj(text, copy)
         except LookupError:
-            raise CommandError(
+            raise TableError(
                 f"No --encoding is called {quote(encoding)}. Try cp1252 or utf-16."
             ) from None
         except UnicodeError:
-            raise CommandError(
+            raise TableError(
                 f"The input is neither Parquet nor {encoding.removesuffix('-sig')} text. Pass "
                 "--encoding (such as cp1252 or utf-16), or save a workbook as CSV."
             ) from None
@@ -193,7 +193,7 @@ class Cells:
 
 def _check_width(width: int) -> None:
     if width > MAX_COLUMNS:
-        raise CommandError(
+        raise TableError(
             f"The table has {width:,} columns, and the limit is {MAX_COLUMNS:,}. "
             "Give one row for each series and time, with a column for the key."
         )
@@ -215,5 +215,5 @@ def open_cells(source: Source, encoding: str, separator: str | None, skip: int) 
             else:
                 cells.load_text(stream, encoding, separator, skip)
         except (EOFError, gzip.BadGzipFile, zlib.error):
-            raise CommandError(f"{quote(source)} is not whole gzip data. Write it again.") from None
+            raise TableError(f"{quote(source)} is not whole gzip data. Write it again.") from None
         yield cells

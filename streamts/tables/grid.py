@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from streamts.cli import spacing
-from streamts.cli.messages import CommandError, count, note, quote, report_warning
-from streamts.cli.reading.numbers import Floats
-from streamts.cli.reading.table import Table
-from streamts.cli.spacing import DAY, HOUR, Ints
 from streamts.keyed import frequency
 from streamts.keyed.clock import offset_text
+from streamts.tables import spacing
+from streamts.tables.messages import TableError, count, note, quote, warn
+from streamts.tables.numbers import Floats
+from streamts.tables.spacing import DAY, HOUR, Ints
+from streamts.tables.table import Table
 
 MAX_STEPS = 100_000_000  # of one series with its gaps filled, for `evaluate` and plots
 _MONDAY = 4 * DAY
@@ -61,7 +61,7 @@ class Grid:
         """A column of one series, with NaN for each absent step."""
         [length] = self.lengths()
         if length > MAX_STEPS:
-            raise CommandError(
+            raise TableError(
                 f"A series spans {length:,} steps, and the limit is {MAX_STEPS:,}. Correct any "
                 "stray time, or pass a coarser --freq."
             )
@@ -155,7 +155,7 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
     if parsed.local:  # days and months follow the wall clock, whatever its offset
         grid.times, grid.wall_offset = wall, offset
         if offset == 0 and repeats is None and np.ptp(wall % DAY) in (HOUR, DAY - HOUR):
-            report_warning(
+            warn(
                 "The times are in UTC and shift by an hour, as daylight saving would move them. "
                 "To follow the days of their own zone, pass --tz with its name."
             )
@@ -173,7 +173,7 @@ def _infer(times: Ints, gaps: Ints, dated: bool) -> str | int:
     if not dated:
         return spacing.usual_gap(gaps) if len(gaps) else 1
     if not len(gaps):
-        raise CommandError("No series has two different times to show its frequency. Pass --freq.")
+        raise TableError("No series has two different times to show its frequency. Pass --freq.")
     return spacing.infer_frequency(times, gaps)
 
 
@@ -181,7 +181,7 @@ def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
     if isinstance(freq, dt.timedelta):
         freq = f"{freq // frequency.MICROSECOND}us"
     if isinstance(freq, str) != dated:
-        raise CommandError(
+        raise TableError(
             f"The frequency {quote(freq)} is for {'step numbers' if dated else 'dates'}, but the "
             f"table has {'dates' if dated else 'step numbers'}. Change --freq, --time or "
             "--time-format."
@@ -192,10 +192,10 @@ def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
 def _without_weekends(grid: Grid) -> Grid:
     is_weekend = spacing.is_weekend(grid.times)
     if is_weekend.all():
-        raise CommandError("Every row falls on a weekend. Pass another --freq than B.")
+        raise TableError("Every row falls on a weekend. Pass another --freq than B.")
     if is_weekend.any():
         day = np.datetime64(int(grid.times[is_weekend][0]), "us").astype("M8[D]")
-        report_warning(
+        warn(
             f"Steps are business days, so {count(is_weekend.sum(), 'row')} on a weekend, from "
             f"{day}, cannot be learned. To keep weekends, pass --freq D."
         )
@@ -256,7 +256,7 @@ def _merge(grid: Grid, given: Ints, rule: str | None) -> Grid:
             flag += ", or --time none"
         elif grid.offset is None and not frequency.parse(grid.freq).local:
             flag += ", or --tz if the clocks went back"
-        raise CommandError(
+        raise TableError(
             f"{problem} ({count(n_repeats, 'repeated timestamp')} in all). Pass --repeats with "
             f"first, last, mean or sum, or {flag}."
         )

@@ -7,9 +7,9 @@ import zoneinfo
 
 import numpy as np
 
-from streamts.cli.reading.keys import Keys
-from streamts.cli.reading.times import Times
-from streamts.cli.spacing import SECOND, Ints
+from streamts.tables.keys import Keys
+from streamts.tables.spacing import SECOND, Ints
+from streamts.tables.times import Times
 
 _QUARTER_HOUR = 900 * SECOND  # clocks change on one of these
 _EPOCH, _MICROSECOND = dt.datetime(1970, 1, 1), dt.timedelta(microseconds=1)

@@ -10,8 +10,8 @@ import datetime as dt
 import functools
 import re
 
-from streamts.cli.reading import vocabulary
-from streamts.cli.reading.cells import Cells, literal
+from streamts.tables import vocabulary
+from streamts.tables.cells import Cells, literal
 
 ZONE = (
     r"(\d:\d\d(?:[.,]\d+)?(?: ?[AP]M)?|T\d{4,6}) ?"

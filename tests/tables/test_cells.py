@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from streamts.cli.reading.cells import MAX_COLUMNS, open_cells
+from streamts.tables.cells import MAX_COLUMNS, open_cells
 from tests.cli.tables import DAYS, VALUES, assert_holds, table
 
 CLEAN = table()

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from streamts.cli.messages import CommandError, count, quote, report_warning
-from streamts.cli.reading import vocabulary
-from streamts.cli.reading.cells import literal
-from streamts.cli.reading.sheet import Column, Kind, Sheet
+from streamts.tables import vocabulary
+from streamts.tables.cells import literal
+from streamts.tables.messages import TableError, count, quote, warn
+from streamts.tables.sheet import Column, Kind, Sheet
 
 Floats = NDArray[np.float64]
 
@@ -90,7 +90,7 @@ def _read_the_rest(
     values[np.searchsorted(rows, places)] = found
     units = sheet.cells.rows(f"SELECT DISTINCT unit FROM rest WHERE {is_read} AND unit <> ''")
     if len(units) > 1:
-        raise CommandError(
+        raise TableError(
             f"Column {quote(column.name)} mixes {' and '.join(sorted(u for (u,) in units))}. "
             "Convert it to one unit."
         )
@@ -104,13 +104,13 @@ def _read_the_rest(
         f"{'namely' if n_bad == 1 else 'such as'} {quote(cell)} on {sheet.cells.where(first)}"
     )
     if n_bad == len(values) and re.fullmatch(r"(\S*\d\s+)+\S*\d", cell):
-        raise CommandError(f"{problem}. If spaces divide the columns, pass --separator space.")
+        raise TableError(f"{problem}. If spaces divide the columns, pass --separator space.")
     if n_bad > max(_MOST_UNREADABLE * len(values), 1):
-        raise CommandError(
+        raise TableError(
             f"{problem}. Pass --missing if that marks a missing value, or --decimal for the "
             "decimal mark, or choose another column."
         )
-    report_warning(f"{problem}. Taken as missing: correct the file, or accept it with --missing.")
+    warn(f"{problem}. Taken as missing: correct the file, or accept it with --missing.")
 
 
 def _decimal_mark(sheet: Sheet, column: Column) -> str:
@@ -134,12 +134,12 @@ def _decimal_mark(sheet: Sheet, column: Column) -> str:
     if "." in example and separator != ";":
         return "."
     if separator == ",":
-        report_warning(
+        warn(
             f"The comma in {quote(example)} was taken to group thousands. If it is a decimal "
             "mark, pass --decimal comma."
         )
         return "."
-    raise CommandError(
+    raise TableError(
         f"In column {quote(column.name)}, the mark in {quote(example)} could start a fraction or "
         "group thousands. Pass --decimal point or --decimal comma."
     )
@@ -171,9 +171,9 @@ def _check_markers(column: Column, values: Floats) -> None:
         problem = f"Column {quote(column.name)} holds {text} in {count(n_times, 'row')}"
         is_apart = abs(end(rest) - extreme) > abs(np.percentile(rest, quartile) - end(rest))
         if is_apart and n_times > 1 and extreme != -1:
-            raise CommandError(
+            raise TableError(
                 f"{problem}, far from its other values. Pass --missing {text} if that marks a "
                 "missing value, or --missing none if it is real."
             )
         if (is_apart and extreme != -1) or (extreme < 0 <= rest.min() and n_times > 1):
-            report_warning(f"{problem}. If that marks a missing value, pass --missing {text}.")
+            warn(f"{problem}. If that marks a missing value, pass --missing {text}.")

@@ -1,0 +1,1 @@
+from tests.cli.conftest import command, read, refusal, saved  # noqa: F401
