@@ -117,6 +117,8 @@ def _open(name: str) -> Iterator[int]:
 
 
 def _panel(args: argparse.Namespace) -> Panel:
+    from streamts.timegrid import frequency
+
     given = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
     if (panel := stored.load(args)) is not None:
         panel = _changed(panel, given, args.state)
@@ -125,7 +127,8 @@ def _panel(args: argparse.Namespace) -> Panel:
     if args.freq is None:
         raise CommandError("Give the time between steps with --freq, such as 15min, h or D.")
     is_spelled_out = "(" in (args.model or "")  # then it means what it would in Python
-    periods = args.periods or (None if is_spelled_out else _seasons(args.freq))
+    seasons = frequency.parse(args.freq).periods(_LIKELY_STEPS)
+    periods = args.periods or (None if is_spelled_out else seasons)
     panel = streamts.Panel(
         models.build_model(args.model, periods, args.horizon or 1, args.levels), **given
     )
@@ -133,15 +136,6 @@ def _panel(args: argparse.Namespace) -> Panel:
         streamts.save(panel, args.state)  # fails now, and not after hours of work
     note(f"Forecasting {count(panel.horizon, 'step')} with {models.describe(panel.model)}.")
     return panel
-
-
-def _seasons(freq: str | int) -> list[int]:
-    from streamts.keyed.frequency import parse
-    from streamts.tables.spacing import calendar_periods
-
-    if isinstance(freq, int):
-        return [1]
-    return calendar_periods(freq, parse(freq).duration, _LIKELY_STEPS)
 
 
 def _changed(panel: Panel, given: dict[str, Any], path: str) -> Panel:

@@ -14,8 +14,7 @@ from pyspark.sql import Column, DataFrame, types
 from pyspark.sql import functions as F
 
 from streamts.keyed import Panel
-from streamts.keyed.clock import EARLIEST, LATEST
-from streamts.keyed.frequency import DAY
+from streamts.timegrid.frequency import DAY, EARLIEST, LATEST
 
 NOT_A_TIME = np.iinfo(np.int64).min  # NumPy reads it as NaT
 

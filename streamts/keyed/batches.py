@@ -13,13 +13,13 @@ from streamts.kernels.panel import grouping
 from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix
 from streamts.keyed import frames
-from streamts.keyed.clock import DATE, NUMBER, Clock
 from streamts.keyed.distinct import few_distinct
 from streamts.keyed.frames import Frame
-from streamts.keyed.frequency import DAY
 from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Events, Results, Runner
 from streamts.keyed.table import Key
+from streamts.timegrid.clock import DATE, NUMBER, Clock
+from streamts.timegrid.frequency import DAY
 
 
 @contextlib.contextmanager

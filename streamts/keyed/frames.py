@@ -14,18 +14,10 @@ import numpy as np
 from streamts.base.checks import LARGEST, check_number
 from streamts.base.features import is_frame, is_time
 from streamts.kernels.runtime.layout import Ints, Vector
-from streamts.keyed.clock import (
-    EARLIEST,
-    LARGEST_STEP,
-    LATEST,
-    NAIVE,
-    NUMBER,
-    Clock,
-    Zone,
-    offset_text,
-)
 from streamts.keyed.distinct import as_list, factorize
 from streamts.keyed.table import are_plain, check_key
+from streamts.timegrid.clock import Clock
+from streamts.timegrid.zones import Zone, is_zone, offset_text
 
 BACKENDS = ("pandas", "polars", "pyarrow")
 REFUSALS = (ValueError, TypeError, OverflowError)
@@ -115,30 +107,18 @@ class Frame:
 
     def _times_at_once(self, column: Any, clock: Clock) -> tuple[Ints, int] | None:
         """The positions and the one style of a column that needs no look at each value."""
-        zone, values = None, column
-        if not isinstance(column, np.ndarray):
-            if column.dtype == nw.Datetime:
-                zone, self.kind.time_unit = column.dtype.time_zone, column.dtype.time_unit
-            elif not column.dtype.is_integer():
-                return None
-            values = column.to_numpy()
         if not self.size:
             return None
-        if values.dtype.kind in "iu" and clock.unit is None:
-            if values.min() >= -LARGEST_STEP and (last := values.max()) <= LARGEST_STEP:
-                clock.doubt_step_number(last)
-                return values, NUMBER
-        elif values.dtype.kind == "M" and values.dtype != "M8[D]" and clock.frequency.width:
-            times = values.astype("M8[us]", copy=False).view(np.int64)
-            if times.min() < EARLIEST or times.max() > LATEST:  # NaT is the least of all
-                return None
-            if zone is None and clock.tz is None:
-                return clock.frequency.calendar.position(times), NAIVE
-            if zone is not None and not clock.frequency.local:
-                style = clock.read(as_list(column[:1])[0])[1]
-                if zone == "UTC" or isinstance(clock.styles[style].zone, str):
-                    return times, style
-        return None
+        if isinstance(column, np.ndarray):
+            return clock.read_column(column, None)
+        zone = None
+        if column.dtype == nw.Datetime:
+            self.kind.time_unit = column.dtype.time_unit
+            if (zone := column.dtype.time_zone) is not None and not is_zone(zone):
+                return None  # an offset, which each library spells in its own way
+        elif not column.dtype.is_integer():
+            return None
+        return clock.read_column(column.to_numpy(), zone)
 
     def dicts(self, names: Sequence[Any]) -> list[dict[Any, Any]]:
         columns = [as_list(self.columns[name]) for name in names]

@@ -17,8 +17,7 @@ from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
 from streamts.kernels.panel import timeline
 from streamts.kernels.panel.timeline import INVALID, STATUSES
-from streamts.keyed import batches, frames, frequency, snapshots
-from streamts.keyed.clock import Clock
+from streamts.keyed import batches, frames, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
@@ -27,6 +26,8 @@ from streamts.keyed.runner import Events, Results, Runner, bound_names
 from streamts.keyed.seasons import seasons_of
 from streamts.keyed.table import Key, check_key
 from streamts.state.models import check_room
+from streamts.timegrid import frequency
+from streamts.timegrid.clock import Clock
 
 MAX_HORIZON = 100_000
 MAX_GAP = 1_000_000

@@ -10,12 +10,13 @@ import numpy as np
 
 from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Matrix, Vector
-from streamts.keyed.clock import LARGEST_STEP, NAIVE, Clock
 from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Runner
 from streamts.keyed.table import Key
 from streamts.state import fields
 from streamts.state.container import PREAMBLE, Envelope, StateError
+from streamts.timegrid.clock import NAIVE, Clock
+from streamts.timegrid.frequency import LARGEST_STEP
 
 STYLE_FIELDS = ("line.style", "line.held_style")
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from streamts.keyed import frequency
-from streamts.keyed.clock import offset_text
 from streamts.tables import spacing
 from streamts.tables.messages import TableError, count, note, quote, warn
 from streamts.tables.numbers import Floats
 from streamts.tables.spacing import DAY, HOUR, Ints
 from streamts.tables.table import Table
+from streamts.timegrid import frequency
+from streamts.timegrid.zones import offset_text
 
 MAX_STEPS = 100_000_000  # of one series with its gaps filled, for `evaluate` and plots
 _MONDAY = 4 * DAY

@@ -6,23 +6,38 @@ array of them.
 
 from __future__ import annotations
 
+import dataclasses
 import datetime as dt
 import numbers
 import re
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamts.base.checks import check_count
+Ints: TypeAlias = NDArray[np.int64]
 
 MICROSECOND = dt.timedelta(microseconds=1)
 SECOND = 1_000_000
-DAY = 86_400 * SECOND
+HOUR = 3_600 * SECOND
+DAY = 24 * HOUR
+WEEK = 7 * DAY
 MONTH = round(30.44 * DAY)
+MONDAY = -3 * DAY  # 1970 began on a Thursday
+EPOCH = dt.datetime(1970, 1, 1)
+EARLIEST = (dt.datetime.min - EPOCH) // MICROSECOND
+LATEST = (dt.datetime.max - EPOCH) // MICROSECOND
+LARGEST_STEP = 2**53 - 1
 WIDEST = 200 * 366 * DAY  # an offset within a step has to fit a float exactly
+LONGEST_SEASON = 10_080
 
 
+def is_weekend(times: Ints) -> NDArray[np.bool_]:
+    return (times - MONDAY) % WEEK >= 5 * DAY
+
+
+@dataclasses.dataclass(frozen=True)
 class Calendar:
     """Every day counts."""
 
@@ -36,17 +51,16 @@ class Calendar:
 class BusinessDays(Calendar):
     """Monday to Friday. A weekend counts as its Friday."""
 
-    MONDAY = -3 * DAY  # 1970 began on a Thursday
-
     def position(self, time: Any) -> Any:
-        week, within = divmod(time - self.MONDAY, 7 * DAY)
+        week, within = divmod(time - MONDAY, WEEK)
         return week * 5 * DAY + np.minimum(within // DAY, 4) * DAY + within % DAY
 
     def time(self, position: Any) -> Any:
         week, within = divmod(position, 5 * DAY)
-        return self.MONDAY + week * 7 * DAY + within
+        return MONDAY + week * WEEK + within
 
 
+@dataclasses.dataclass(frozen=True)
 class Months(Calendar):
     """Each month has a mark: its first or last day, or business day.
 
@@ -54,9 +68,8 @@ class Months(Calendar):
     """
 
     WIDTH, FORWARD = 33 * DAY, 27 * DAY
-
-    def __init__(self, end: bool, business: bool) -> None:
-        self.end, self.business = end, business
+    end: bool
+    business: bool
 
     def _mark(self, month: Any) -> Any:
         day = np.asarray(month + self.end).astype("M8[M]").astype("M8[D]") - int(self.end)
@@ -81,6 +94,12 @@ class Frequency(NamedTuple):
     calendar: Calendar = Calendar()
     local: bool = False  # whether steps follow the wall clock, and not elapsed time
     stride: int = 1  # of a step, when the time is a number
+    origin: int = 0  # the position of a step on the usual grid: a Sunday for "W"
+    lead: int = 0  # how long before its position a step's span begins: six days for "W"
+
+    @property
+    def business(self) -> bool:
+        return isinstance(self.calendar, BusinessDays)
 
     @property
     def duration(self) -> int:
@@ -89,31 +108,56 @@ class Frequency(NamedTuple):
             return self.width // Months.WIDTH * MONTH
         return self.width or self.stride
 
+    def periods(self, n_steps: int) -> list[int]:
+        """The seasons that the calendar gives these steps, as far as `n_steps` can show them.
+
+        The shortest counts once it has come round again, and the others once they are seen twice.
+
+        >>> parse("h").periods(1_000), parse("h").periods(100), parse("b").periods(100)
+        ([24, 168], [24], [5])
+        """
+        if not self.width:
+            return [1]
+        step = self.duration
+        if self.business:
+            periods = [5] * (step == DAY)
+        elif step >= MONTH:
+            periods = [12 * MONTH // step] * (12 * MONTH % step == 0)
+        elif step >= DAY:
+            periods = [7] * (step == DAY) + [round(365.25 * DAY / step)]
+        else:
+            cycles = [HOUR] * (step < 60 * SECOND) + [DAY, WEEK]
+            periods = [cycle // step for cycle in cycles if cycle % step == 0]
+        periods = [m for m in periods if 1 < m <= LONGEST_SEASON]
+        return [m for m in periods if n_steps >= (m + 1 if m == periods[0] else 2 * m)] or [1]
+
 
 _ELAPSED = {
     **dict.fromkeys(["us", "u"], 1),
     **dict.fromkeys(["ms", "l"], 1_000),
     **dict.fromkeys(["s", "sec"], SECOND),
     **dict.fromkeys(["min", "t"], 60 * SECOND),
-    "h": 3_600 * SECOND,
+    "h": HOUR,
     "d": DAY,
 }
 _NUMBER = r"\d{1,18}(?:\.\d{1,18})?"
-_MONTHLY = re.compile(
-    r"(\d{0,6})(B?)([MQYA])([SE]?)(?:-(?:JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC))?"
-)
-_WEEKLY = re.compile(r"(\d{0,6})(?:(B)|W(?:-(?:MON|TUE|WED|THU|FRI|SAT|SUN))?)", re.IGNORECASE)
+_MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
+_DAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+_MONTHLY = re.compile(rf"(\d{{0,6}})(B?)([MQYA])([SE]?)(?:-({'|'.join(_MONTHS)}))?")
+_WEEKLY = re.compile(rf"(\d{{0,6}})(?:(B)|W(?:-({'|'.join(_DAYS)}))?)")
 _SPAN = re.compile(rf"({_NUMBER})? *([a-z]+) *", re.IGNORECASE)
 
 
 def plain(freq: Any) -> str | int | dt.timedelta:
     """`freq` as a built-in type, which can be stored."""
     if isinstance(freq, np.timedelta64):
+        if np.datetime_data(freq.dtype)[0] in ("M", "Y"):
+            return f"{freq.astype('m8[M]').astype(int)}MS"
         freq = freq.astype("m8[us]").item()
     if isinstance(freq, dt.timedelta):
         return freq // MICROSECOND * MICROSECOND
-    if isinstance(freq, numbers.Integral):
-        return check_count("freq", freq, 1)
+    if isinstance(freq, numbers.Integral) and not isinstance(freq, bool):
+        return int(freq)
     if isinstance(spelling := getattr(freq, "freqstr", freq), str):  # a pandas offset has one
         return str(spelling)
     raise _unknown(freq)
@@ -122,6 +166,8 @@ def plain(freq: Any) -> str | int | dt.timedelta:
 def parse(freq: str | int | dt.timedelta) -> Frequency:
     """Read one of pandas' spellings, a timedelta, or the distance between step numbers."""
     if isinstance(freq, int):
+        if not 0 < freq <= LARGEST_STEP:
+            raise ValueError(f"freq must be from 1 to {LARGEST_STEP:,}, but is {freq}.")
         return Frequency(0, stride=freq)
     if isinstance(freq, dt.timedelta):
         width = freq // MICROSECOND
@@ -135,14 +181,17 @@ def parse(freq: str | int | dt.timedelta) -> Frequency:
 
 def _parse_text(freq: str) -> Frequency:
     if match := _MONTHLY.fullmatch(freq):
-        count, business, unit, edge = match.groups()
-        months = int(count or 1) * {"M": 1, "Q": 3}.get(unit, 12)
-        return Frequency(months * Months.WIDTH, Months(edge != "S", bool(business)), local=True)
-    if match := _WEEKLY.fullmatch(freq):
+        count, business, unit, edge, month = match.groups()
+        width = int(count or 1) * {"M": 1, "Q": 3}.get(unit, 12) * Months.WIDTH
+        end = edge != "S"
+        origin = _MONTHS.index(month or ("DEC" if end else "JAN")) * Months.WIDTH % (width or 1)
+        return Frequency(width, Months(end, bool(business)), True, 1, origin, (width - DAY) * end)
+    if match := _WEEKLY.fullmatch(freq.upper()):
         days = int(match[1] or 1) * DAY
-        return (
-            Frequency(days, BusinessDays(), True) if match[2] else Frequency(7 * days, local=True)
-        )
+        if match[2]:
+            return Frequency(days, BusinessDays(), True)
+        origin = (MONDAY + _DAYS.index(match[3] or "SUN") * DAY) % WEEK
+        return Frequency(7 * days, local=True, origin=origin, lead=7 * days - DAY)
     spans = [(count, unit.lower()) for count, unit in _SPAN.findall(freq)]
     if not spans or _SPAN.sub("", freq) or any(unit not in _ELAPSED for _, unit in spans):
         raise _unknown(freq)

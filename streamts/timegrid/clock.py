@@ -7,25 +7,30 @@ import numbers
 import re
 import reprlib
 import warnings
-import zoneinfo
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.runtime.layout import Ints
-from streamts.keyed.frequency import DAY, MICROSECOND, SECOND, Frequency
+from streamts.timegrid.frequency import (
+    DAY,
+    EARLIEST,
+    EPOCH,
+    LARGEST_STEP,
+    LATEST,
+    MICROSECOND,
+    SECOND,
+    Frequency,
+    Ints,
+)
+from streamts.timegrid.labels import write_labels
+from streamts.timegrid.zones import Zone, offsets_at, tzinfo_of, wall_offsets, zone_of
 
-EPOCH = dt.datetime(1970, 1, 1)
 EPOCH_UTC = EPOCH.replace(tzinfo=dt.UTC)
-EARLIEST = (dt.datetime.min - EPOCH) // MICROSECOND
-LATEST = (dt.datetime.max - EPOCH) // MICROSECOND
-LARGEST_STEP = 2**53 - 1
 UNITS = {"s": (SECOND, 1), "ms": (1_000, 1), "us": (1, 1), "ns": (1, 1_000)}  # µs, as a fraction
 BLOCK = 128  # steps whose labels are written together
 MAX_CACHED = 100_000
 _MONTH = re.compile(r"\d{4}-\d\d")
-
-Zone = str | int | None  # a name, or seconds east of UTC
+_DAY_IN_ZONE = re.compile(r"(\d{4}-?\d\d-?\d\d)([+-].*|Z)")  # Python reads the offset as a time
 
 
 class Style(NamedTuple):
@@ -36,36 +41,6 @@ class Style(NamedTuple):
 
 
 NUMBER, DATE, NAIVE = range(3)
-
-
-def zone_of(time: dt.datetime) -> Zone:
-    if type(time.tzinfo) is not dt.timezone:
-        name = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
-        if name and name != "UTC":
-            return name
-    return _seconds_east(time)
-
-
-def _seconds_east(time: dt.datetime) -> int:
-    offset = time.utcoffset()
-    return offset.days * 86_400 + offset.seconds if offset else 0
-
-
-def tzinfo_of(zone: str | int) -> dt.tzinfo:
-    if isinstance(zone, int):
-        return dt.timezone(dt.timedelta(seconds=zone))
-    try:
-        return dt.UTC if zone == "UTC" else zoneinfo.ZoneInfo(zone)
-    except (KeyError, ValueError, OSError):
-        raise ValueError(f"{zone!r} is not a time zone. Use a name like 'Europe/Paris'.") from None
-
-
-def offset_text(seconds: int) -> str:
-    """
-    >>> offset_text(-19_800)
-    '-05:30'
-    """
-    return EPOCH.replace(tzinfo=tzinfo_of(seconds)).isoformat().removeprefix(EPOCH.isoformat())
 
 
 class Clock:
@@ -151,10 +126,10 @@ class Clock:
     def _read_number(self, number: Any) -> int:
         if int(number) != number or abs(int(number)) > LARGEST_STEP:
             raise ValueError(number)
-        self.doubt_step_number(number)
+        self._doubt_step_number(number)
         return int(number)
 
-    def doubt_step_number(self, number: float) -> None:
+    def _doubt_step_number(self, number: float) -> None:
         if self.frequency.width and not self._warned and 1.2e9 < number < 4e12:
             self._warned = True
             warnings.warn(
@@ -164,7 +139,7 @@ class Clock:
             )
 
     def _read_time(self, time: Any) -> tuple[int, int]:
-        width, calendar, local, _ = self.frequency
+        width, calendar, local = self.frequency[:3]
         if type(time) is not dt.datetime or not width:
             if not (width and isinstance(time, dt.date) and time == time):
                 raise ValueError(time)
@@ -187,6 +162,30 @@ class Clock:
         position = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds
         return (int(calendar.position(position)) if local else position), style
 
+    def read_column(self, values: Any, zone: str | None) -> tuple[Ints, int] | None:
+        """The positions and the one style of an array, if it needs no look at each value.
+
+        With a `zone`, its datetimes are in UTC.
+        """
+        width, calendar, local = self.frequency[:3]
+        if values.dtype.kind in "iu" and self.unit is None:
+            if values.min() >= -LARGEST_STEP and (last := values.max()) <= LARGEST_STEP:
+                self._doubt_step_number(last)
+                return values, NUMBER
+        elif values.dtype.kind == "M" and values.dtype != "M8[D]" and width:
+            times = values.astype("M8[us]", copy=False).view(np.int64)
+            if times.min() < EARLIEST + DAY or times.max() > LATEST - DAY:  # NaT is the least
+                return None
+            name = self.tz or zone
+            if name is None:
+                return calendar.position(times), NAIVE
+            if zone is None and not local:
+                times = times - wall_offsets(times, name)
+            elif zone is not None and local:
+                times = times + offsets_at(times, name)
+            return calendar.position(times), self.style(0 if name == "UTC" else name)
+        return None
+
     def labels(self, position: int, style: int) -> tuple[Any, list[Any]]:
         """The step at `position`, and the steps of the horizon after it, ready for JSON."""
         width = self.frequency.width if style else self.frequency.stride
@@ -201,42 +200,12 @@ class Clock:
         return block[i], block[i + 1 : i + 1 + self.horizon]
 
     def _write(self, first: int, count: int, style: int) -> list[Any]:
-        """ISO 8601 text, or None outside the years 1 to 9999."""
         width = int(self.widths(style))
         if style == NUMBER:
             return list(range(first, first + count * width, width))
         times = self.frequency.calendar.time(self.ahead(np.array(first - width), style, count))
         form, zone = self.styles[style]
-        if isinstance(zone, str):
-            offsets = self._offsets(times, zone)
-            if len(offsets) > 1 or None in offsets:
-                return [_text(self._zoned(time, zone)) for time in times.tolist()]
-            zone = offsets.pop()
-        if zone and not self.frequency.local:
-            times = times + zone * SECOND
-        unit = "us" if width % SECOND or first % SECOND else "s"
-        if form == "date" and not (times % DAY).any():
-            unit = "D"
-        labels = times.astype("M8[us]").astype(f"M8[{unit}]").astype("S").tolist()
-        suffix = "" if zone is None else offset_text(zone)
-        labels = [label.decode() + suffix for label in labels]
-        for i in np.flatnonzero((times < EARLIEST) | (times > LATEST)):
-            labels[i] = None
-        return labels
-
-    def _offsets(self, times: Ints, zone: str) -> set[int | None]:
-        """The zone's offsets in seconds at these times, from a look at one in each day."""
-        stride = max(DAY // self.frequency.width, 1)
-        zoned = (self._zoned(time, zone) for time in [*times[::stride].tolist(), int(times[-1])])
-        return {_seconds_east(time) if time else None for time in zoned}
-
-    def _zoned(self, time: int, zone: str | int) -> dt.datetime | None:
-        try:
-            if self.frequency.local:
-                return (EPOCH + time * MICROSECOND).replace(tzinfo=tzinfo_of(zone))
-            return (EPOCH_UTC + time * MICROSECOND).astimezone(tzinfo_of(zone))
-        except OverflowError:
-            return None
+        return write_labels(times, zone, local=self.frequency.local, dates=form == "date")
 
     def ahead(self, positions: Ints, styles: Any, horizon: int) -> Any:
         """The positions of the `horizon` steps after each position, along a new last axis."""
@@ -256,19 +225,14 @@ class Clock:
         times = np.array(self.frequency.calendar.time(positions))
         for style in used if self.frequency.local else ():
             if (zone := self.styles[style].zone) is not None:
-                walls, where = np.unique(times[styles == style], return_inverse=True)
-                zoned = [self._zoned(wall, zone) for wall in walls.tolist()]
-                shifts = [_seconds_east(time) * SECOND if time else 0 for time in zoned]
-                times[styles == style] -= np.array(shifts, np.int64)[where]
+                times[styles == style] -= wall_offsets(times[styles == style], zone)
         return times.view("M8[us]")
 
 
 def _parse(text: str) -> dt.date:
     text = text.strip()
     if len(text) > 10:
+        if text[10] not in "T " and (day := _DAY_IN_ZONE.fullmatch(text)):
+            text = f"{day[1]}T00:00{day[2]}"
         return dt.datetime.fromisoformat(text.upper())
     return dt.date.fromisoformat(text + "-01" if _MONTH.fullmatch(text) else text)
-
-
-def _text(time: dt.datetime | None) -> str | None:
-    return None if time is None else time.isoformat()
