@@ -9,18 +9,21 @@ import inspect
 from collections.abc import Callable, Hashable
 from typing import Any, Self
 
-import numpy as np
 from river import base
 
 from streamts.base.features import Features, Names
 from streamts.kernels.runtime.compiler import Entry
 from streamts.kernels.runtime.layout import Layout, Struct, Vector
+from streamts.state import fields
+from streamts.state.container import StateError
+from streamts.state.models import Storable, is_ours
 
 _LAYOUTS: dict[Hashable, Layout] = {}
 _MAX_LAYOUTS, _MAX_WORDS = 256, 2**22
+SLACK = 1_000_000  # words by which a layout may outgrow its stored values before it is refused
 
 
-class Compiled(base.Estimator):
+class Compiled(Storable, base.Estimator):
     """Owns the plan, the state and the feature names. A subclass says how they are laid out.
 
     Its constructor checks and keeps its arguments, then calls `_start`.
@@ -101,29 +104,38 @@ class Compiled(base.Estimator):
             clone._restore(copy.deepcopy(self.__getstate__()))
         return clone
 
-    # Pickles name their fields, so they do not depend on the order of the state.
-
-    def __getstate__(self) -> dict[str, Any]:
+    def _parts(self) -> dict[str, Any]:
         return {
             "settings": self._settings(),
-            "features": self._features.names,
-            "schema": self._plan.layout.schema,
-            "values": self._state.astype("<f8").tobytes(),
             "attributes": self._attributes(),
+            "features": self._features.names,
+            "fields": fields.describe(self._plan.layout),
+            "values": self._state.copy(),
         }
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
-        self.__init__(**stored["settings"])  # type: ignore[misc]
-        self._restore(stored)
+    def _assemble(self, parts: dict[str, Any]) -> None:
+        self.__init__(**parts["settings"])  # type: ignore[misc]
+        self._restore(parts)
 
-    def _restore(self, stored: dict[str, Any]) -> None:
-        layout = self._layout(len(stored["features"]))
-        state = np.frombuffer(stored["values"], "<f8").astype(np.float64)
-        if stored["schema"] != layout.schema:
-            state = state[layout.order_of(stored["schema"])]
-        self._start(stored["features"], state)
-        for name, value in stored["attributes"].items():
+    def _restore(self, parts: dict[str, Any]) -> None:
+        names, offered = tuple(parts["features"]), self._attributes()
+        self._check_room(len(names), parts["values"].size)
+        self._start(names, fields.arrange(self._layout(len(names)), parts, ndim=1))
+        for name, value in parts["attributes"].items():
+            # Kernels rely on private attributes, so only those that we offer can be replaced.
+            if name in offered:
+                allowed = name != "_delegate" or type(value) is type(offered[name])
+            else:
+                allowed = not name.startswith("_") and not hasattr(self, name)
+            if not allowed and is_ours(self):
+                raise StateError(f"The state was altered: it sets {type(self).__name__}.{name}.")
             setattr(self, name, value)
+
+    def _check_room(self, n_features: int, n_words: int) -> None:
+        """Work up to a layout by doubling, so that a few bytes cannot ask for a huge one."""
+        for shift in reversed(range(1, n_features.bit_length())):
+            if self._layout(n_features >> shift).size > n_words + SLACK:
+                raise StateError("The state was altered: it has too few values for its settings.")
 
     def _attributes(self) -> dict[str, Any]:
         """What is worth keeping besides the settings and the state: other public attributes."""

@@ -25,7 +25,8 @@ from streamts.keyed.roster import Roster
 from streamts.keyed.runner import Events, Results, Runner, bound_names
 from streamts.keyed.seasons import seasons_of
 from streamts.keyed.table import Key, check_key
-from streamts.state.models import check_room
+from streamts.state.container import VERSION
+from streamts.state.models import Storable
 from streamts.timegrid import frequency
 from streamts.timegrid.clock import Clock
 
@@ -38,7 +39,7 @@ _SETTINGS = (
 )
 
 
-class Panel:
+class Panel(Storable):
     """One forecaster for each key of a stream, kept on event time.
 
     Each event goes to its nearest step, and steps that were skipped count as missing. A key learns
@@ -361,9 +362,9 @@ class Panel:
 
     def _adopt(self, key: Key, other: Panel, row: int) -> int:
         stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
-        return snapshots.import_row(self._roster, self._clock, key, stored)
+        return snapshots.import_row(self._roster, self._clock, key, stored | {"version": VERSION})
 
-    def __getstate__(self) -> dict[str, Any]:
+    def _parts(self) -> dict[str, Any]:
         keys = list(self)
         return {
             "settings": self._settings(),
@@ -372,10 +373,10 @@ class Panel:
             **snapshots.export_rows(self._runner, self._clock, self._table.used()),
         }
 
-    def __setstate__(self, stored: dict[str, Any]) -> None:
+    def _assemble(self, stored: dict[str, Any]) -> None:
         settings = stored["settings"]
         if isinstance(model := settings["model"], Forecaster) and model._reads_features:
-            check_room(model, len(settings["features"]), stored["values"].size or MAX_CELLS)
+            model._check_room(len(settings["features"]), stored["values"].size or MAX_CELLS)
         self.__init__(**settings)  # type: ignore[misc]
         snapshots.import_all(self._runner, self._clock, stored)
 

@@ -46,7 +46,7 @@ def export_rows(runner: Runner, clock: Clock, rows: Ints) -> dict[str, Any]:
 def _checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Matrix:
     """The stored rows, in this panel's layout and with its numbers for styles."""
     layout, columns = runner.table.layout, _style_columns(runner)
-    states = fields.arrange(layout, stored["fields"], stored["values"], ndim=2)
+    states = fields.arrange(layout, stored, ndim=2)
     numbers = np.array([*range(NAIVE + 1), *(clock.style(zone) for zone in stored["zones"])])
     styles = states[:, columns].astype(int)
     steps = states[:, [layout.fields[name].start for name in ("line.step", "line.held_step")]]

@@ -13,7 +13,7 @@ import json
 import os
 from typing import Any
 
-from streamts.state import container, moulds
+from streamts.state import container
 from streamts.state.container import StateError
 from streamts.state.files import write_atomically
 from streamts.state.values import Decoder, Encoder
@@ -26,11 +26,7 @@ def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
 
     A part that is not from streamts, such as a River pipeline, is refused without `allow_pickle`.
     """
-    data = moulds.dumps(model)
-    if data is None:
-        data = b"".join(_pieces(model, allow_pickle))
-        moulds.remember(model, data, written=True)
-    return data
+    return b"".join(_pieces(model, allow_pickle))
 
 
 def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
@@ -42,17 +38,13 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"loads takes bytes, not {type(data).__name__}. For a path, use load.")
         data = bytes(data)
-    model = moulds.loads(data)
-    if model is None:
-        header, payload = container.unpack(data)
-        try:
-            model = Decoder(payload, allow_pickle).decode(json.loads(header))
-        except StateError:
-            raise
-        except Exception as error:  # whatever a constructor makes of the file's contents
-            raise StateError(f"The state cannot be loaded by this release: {error}") from error
-        moulds.remember(model, data, written=False)
-    return model
+    version, header, payload = container.unpack(data)
+    try:
+        return Decoder(version, payload, allow_pickle).decode(json.loads(header))
+    except StateError:
+        raise
+    except Exception as error:  # whatever a constructor makes of the file's contents
+        raise StateError(f"The state cannot be loaded by this release: {error}") from error
 
 
 def save(model: Any, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> None:

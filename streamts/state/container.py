@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 MAGIC = b"STREAMTS"
-VERSION = 1
+VERSION = 2
 PREAMBLE = struct.Struct("<8sIQQI")  # magic, version, header size, payload size, header checksum
 CHECKSUM = struct.Struct("<I")
 
@@ -28,6 +28,15 @@ def pack(header: bytes, payload: Sequence[Any]) -> list[Any]:
     return [*pieces, CHECKSUM.pack(checksum)]
 
 
+def check_version(version: int) -> int:
+    if version > VERSION:
+        raise StateError(
+            f"The state has format version {version}, which is newer than the {VERSION} that this "
+            "release reads. Upgrade streamts."
+        )
+    return version
+
+
 def stated_size(start: bytes) -> int:
     """The size of the whole, according to its first bytes."""
     if not MAGIC.startswith(start[: len(MAGIC)]):
@@ -35,16 +44,12 @@ def stated_size(start: bytes) -> int:
     if len(start) < PREAMBLE.size:
         raise StateError(f"The state is truncated: it has only {len(start)} bytes.")
     _, version, header_size, payload_size, _ = PREAMBLE.unpack_from(start)
-    if version > VERSION:
-        raise StateError(
-            f"The state has format version {version}, which is newer than the {VERSION} that this "
-            "release reads. Upgrade streamts."
-        )
+    check_version(version)
     return PREAMBLE.size + header_size + payload_size + CHECKSUM.size
 
 
-def unpack(data: bytes) -> tuple[bytes, memoryview]:
-    """Check `data`, and return its header and payload."""
+def unpack(data: bytes) -> tuple[int, bytes, memoryview]:
+    """Check `data`, and return its version, header and payload."""
     size = stated_size(data[: PREAMBLE.size])
     if len(data) != size:
         fault = "is truncated" if len(data) < size else "was altered"
@@ -52,8 +57,9 @@ def unpack(data: bytes) -> tuple[bytes, memoryview]:
     body = memoryview(data)[: -CHECKSUM.size]
     if CHECKSUM.pack(zlib.crc32(body)) != data[-CHECKSUM.size :]:
         raise StateError("The state was altered or damaged: its checksum does not match.")
-    end = PREAMBLE.size + PREAMBLE.unpack_from(data)[2]
-    return data[PREAMBLE.size : end], body[end:]
+    _, version, header_size, _, _ = PREAMBLE.unpack_from(data)
+    end = PREAMBLE.size + header_size
+    return version, data[PREAMBLE.size : end], body[end:]
 
 
 class Envelope:

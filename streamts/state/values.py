@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 from river import compose
 
-from streamts.base.features import Features
 from streamts.state import models
 from streamts.state.container import StateError
 
@@ -50,8 +49,6 @@ class Encoder:
             return {kind.__name__: value.isoformat()}
         if kind is dt.timedelta:
             return {"timedelta": value // dt.timedelta(microseconds=1)}
-        if kind is Features:
-            return {"features": self.encode(list(value.names))}
         if kind is np.ndarray and value.dtype in DTYPES.values():
             flat = np.ascontiguousarray(value, value.dtype.newbyteorder("<")).reshape(-1)
             return {"array": [flat.dtype.str, list(value.shape), self._add(flat.view(np.uint8))]}
@@ -70,7 +67,7 @@ class Encoder:
 
     def _object(self, value: Any) -> Any:
         if models.is_ours(value):
-            return {"model": [type(value).__name__, self._members(models.take_apart(value))]}
+            return {"model": [type(value).__name__, self._members(value._parts())]}
         name = _name(value)
         if not self.allow_pickle:
             raise StateError(
@@ -98,7 +95,8 @@ def _name(value: Any) -> str:
 
 
 class Decoder:
-    def __init__(self, payload: memoryview, allow_pickle: bool) -> None:
+    def __init__(self, version: int, payload: memoryview, allow_pickle: bool) -> None:
+        self.version = version
         self.allow_pickle = allow_pickle
         self._payload = payload
         self._read = 0
@@ -124,8 +122,8 @@ class Decoder:
                 return dict(self.decode(body))
             case "timedelta":
                 return dt.timedelta(microseconds=body)
-            case "features":
-                return Features(self.decode(body))
+            case "features":  # in version 1
+                return tuple(self.decode(body))
             case "array":
                 return self._array(*body)
             case "same":
@@ -142,7 +140,9 @@ class Decoder:
 
     def _model(self, name: str, parts: dict[str, Any]) -> Any:
         self._weight += 1
-        return models.put_together(name, self._members(parts))
+        model = object.__new__(models.class_named(name))
+        model.__setstate__(self._members(parts) | {"version": self.version})
+        return model
 
     def _same(self, number: int) -> Any:
         value, weight = self._objects[number]

@@ -37,7 +37,11 @@ class RiverArima(Compiled):
         return self.orders.model(cross=False).history_layout(keep=self.orders.p)
 
     def _attributes(self) -> dict[str, Any]:
-        return {"_learned": self._learned}
+        return {"_learned": self._learned.names}
+
+    def _restore(self, parts: dict[str, Any]) -> None:
+        super()._restore(parts)
+        self._learned = Features(parts["attributes"]["_learned"])
 
     @functools.cached_property
     def _entries(self) -> list[Callable[..., Any]]:

@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, many
 
@@ -30,10 +29,3 @@ def test_growing_keeps_each_field_in_its_corner():
         [0, 0],
     ]
     assert grown.sum() == state.sum()
-
-
-def test_values_are_matched_by_name_whatever_their_order():
-    ours, theirs = Layout("a", x=Array(2), y=Array(1)), Layout("a", y=Array(1), x=Array(2))
-    assert np.array([7, 8, 9])[ours.order_of(theirs.schema)].tolist() == [8, 9, 7]
-    with pytest.raises(ValueError, match="y"):
-        ours.order_of(theirs.schema[1:])

@@ -1,4 +1,4 @@
-"""Write a small file of each model for this release: `python -m tests.state.make_stored`.
+"""Write the stored files for this release: `python -m tests.state.make_stored`.
 
 Run it once, just before a release. Every later release has to open those files.
 """
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import streamts as st
 from tests.series import load
+from tests.state import trained
 
 STORED = Path(__file__).parent / "stored"
 XS = [{"temp": 1.0}, {"temp": 2.0}]
@@ -42,7 +43,7 @@ def outputs(model):
         repeated = {"ds": "2025-03-30T00:00", "y": 0}  # learned already, so it changes nothing
         results = [model.process(repeated | {"unique_id": key}, XS) for key in model]
         return [y for r in results for y in [float(r["status"] == "duplicate"), *r["forecast"]]]
-    if hasattr(model, "forecast_interval"):
+    if isinstance(model, st.Conformal):
         return [value for step in model.forecast_interval(2, XS) for value in step.values()]
     return model.forecast(2, XS) if hasattr(model, "forecast") else [*map(model.predict_one, XS)]
 
@@ -55,6 +56,8 @@ def main():
         st.save(model, folder / f"{name}.state")
     expected = {name: outputs(model) for name, model in models.items()}
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
+    scores = trained.write(folder / "trained")
+    (folder / "trained" / "scores.json").write_text(json.dumps(scores, indent=1) + "\n")
 
 
 if __name__ == "__main__":

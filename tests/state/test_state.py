@@ -13,6 +13,7 @@ from river import linear_model, preprocessing, time_series
 
 import streamts as st
 from streamts.base.compiled import Compiled
+from streamts.state.container import VERSION
 from tests.state.make_stored import XS, examples, outputs
 
 NAMES = list(examples())
@@ -32,7 +33,7 @@ def split(data):
     return json.loads(body[:header_size]), bytearray(body[header_size:])
 
 
-def join(header, payload, version=1):
+def join(header, payload, version=VERSION):
     text = json.dumps(header, separators=(",", ":")).encode()
     sizes = len(text), len(payload)
     body = struct.pack(PREAMBLE, b"STREAMTS", version, *sizes, zlib.crc32(text)) + text + payload
@@ -125,8 +126,8 @@ def test_any_truncation_or_changed_byte_is_refused(models, name):
 
 def test_newer_state_and_other_files_are_named(models):
     header, payload = split(st.dumps(models["SNARIMAX"]))
-    with pytest.raises(st.StateError, match="version 2, which is newer"):
-        st.loads(join(header, payload, version=2))
+    with pytest.raises(st.StateError, match="version 99, which is newer"):
+        st.loads(join(header, payload, version=99))
     with pytest.raises(st.StateError, match="not streamts state"):
         st.loads(pickle.dumps(models["SNARIMAX"]))
     with pytest.raises(TypeError, match="use load"):

@@ -1,4 +1,8 @@
-"""Files that each release wrote still open, and say what they said."""
+"""What each release stored still opens, and has kept what it had learned.
+
+A later release may forecast differently, so a model is judged by the error that it goes on to
+score, against what the release that stored it scored.
+"""
 
 import json
 
@@ -6,6 +10,7 @@ import pytest
 
 import streamts as st
 from streamts.base.compiled import Compiled
+from tests.state import trained
 from tests.state.make_stored import STORED, outputs
 
 
@@ -14,7 +19,18 @@ from tests.state.make_stored import STORED, outputs
 )
 def test_a_stored_file_opens(path):
     expected = json.loads((path.parent / "expected.json").read_text())[path.stem]
-    assert outputs(st.load(path)) == pytest.approx(expected, rel=1e-9)
+    assert outputs(st.load(path)) == pytest.approx(expected, rel=0.05)
+
+
+TRAINED = sorted(path for path in STORED.glob("*/trained/*") if path.suffix != ".json")
+
+
+@pytest.mark.parametrize("path", TRAINED, ids=lambda path: f"{path.parts[-3]}-{path.name}")
+def test_a_trained_model_goes_on_as_well_as_it_did(path):
+    then = json.loads((path.parent / "scores.json").read_text())[path.stem]
+    now = trained.score(path.stem, trained.read(path))
+    assert now["soon"] <= 1.25 * then["soon"]
+    assert now["overall"] <= 1.1 * then["overall"]
 
 
 def test_every_public_model_has_a_stored_file():

@@ -185,18 +185,6 @@ class Layout:
         fields = sorted(self.fields.items(), key=lambda named: named[1].start)
         return tuple((name, field.shape) for name, field in fields)
 
-    def order_of(self, schema: Schema) -> Ints:
-        """Where each word of our state lies among values that follow another `schema`."""
-        if sorted(schema) != sorted(self.schema):
-            odd = sorted({name for name, _ in set(schema) ^ set(self.schema)})
-            raise ValueError(f"The stored fields do not fit this model: {', '.join(odd[:5])}.")
-        order, start = np.empty(self.size, np.int64), 0
-        for name, shape in schema:
-            size, ours = math.prod(shape), self.fields[name].start
-            order[ours : ours + size] = np.arange(start, start + size)
-            start += size
-        return order
-
     def adopt(self, old: Layout, states: NDArray[np.float64]) -> NDArray[np.float64]:
         """Copy states of a layout with fewer features into the leading corner of each field."""
         grown = np.zeros((*states.shape[:-1], self.size))
