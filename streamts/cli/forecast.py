@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
     panel, earlier = stored.load(args), None
     if panel is not None:
         args.freq, args.exog = panel.freq, args.exog or list(panel.features)
+        args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
         earlier = {"key": panel.key, "time": panel.time, "value": panel.target}
     past, future, periods = series = inputs.read_series(args, earlier)
     horizon = args.horizon
@@ -50,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
     if panel is None:
         horizon = horizon or series.usual_horizon
         model = models.build_model(args.model, periods, horizon, args.levels)
-        panel = _new_panel(model, past, horizon, is_stored=bool(args.state))
+        panel = _new_panel(model, past, horizon)
     else:
         horizon = horizon or panel.horizon
         _check_fits(panel, past, horizon, args.state)
@@ -69,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
         streamts.save(panel, args.state)
 
 
-def _new_panel(model: Any, grid: Grid, horizon: int, *, is_stored: bool) -> Panel:
+def _new_panel(model: Any, grid: Grid, horizon: int) -> Panel:
     """Its fields are named after the table's columns, so that a later run can find those again."""
     from streamts.keyed.runner import bound_names
 
@@ -80,7 +81,7 @@ def _new_panel(model: Any, grid: Grid, horizon: int, *, is_stored: bool) -> Pane
             name = "_" + name
         taken.append(name)
     time, key, target = taken[-3:]
-    tz = "UTC" if is_stored and grid.offset is not None else None
+    tz = (grid.zone if isinstance(grid.zone, str) else "UTC") if grid.is_utc else None
     return streamts.Panel(
         model, grid.freq, horizon, key, time, target, [*grid.features], tz=tz, max_gap=_MAX_GAP
     )
@@ -92,7 +93,7 @@ def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
         raise misfit(path, f"has {has} (see --key)")
     if [name.casefold() for name in panel.features] != [name.casefold() for name in grid.features]:
         raise misfit(path, f"has the features {listing(panel.features) or 'none'}, unlike --exog")
-    if (panel.tz is None) != (grid.offset is None):
+    if not grid.step.local and (panel.tz is None) == grid.is_utc:
         raise misfit(path, f"has times with{'out' * (not panel.tz)} a zone, unlike the input")
     if horizon > panel.horizon and hasattr(panel.model, "levels"):
         raise misfit(path, f"has intervals for {count(panel.horizon, 'step')}, short of --horizon")
@@ -101,10 +102,13 @@ def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
 def _frame(panel: Panel, grid: Grid) -> dict[str, Any]:
     import numpy as np
 
+    from streamts.keyed.frames import Instants
+
     keys = np.array([_ONLY_KEY]) if grid.keys is None else np.array(grid.keys, object)
+    times = grid.times.view("M8[us]") if grid.dated else grid.times
     return {
         panel.key: keys[grid.codes],
-        panel.time: grid.times.view("M8[us]") if grid.dated else grid.times,
+        panel.time: times.view(Instants) if grid.is_utc else times,
         panel.target: grid.y,
         **dict(zip(panel.features, grid.features.values(), strict=True)),
     }
@@ -134,6 +138,8 @@ def _learn(panel: Panel, past: Grid) -> None:
 
 def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
     """NumPy columns `unique_id`, `ds`, `forecast` and any bounds. `ds` is as in a `Grid`."""
+    from streamts.timegrid.zones import offsets_at
+
     if panel.features and panel.model._reads_features and not len(future.y):
         report_warning(
             "The features are unknown for the steps ahead, so they take their usual values. "
@@ -144,6 +150,8 @@ def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
         columns = panel.forecast_many(horizon, ahead, backend="numpy")
     keys, times = columns.pop(panel.key), columns.pop(panel.time)
     times = times.astype("M8[us]").view("i8") if future.dated else times
+    if panel.tz and future.step.local:
+        times = times + offsets_at(times, panel.tz)
     return {"unique_id": keys, "ds": times, **columns}
 
 

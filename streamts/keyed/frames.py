@@ -31,6 +31,10 @@ class Kind:
     time_unit: str = "us"
 
 
+class Instants(np.ndarray):
+    """A view that marks datetime64 values as UTC, which NumPy has no way to say."""
+
+
 class Frame:
     """Reads columns. A value that cannot be read marks its row in `faults`, and raises nothing."""
 
@@ -110,7 +114,8 @@ class Frame:
         if not self.size:
             return None
         if isinstance(column, np.ndarray):
-            return clock.read_column(column, None)
+            zoned = isinstance(column, Instants)
+            return clock.read_column(np.asarray(column), "UTC" if zoned else None)
         zone = None
         if column.dtype == nw.Datetime:
             self.kind.time_unit = column.dtype.time_unit

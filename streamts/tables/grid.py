@@ -9,16 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from streamts.tables import spacing
 from streamts.tables.messages import TableError, count, note, quote, warn
 from streamts.tables.numbers import Floats
-from streamts.tables.spacing import DAY, HOUR, Ints
 from streamts.tables.table import Table
-from streamts.timegrid import frequency
-from streamts.timegrid.zones import offset_text
+from streamts.timegrid import frequency, inference, snapping, zones
+from streamts.timegrid.frequency import DAY, HOUR, SECOND, Ints
+from streamts.timegrid.labels import write_labels
 
 MAX_STEPS = 100_000_000  # of one series with its gaps filled, for `evaluate` and plots
-_MONDAY = 4 * DAY
 
 
 @dataclasses.dataclass
@@ -28,20 +26,26 @@ class Grid:
     name: str
     keys: list[str] | None
     freq: str | int  # an int is the distance between step numbers
-    offset: int | None  # microseconds east of UTC, if `times` are UTC
+    zone: zones.Zone  # its name, or else the table's latest offset
     codes: Ints
     times: Ints  # microseconds from 1970, or step numbers
     steps: Ints  # consecutive steps differ by 1
     y: Floats
     features: dict[str, Floats]
     roles: dict[str, str]  # as in the table
-    wall_offset: int | None = (
-        None  # the latest offset, if the table had any and `times` are not UTC
-    )
 
     @property
     def dated(self) -> bool:
         return isinstance(self.freq, str)
+
+    @property
+    def step(self) -> frequency.Frequency:
+        return frequency.parse(self.freq)
+
+    @property
+    def is_utc(self) -> bool:
+        """Whether `times` are instants. Days and months follow the wall clock in any zone."""
+        return self.zone is not None and not self.step.local
 
     def take(self, rows: np.ndarray | slice) -> Grid:
         columns = {name: getattr(self, name)[rows] for name in ("codes", "times", "steps", "y")}
@@ -87,7 +91,7 @@ class Grid:
         """Times moved to the steps of their series. A `Panel` would round 09:20 to 09:00."""
         if not self.dated or not len(self.y):
             return times
-        parsed = frequency.parse(self.freq)
+        parsed = self.step
         starts = _runs(self.codes)[0]
         firsts = parsed.calendar.position(self.times[starts]).tolist()
         positions = parsed.calendar.position(times)
@@ -100,49 +104,33 @@ class Grid:
         return parsed.calendar.time(origins + steps * parsed.width)
 
     def wall_clock(self, times: Ints) -> np.ndarray:
-        return (times + (self.offset or 0)).astype("M8[us]") if self.dated else times
+        shift = zones.offsets_at(times, self.zone) if self.is_utc else 0
+        return (times + shift).astype("M8[us]") if self.dated else times
 
     def labels(self, times: Ints) -> list[Any]:
         """ISO 8601 text, or step numbers. Midnights are dates if steps are whole days."""
         if not self.dated:
             return times.tolist()
         distinct, which = np.unique(times, return_inverse=True)
-        walls = self.wall_clock(distinct)
-        units = ["D"] * frequency.parse(self.freq).local + ["s", "ms", "us"]
-        unit = next(unit for unit in units if (walls.astype(f"M8[{unit}]") == walls).all())
-        offset = self.offset if self.wall_offset is None else self.wall_offset
-        suffix = "" if offset is None or unit == "D" else offset_text(offset // spacing.SECOND)
-        labels = [label + suffix for label in walls.astype(f"M8[{unit}]").astype(str).tolist()]
+        labels = write_labels(distinct, self.zone, local=self.step.local, dates=self.step.local)
         return np.array(labels, object)[which].tolist()
 
     def periods(self) -> list[int]:
-        if isinstance(self.freq, int):
-            longest = max(self.series(), key=lambda series: len(series.y))
-            recent = longest.take(longest.steps > longest.steps[-1] - 1_000_000)
-            return [spacing.strongest_period(recent.filled(recent.y))]
-        parsed = frequency.parse(self.freq)
-        kind = "B" if isinstance(parsed.calendar, frequency.BusinessDays) else self.freq
-        n_steps = min(int(self.lengths().max()), 4 * self.most_rows())  # a stray time is no history
-        return spacing.calendar_periods(kind, parsed.duration, n_steps)
+        if self.dated:  # a stray time is no history
+            return self.step.periods(min(int(self.lengths().max()), 4 * self.most_rows()))
+        longest = max(self.series(), key=lambda series: len(series.y))
+        recent = longest.take(longest.steps > longest.steps[-1] - 1_000_000)
+        return [inference.strongest_period(recent.filled(recent.y))]
 
 
 def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
     """Sort the rows, infer `freq` if it is None, and settle the rows that share a step."""
-    wall, dated, offsets = table.times
+    wall, dated, offsets, name = table.times
     times = wall if offsets is None else wall - offsets
-    grid = Grid(
-        table.name,
-        table.keys.names,
-        1,
-        None,
-        table.keys.codes,
-        times,
-        wall,
-        table.y,
-        table.features,
-        table.roles,
-    )
-    offset = None if offsets is None else int(offsets[np.argmax(times)])
+    east = 0 if offsets is None else int(offsets[np.argmax(times)])
+    zone = None if offsets is None else name or east // SECOND
+    codes, keys = table.keys
+    grid = Grid(table.name, keys, 1, zone, codes, times, wall, table.y, table.features, table.roles)
     key_change, time_change = np.diff(grid.codes), np.diff(times)
     if ((key_change < 0) | ((key_change == 0) & (time_change < 0))).any():
         grid = grid.take(np.lexsort((times, grid.codes)))
@@ -151,30 +139,33 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
     wall = grid.steps  # carried through the sort
 
     grid.freq = _check_frequency(freq, dated) if freq else _infer(wall, gaps, dated)
-    parsed = frequency.parse(grid.freq)
-    if parsed.local:  # days and months follow the wall clock, whatever its offset
-        grid.times, grid.wall_offset = wall, offset
-        if offset == 0 and repeats is None and np.ptp(wall % DAY) in (HOUR, DAY - HOUR):
+    if (step := grid.step).local:
+        grid.times, east = wall, 0
+        if zone in (0, "UTC") and repeats is None and np.ptp(wall % DAY) in (HOUR, DAY - HOUR):
             warn(
                 "The times are in UTC and shift by an hour, as daylight saving would move them. "
                 "To follow the days of their own zone, pass --tz with its name."
             )
-    else:
-        grid.offset = offset
-    is_coarser = bool(len(gaps)) and 3 * np.median(gaps) < 2 * parsed.duration
-    if isinstance(parsed.calendar, frequency.BusinessDays):
+    if step.business:
         grid = _without_weekends(grid)
     given = grid.times
-    _snap(grid, parsed, bins=is_coarser and repeats is not None)
+    if repeats and len(gaps) and 3 * np.median(gaps) < 2 * step.duration:
+        if step.duration % frequency.WEEK == 0:  # weeks begin on Monday, and are named for it
+            step = step._replace(origin=frequency.MONDAY, lead=0)
+        grid.steps, grid.times = snapping.containing_steps(step, given, zone)
+    else:
+        grid.steps, grid.times = snapping.nearest_steps(step, given, grid.codes, east)
+        if n_moved := int((grid.times != given).sum()):
+            note(f"Moved {count(n_moved, 'time')} to the nearest step.")
     return _merge(grid, given, repeats)
 
 
 def _infer(times: Ints, gaps: Ints, dated: bool) -> str | int:
     if not dated:
-        return spacing.usual_gap(gaps) if len(gaps) else 1
+        return inference.usual_gap(gaps) if len(gaps) else 1
     if not len(gaps):
         raise TableError("No series has two different times to show its frequency. Pass --freq.")
-    return spacing.infer_frequency(times, gaps)
+    return inference.infer_frequency(times, gaps)
 
 
 def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
@@ -190,7 +181,7 @@ def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
 
 
 def _without_weekends(grid: Grid) -> Grid:
-    is_weekend = spacing.is_weekend(grid.times)
+    is_weekend = frequency.is_weekend(grid.times)
     if is_weekend.all():
         raise TableError("Every row falls on a weekend. Pass another --freq than B.")
     if is_weekend.any():
@@ -200,42 +191,6 @@ def _without_weekends(grid: Grid) -> Grid:
             f"{day}, cannot be learned. To keep weekends, pass --freq D."
         )
     return grid.take(~is_weekend)
-
-
-def _snap(grid: Grid, parsed: frequency.Frequency, *, bins: bool) -> None:
-    """Move each time to its nearest step or, with `bins`, to the step whose span holds it."""
-    width, calendar = parsed.width or parsed.stride, parsed.calendar
-    shift = grid.offset or 0
-    positions = calendar.position(grid.times + shift)
-    phases: Ints | int
-    if not bins:
-        phases = _phases(grid.codes, positions % width, width)
-        grid.steps = (positions - phases + width // 2) // width
-    elif isinstance(calendar, frequency.Months) and calendar.end:
-        phases = width - calendar.WIDTH
-        grid.steps = (positions - phases - DAY) // width + 1
-    else:
-        is_weekly = type(calendar) is frequency.Calendar and width % spacing.WEEK == 0
-        phases = _MONDAY * is_weekly
-        grid.steps = (positions - phases) // width
-    snapped = calendar.time(phases + grid.steps * width) - shift
-    if not bins and (n_moved := int((snapped != grid.times).sum())):
-        note(f"Moved {count(n_moved, 'time')} to the nearest step.")
-    grid.times = snapped
-
-
-def _phases(codes: Ints, phases: Ints, width: int) -> Ints:
-    """For each row, where its series' steps fall: at the median of the series' own times."""
-    if not ((np.diff(phases) != 0) & (np.diff(codes) == 0)).any():
-        return phases
-    starts, stops = _runs(codes)
-    # Phases lie on a circle. Cut it opposite to their mean, so that 59 is next to 0.
-    mean = np.angle(np.add.reduceat(np.exp(2j * np.pi * phases / width), starts)) / (2 * np.pi)
-    cut = np.repeat(np.rint((mean - 0.5) * width).astype(np.int64), stops - starts)
-    order = np.lexsort(((phases - cut) % width, codes))
-    medians = phases[order[(starts + stops) // 2]]
-    is_round = np.minimum(medians, width - medians) <= width // 50
-    return np.repeat(np.where(is_round, 0, medians), stops - starts)
 
 
 def _merge(grid: Grid, given: Ints, rule: str | None) -> Grid:
@@ -254,7 +209,7 @@ def _merge(grid: Grid, given: Ints, rule: str | None) -> Grid:
             flag = "a finer --freq"
         elif not grid.dated:
             flag += ", or --time none"
-        elif grid.offset is None and not frequency.parse(grid.freq).local:
+        elif grid.zone is None and not grid.step.local:
             flag += ", or --tz if the clocks went back"
         raise TableError(
             f"{problem} ({count(n_repeats, 'repeated timestamp')} in all). Pass --repeats with "

@@ -11,8 +11,8 @@ import numpy as np
 from streamts.tables import roles
 from streamts.tables.messages import TableError, quote, warn
 from streamts.tables.sheet import Column, Kind, Sheet
-from streamts.tables.spacing import Ints
 from streamts.tables.times import Times
+from streamts.timegrid.frequency import Ints
 
 _FEWEST_ROWS = 3  # for each key, on average; a column with more keys than that holds remarks
 _MOST_CANDIDATES = 8

@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamts.tables import roles, vocabulary, zones
+from streamts.tables import roles, vocabulary
 from streamts.tables.cells import Source, literal, open_cells
 from streamts.tables.keys import Keys, find_keys, read_keys
 from streamts.tables.messages import TableError, count, note, quote, warn
 from streamts.tables.numbers import Floats, read_numbers
 from streamts.tables.sheet import Column, Kind, Sheet, find_sheet
 from streamts.tables.times import Times, read_times
+from streamts.timegrid import zones
 
 
 class Options(NamedTuple):
@@ -113,14 +114,22 @@ def _read(sheet: Sheet, options: Options, earlier: dict[str, str]) -> Table:
 
 
 def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:
-    """The times in the zone of `--tz`, or else in any that the file names."""
-    if tz is None:
-        zone = zones.find_zone(sheet.cells.zones.get(time[0].name)) if time else None
-    elif not times.dated:
+    """The times in the zone of `--tz`, or else in any that the file names.
+
+    Those without an offset are taken to be on the zone's clocks, and the others are moved.
+    """
+    zone = tz or (sheet.cells.zones.get(time[0].name) if time else None)
+    if tz and not times.dated:
         raise TableError("--tz is for dates, but the table has step numbers. Leave it out.")
-    elif not (zone := zones.find_zone(tz)):
+    if tz and not zones.is_zone(tz):
         raise TableError(f"--tz {quote(tz)} is not a time zone. Use a name like Europe/Paris.")
-    return zones.in_zone(times, keys, zone) if zone else times
+    if not (zone and zones.is_zone(zone)):
+        return times
+    if times.offsets is None:
+        return Times(times.values, True, zones.place_walls(times.values, zone, keys.codes), zone)
+    instants = times.values - times.offsets
+    offsets = zones.offsets_at(instants, zone)
+    return Times(instants + offsets, True, offsets, zone)
 
 
 def _check_header(columns: Sequence[Column], *, is_value_named: bool) -> None:
@@ -170,7 +179,7 @@ def _stacked(values: Sequence[Column], ys: list[Floats], table: Table) -> Table:
     offsets = None if times.offsets is None else np.tile(times.offsets, n)
     return Table(
         "value",
-        Times(np.tile(times.values, n), times.dated, offsets),
+        times._replace(values=np.tile(times.values, n), offsets=offsets),
         table.keys.for_each([column.name for column in values]),
         np.concatenate(ys),
         {name: np.tile(column, n) for name, column in table.features.items()},

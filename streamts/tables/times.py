@@ -13,7 +13,8 @@ from streamts.tables.cells import literal
 from streamts.tables.messages import TableError, note, quote
 from streamts.tables.numbers import Floats, read_numbers
 from streamts.tables.sheet import Column, Kind, Sheet
-from streamts.tables.spacing import DAY, SECOND, Ints, is_even
+from streamts.timegrid.frequency import DAY, SECOND, Ints
+from streamts.timegrid.inference import is_even
 
 _UNREAD = np.iinfo(np.int64).min
 _UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
@@ -27,6 +28,7 @@ class Times(NamedTuple):
     values: Ints  # step numbers, or microseconds from 1970 on the wall clock
     dated: bool
     offsets: Ints | None = None  # microseconds east of UTC, if the table gives them
+    zone: str | None = None  # the name of their zone, if that is known too
 
 
 def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:

@@ -39,6 +39,17 @@ def test_local_hours_cross_daylight_saving(read, start, order):
     assert past.lengths().tolist() == [60, 60]
 
 
+@pytest.mark.parametrize("start", ["2025-03-28", "2025-10-24"])
+def test_steps_ahead_follow_the_clocks_of_the_zone(command, saved, tmp_path, start):
+    times = pd.date_range(start, periods=60, freq="h", tz=PARIS)
+    flags = "--model", "naive", "--levels", "none", "--horizon", 5, "--state", tmp_path / "state"
+    for rows, zone in [(slice(0, 48), ["--tz", PARIS]), (slice(48, 55), [])]:
+        path = saved(frame(times[rows].tz_localize(None)).to_csv(index=False))
+        outcome = command("forecast", path, *flags, *zone)
+        assert outcome.column("ds") == [time.isoformat() for time in times[rows.stop :][:5]]
+        assert "no newer" not in outcome.err
+
+
 def test_refusals_name_the_flag(refusal):
     times = pd.date_range("2024-10-26", periods=60, freq="h", tz=PARIS).tz_localize(None)
     text = frame(times).to_csv(index=False)
