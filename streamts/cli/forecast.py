@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+@stored.exclusive
 def run(args: argparse.Namespace) -> None:
     writing.check_destinations(args.input, output=args.output, plot=args.plot, state=args.state)
     figures.check_plot(args.plot)

@@ -4,7 +4,7 @@ Each line in is an event, such as {"unique_id": "A", "ds": "2025-01-01T09:00", "
 line out is its status and its key's forecast. With --exog, an event may have "xs": a list with
 the features of each step ahead. A bad line is reported on standard error and skipped.
 
-With --state, the run saves what it has learned as it goes, at the end, and on SIGTERM or Ctrl-C.
+With --state, the run saves what it has learned as it goes, at the end, and when it is told to stop.
 The next run carries on from there, and needs no other flags. Replay from any earlier point: events
 that were learned already are reported as duplicate or late, and change nothing.
 """
@@ -71,15 +71,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, type=models.positive, default=default, metavar="N", help=about)
 
 
+@stored.exclusive
 def run(args: argparse.Namespace) -> int:
     with _stop_signals() as signals, _open(args.file) as descriptor:
         panel, lines = _panel(args), Lines(descriptor)
         stream, checkpoints = _Stream(panel), _Checkpoints(panel, args)
-        while not (lines.ended or signals):
-            # Forecasts go out before the checkpoint, so a crash repeats some and loses none.
-            sys.stdout.buffer.write(stream.answer(lines.read()))
-            sys.stdout.buffer.flush()
-            checkpoints.save_if_due(stream.n_lines)
+        try:
+            while not (lines.ended or signals):
+                # Forecasts go out before the checkpoint, so a crash repeats some and loses none.
+                sys.stdout.buffer.write(stream.answer(lines.read()))
+                sys.stdout.buffer.flush()
+                checkpoints.save_if_due(stream.n_lines)
+        except OSError as error:
+            if isinstance(error, BrokenPipeError) or signals:  # the reader or the terminal has gone
+                checkpoints.save(stream.n_lines)
+            raise
         checkpoints.save(stream.n_lines)
 
     if lines.unfinished:
@@ -93,14 +99,15 @@ def run(args: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def _stop_signals() -> Iterator[list[int]]:
-    """Note a first SIGTERM or SIGINT in a list. A second acts as usual."""
+    """Note a first signal to stop in a list. A second acts as usual, and so does an ignored one."""
     received: list[int] = []
 
     def handle(number: int, _: Any) -> None:
         received.append(number)
         signal.signal(number, usual[number])
 
-    usual: dict[int, Any] = {n: signal.getsignal(n) for n in (signal.SIGTERM, signal.SIGINT)}
+    stops = [n for n in signal.Signals if n.name in ("SIGTERM", "SIGINT", "SIGHUP")]
+    usual: dict[int, Any] = {n: h for n in stops if (h := signal.getsignal(n)) != signal.SIG_IGN}
     for number in usual:
         signal.signal(number, handle)
     try:
@@ -141,6 +148,7 @@ def _panel(args: argparse.Namespace) -> Panel:
 def _changed(panel: Panel, given: dict[str, Any], path: str) -> Panel:
     """A stored panel, with those settings changed that can be."""
     changed = {name: value for name, value in given.items() if value != getattr(panel, name)}
+    changed.pop("freq", None)  # it is known to agree, however it is spelled
     try:
         return panel.clone(changed, include_attributes=True) if changed else panel
     except ValueError as error:
@@ -158,7 +166,8 @@ class _Stream:
     def answer(self, lines: list[bytes | None]) -> bytes:
         process, has_features = self._panel.process, bool(self._panel.features)
         answers, statuses = [], []
-        for number, line in enumerate(lines, self.n_lines + 1):
+        for line in lines:
+            self.n_lines += 1
             try:
                 event = orjson.loads(line)  # type: ignore[arg-type]
             except ValueError:
@@ -167,23 +176,22 @@ class _Stream:
                 try:
                     event = _read_loosely(line)
                 except CommandError as error:
-                    self._skip(number, str(error))
+                    self._skip(str(error))
                     continue
             result = process(
                 event, event.get("xs") if has_features and type(event) is dict else None
             )
             if "error" in result:
-                self._skip(number, result["error"])
+                self._skip(result["error"])
             else:
                 answers.append(orjson.dumps(result))
                 statuses.append(result["status"])
-        self.n_lines += len(lines)
         self.tally.update(statuses)
         return b"\n".join([*answers, b""])
 
-    def _skip(self, number: int, reason: str) -> None:
+    def _skip(self, reason: str) -> None:
         self.tally["bad"] += 1
-        report_warning(f"line {number:,} is skipped. {reason}")
+        report_warning(f"line {self.n_lines:,} is skipped. {reason}")
 
 
 def _read_loosely(line: bytes | None) -> Any:

@@ -58,7 +58,7 @@ def forecast(
 
     def step(event: Any, message_key: Any, timestamp: int, headers: Any, state: State) -> Any:
         if message_key is None:
-            return panel._refusal(event, _UNKEYED)
+            return panel.refuse(event, _UNKEYED)
         try:
             key = check_key(panel.key, event[panel.key])
         except (*REFUSALS, LookupError):

@@ -135,9 +135,9 @@ class _Bucket:
 
     def _restore(self, buckets: int, data: bytes) -> Panel:
         panel = loads(bytes(data), allow_pickle=self.allow_pickle)
-        self.template._check_fits(panel)  # which knows how to compare models
-        stored = panel._settings() | {"buckets": buckets}
-        for name, value in (self.template._settings() | {"buckets": self.buckets}).items():
+        self.template.check_fits(panel)  # which knows how to compare models
+        stored = panel.settings | {"buckets": buckets}
+        for name, value in (self.template.settings | {"buckets": self.buckets}).items():
             if name != "model" and stored[name] != value:
                 raise StateError(
                     f"The checkpoint was made with {name}={stored[name]!r}, not {value!r}. "

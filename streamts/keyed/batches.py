@@ -13,39 +13,42 @@ from streamts.kernels.panel import grouping
 from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix
 from streamts.keyed import frames
+from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.distinct import few_distinct
 from streamts.keyed.frames import Frame
-from streamts.keyed.roster import Roster
-from streamts.keyed.runner import Events, Results, Runner
+from streamts.keyed.objects import ObjectRunner
+from streamts.keyed.runner import Events, Results
 from streamts.keyed.table import Key
 from streamts.timegrid.clock import DATE, NUMBER, Clock
 from streamts.timegrid.frequency import DAY
 
+Runner = CompiledRunner | ObjectRunner
+
 
 @contextlib.contextmanager
 def events(
-    roster: Roster, clock: Clock, frame: Frame, key: str, target: str, sort: bool
+    runner: Runner, clock: Clock, frame: Frame, key: str, target: str, sort: bool
 ) -> Iterator[Events]:
     """Read a frame, and give its new keys rows. Those that learn nothing lose them again."""
-    table = roster.table
-    xs, ys = roster.runner.read_table(frame), frame.numbers(target, target)
+    table = runner.table
+    xs, ys = runner.read_table(frame), frame.numbers(target, target)
     positions, styles = frame.times(clock)
     codes, keys = frame.keys(key)
     sound = frame.sound()
     wanted = keys if sound is None else [keys[i] for i in dict.fromkeys(codes[sound].tolist())]
-    new, new_rows = roster.admit(wanted)
+    new, new_rows = table.admit(wanted)
     try:
-        rows = table.find(keys)[codes]
-        if len(table.rows) >= roster.max_keys and (left_out := rows < 0).any():
-            frame.refuse(left_out if sound is None else left_out & sound, roster.full)
+        rows = table.find_many(keys)[codes]
+        if len(table.rows) >= table.max_keys and (left_out := rows < 0).any():
+            frame.refuse(left_out if sound is None else left_out & sound, table.full)
         if sound is not None:
             rows[~sound] = -1
-        grouped = roster.expire_after is None  # expiry depends on the order across keys
+        grouped = not table.patience  # expiry depends on the order across keys
         order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped)
         yield Events(order, rows, positions, styles, ys, xs)
     finally:
         for i in np.flatnonzero(table.column("count")[new_rows] == 0):
-            roster.forget(new[i])
+            table.forget(new[i])
 
 
 def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: bool) -> Ints:
@@ -94,7 +97,7 @@ def read_future(
 
     place_of = np.full(len(runner.table.states) + 1, -1)  # its last item serves unknown keys
     place_of[rows] = np.arange(len(rows))
-    known = np.flatnonzero((owners := place_of[runner.table.find(keys)][codes]) >= 0)
+    known = np.flatnonzero((owners := place_of[runner.table.find_many(keys)][codes]) >= 0)
     lasts, styles = last_positions(runner, clock, rows[owners[known]])
     widths = clock.widths(styles)
     steps = (positions[known] - lasts + widths // 2) // widths - 1

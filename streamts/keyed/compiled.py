@@ -8,6 +8,7 @@ import functools
 import itertools
 import math
 import os
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -22,22 +23,28 @@ from streamts.kernels.panel.timeline import STATUSES
 from streamts.kernels.runtime.compiler import Entry
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import Events, Results, Runner, bound_names
+from streamts.keyed.runner import BaseRunner, Events, Results, bound_names
+from streamts.keyed.table import Table
 
 WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
+WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
 
 
-class CompiledRunner(Runner):
+class CompiledRunner(BaseRunner):
     def __init__(
-        self, model: Forecaster, line: Layout, features: tuple[Any, ...], horizon: int
+        self,
+        model: Forecaster,
+        line: Layout,
+        features: tuple[Any, ...],
+        horizon: int,
+        max_keys: int,
     ) -> None:
         features = features if model._reads_features else ()
         model._check_names(features)
         self._features = Features(features)
         n_features, n_bounds = len(features), len(bound_names(model))
         layout = keyed.layout(line, model._layout(n_features), n_features, horizon, n_bounds)
-        super().__init__(model, layout, features, horizon)
-        self._patient = bool(line.declared["patience"].value)
+        super().__init__(model, Table(layout, max_keys), features, horizon)
         series = layout.view(self.plan, layout.new_state())
         self._x, self._xs = series.x, series.xs
         self._forecasts, self._bounds = series.forecasts, series.bounds.T
@@ -62,7 +69,7 @@ class CompiledRunner(Runner):
         self, row: int, position: int, style: int, y: float, result: dict[str, Any]
     ) -> tuple[int, int]:
         outcome = self._process(
-            self.plan, self.table.states, self.progress, row, position, style, y
+            self.plan, self.table.states, self.table.progress, row, position, style, y
         )
         result["forecast"] = self._forecasts.tolist()
         if self.bound_names:
@@ -95,16 +102,21 @@ class CompiledRunner(Runner):
     def learn_many(self, events: Events, frame: Frame) -> Ints:
         def work(plan: Plan, order: Ints) -> Ints:
             counts = np.zeros(len(STATUSES), np.int64)
-            keyed.learn_many(plan, self.table.states, self.progress, order, *events[1:], counts)
+            keyed.learn_many(
+                plan, self.table.states, self.table.progress, order, *events[1:], counts
+            )
             return counts
 
-        return np.sum(self._share(keyed.learn_many, work, events.order, events.rows), axis=0)
+        counts = self._share(keyed.learn_many, work, events.order, events.rows)
+        return sum(counts, np.zeros(len(STATUSES), np.int64))
 
     def process_many(self, events: Events, frame: Frame, futures: Cube, out: Results) -> None:
         outputs = futures, out.outcomes.reshape(-1), out.forecasts, out.bounds
 
         def work(plan: Plan, order: Ints) -> None:
-            keyed.process_many(plan, self.table.states, self.progress, order, *events[1:], *outputs)
+            keyed.process_many(
+                plan, self.table.states, self.table.progress, order, *events[1:], *outputs
+            )
 
         self._share(keyed.process_many, work, events.order, events.rows)
 
@@ -123,17 +135,26 @@ class CompiledRunner(Runner):
         self, entry: Entry, work: Callable[[Plan, Ints], Any], order: Ints, rows: Ints
     ) -> list[Any]:
         """Split `order`, which is grouped by row, among threads. Each has a plan of its own."""
-        n_threads = min(_cores(), len(order) * self.table.layout.size // WORDS_PER_THREAD)
-        if n_threads < 2 or self._patient:  # expiry makes each key depend on all the others
-            return [work(self.plan, order)]
+        layout, stop = self.table.layout, threading.Event()
+        size = WORDS_PER_CALL // layout.size + 1
+
+        def run(plan: Plan, part: Ints) -> list[Any]:
+            starts = itertools.takewhile(lambda _: not stop.is_set(), range(0, len(part), size))
+            return [work(plan, part[start : start + size]) for start in starts]
+
+        n_threads = min(_cores(), len(order) * layout.size // WORDS_PER_THREAD)
+        if n_threads < 2 or self.table.patience:  # expiry makes each key depend on all the others
+            return run(self.plan, order)
         entry.unchecked(self.plan)  # compiles once, here
         cuts = [0]
-        for part in range(1, n_threads):
-            row = rows[order[part * len(order) // n_threads]]
-            cuts.append(_first_of(row, order, rows, cuts[-1], part * len(order) // n_threads))
-        parts = [order[a:b] for a, b in itertools.pairwise([*cuts, len(order)])]
+        for middle in np.arange(1, n_threads) * len(order) // n_threads:
+            cuts.append(_first_of(rows[order[middle]], order, rows, cuts[-1], middle))
+        parts = np.split(order, cuts[1:])
         with ThreadPoolExecutor(n_threads) as pool:
-            return list(pool.map(work, [self.table.layout.new_plan() for _ in parts], parts))
+            try:
+                return [*itertools.chain(*pool.map(run, [layout.new_plan() for _ in parts], parts))]
+            finally:
+                stop.set()
 
     def model_of(self, row: int) -> Forecaster:
         state = self.table.layout.view(self.plan, self.table.states[row]).model._state

@@ -19,24 +19,23 @@ from streamts.kernels.panel import timeline
 from streamts.kernels.panel.timeline import HELD, INVALID, OK, STATUSES
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import Events, Results, Runner
+from streamts.keyed.runner import BaseRunner, Events, Results
+from streamts.keyed.table import Table
 
 
-class ObjectRunner(Runner):
+class ObjectRunner(BaseRunner):
     """A row's objects are its model, its last value, and the `y` and `x` that it holds, if any."""
 
     keeps_objects = True
 
-    def __init__(self, model: Any, line: Layout, features: tuple[Any, ...], horizon: int) -> None:
-        super().__init__(model, _layout(line), features, horizon)
-        self._objects: dict[int, Any] = {}
+    def __init__(
+        self, model: Any, line: Layout, features: tuple[Any, ...], horizon: int, max_keys: int
+    ) -> None:
+        super().__init__(model, Table(_layout(line), max_keys), features, horizon)
+        self._objects = self.table.objects
         self._foreign = not isinstance(unwrap_estimator(model), Forecaster)
         self._x: Any = None
         self._xs: Any = None
-
-    @property
-    def objects(self) -> dict[int, Any]:
-        return self._objects
 
     @functools.cached_property
     def _admit(self) -> Callable[..., tuple[int, int, bool, int, int]]:
@@ -79,7 +78,7 @@ class ObjectRunner(Runner):
             except Exception as error:
                 raise _refused(error) from error
         status, at, afresh, before_held, gap = self._admit(
-            self.plan, self.table.states, self.progress, row, position, style
+            self.plan, self.table.states, self.table.progress, row, position, style
         )
         if afresh:
             model, last = copy.deepcopy(self.model), None

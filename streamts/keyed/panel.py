@@ -3,11 +3,13 @@ from __future__ import annotations
 import contextlib
 import copy
 import datetime as dt
+import functools
 import operator
 import re
+import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
@@ -21,8 +23,7 @@ from streamts.keyed import batches, frames, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.roster import Roster
-from streamts.keyed.runner import Events, Results, Runner, bound_names
+from streamts.keyed.runner import Events, Results, bound_names
 from streamts.keyed.seasons import seasons_of
 from streamts.keyed.table import Key, check_key
 from streamts.state.container import VERSION
@@ -37,13 +38,23 @@ _SETTINGS = (
     *("model", "freq", "horizon", "key", "time", "target", "features"),
     *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
 )
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def _in_turn(method: Method) -> Method:
+    @functools.wraps(method)
+    def locked(self: Panel, *args: Any, **options: Any) -> Any:
+        with self._lock:
+            return method(self, *args, **options)
+
+    return cast(Method, locked)
 
 
 class Panel(Storable):
     """One forecaster for each key of a stream, kept on event time.
 
     Each event goes to its nearest step, and steps that were skipped count as missing. A key learns
-    each step once, so a replay changes nothing. Use a panel from one thread at a time.
+    each step once, so a replay changes nothing. Threads that share a panel take turns.
 
     Parameters
     ----------
@@ -141,9 +152,11 @@ class Panel(Storable):
         line = timeline.layout(grid.width, grid.stride, self.max_gap, patience, periods)
         compiled = isinstance(self.model, Forecaster) and self.model._delegate is None
         runner = CompiledRunner if compiled else ObjectRunner
-        self._runner: Runner = runner(self.model, line, self.features, self.horizon)
+        self._runner: batches.Runner = runner(
+            self.model, line, self.features, self.horizon, self.max_keys
+        )
+        self._lock = threading.RLock()
         self._table = self._runner.table
-        self._roster = Roster(self._runner, self.max_keys, self.expire_after)
         self._envelopes = snapshots.KeyEnvelopes(self._runner)
         self._compiled = compiled
         self._stages = bool(self._runner.features) or not compiled
@@ -157,18 +170,19 @@ class Panel(Storable):
 
         It has no keys, unless you `include_attributes`. Then its model and grid cannot change.
         """
-        clone = type(self)(**self._settings() | (new_params or {}))
+        clone = type(self)(**self.settings | (new_params or {}))
         if include_attributes:
-            clone._check_fits(self)
-            stored = copy.deepcopy(self.__getstate__())
-            snapshots.import_all(clone._runner, clone._clock, stored)
+            clone.check_fits(self)
+            snapshots.import_all(clone._runner, clone._clock, self.__getstate__())
         return clone
 
     def __repr__(self) -> str:
-        settings = (f"{name}={_one_line(value)}" for name, value in self._settings().items())
+        settings = (f"{name}={_one_line(value)}" for name, value in self.settings.items())
         return f"Panel({', '.join(settings)})"
 
-    def _settings(self) -> dict[str, Any]:
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments."""
         return {name: getattr(self, name) for name in _SETTINGS}
 
     # Events
@@ -180,31 +194,34 @@ class Panel(Storable):
         "invalid", which comes with an `error` and no forecast. `xs` holds the features of each
         step ahead.
         """
-        result = self._blank.copy()
-        try:
-            key, time, y = self._pick(event)
-            if type(key) is not str and type(key) is not int:
-                key = check_key(self.key, key)
-            position, style = self._clock.read(time)
-            if not isinstance(y, float) or not -LARGEST <= y <= LARGEST:
-                y = check_number(self.target, y)
-            if self._stages or xs is not None:
-                self._runner.stage(event, xs)
-            row = self._table.rows.get(key)
-            if row is None:
-                row = self._roster.row_for(check_key(self.key, key))
-            status, position = self._runner.process(row, position, style, y, result)
-        except (*REFUSALS, LookupError, AttributeError) as error:
-            return self._refusal(event, str(error))
-        result[self.key], result["status"] = key, STATUSES[status]
-        result[self.time], result[self._ahead] = self._clock.labels(position, style)
-        if status:
-            if status == INVALID:
-                return self._refusal(event, self._clock.mixture)
-            result[self._ahead] = self._clock.labels(*self._runner.last_step(row))[1]
-        return result
+        with self._lock:
+            result = self._blank.copy()
+            try:
+                key, time, y = self._pick(event)
+                if type(key) is not str and type(key) is not int:
+                    key = check_key(self.key, key)
+                position, style = self._clock.read(time)
+                if not isinstance(y, float) or not -LARGEST <= y <= LARGEST:
+                    y = check_number(self.target, y)
+                if self._stages or xs is not None:
+                    self._runner.stage(event, xs)
+                row = self._table.rows.get(key)
+                if row is None:
+                    row = self._table.row_for(check_key(self.key, key))
+                status, position = self._runner.process(row, position, style, y, result)
+            except (*REFUSALS, LookupError, AttributeError) as error:
+                return self.refuse(event, str(error))
+            result[self.key], result["status"] = key, STATUSES[status]
+            result[self.time], result[self._ahead] = self._clock.labels(position, style)
+            if status:
+                if status == INVALID:
+                    return self.refuse(event, self._clock.mixture)
+                result[self._ahead] = self._clock.labels(*self._runner.last_step(row))[1]
+            return result
 
-    def _refusal(self, event: Any, error: str) -> dict[str, Any]:
+    @_in_turn
+    def refuse(self, event: Any, error: str) -> dict[str, Any]:
+        """The result for an event that is invalid, which is not learned."""
         key = time = None
         if not hasattr(event, "keys"):
             error = f"An event must be a dict, but this is a {type(event).__name__}."
@@ -222,6 +239,7 @@ class Panel(Storable):
 
     # Frames
 
+    @_in_turn
     def learn_many(self, frame: Any, *, sort: bool = True) -> dict[str, int]:
         """Learn a long frame on all cores, and return how many rows had each status.
 
@@ -244,6 +262,7 @@ class Panel(Storable):
             )
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
+    @_in_turn
     def process_many(
         self, frame: Any, xs: Sequence[Any] | None = None, *, sort: bool = True
     ) -> dict[str, Any]:
@@ -266,8 +285,9 @@ class Panel(Storable):
     def _events(self, frame: Frame, sort: bool) -> contextlib.AbstractContextManager[Events]:
         frame.require([self.key, self.time, self.target, *self._runner.features])
         self._last_frame = frame.kind
-        return batches.events(self._roster, self._clock, frame, self.key, self.target, sort)
+        return batches.events(self._runner, self._clock, frame, self.key, self.target, sort)
 
+    @_in_turn
     def forecast_many(
         self, horizon: int | None = None, future: Any = None, *, backend: str | None = None
     ) -> Any:
@@ -294,38 +314,45 @@ class Panel(Storable):
 
     # Keys
 
+    @_in_turn
     def __len__(self) -> int:
-        self._roster.sweep()
+        self._table.sweep()
         return len(self._table.rows)
 
+    @_in_turn
     def __iter__(self) -> Iterator[Key]:
-        self._roster.sweep()
+        self._table.sweep()
         return iter(list(self._table.rows))
 
+    @_in_turn
     def __contains__(self, key: Any) -> bool:
-        return self._roster.find(key) is not None
+        return self._table.find(key) is not None
 
+    @_in_turn
     def __getitem__(self, key: Any) -> Any:
         """A copy of a key's model."""
         return self._runner.model_of(self._row_of(key))
 
     def _row_of(self, key: Any) -> int:
-        if (row := self._roster.find(key)) is None:
+        if (row := self._table.find(key)) is None:
             raise KeyError(key)
         return row
 
+    @_in_turn
     def forget(self, key: Any) -> None:
         """Drop a key, if it is there. Its next event starts it afresh."""
-        self._roster.forget(key)
+        self._table.forget(key)
 
+    @_in_turn
     def expire(self, before: Any) -> list[Key]:
         """Drop the keys whose last step is earlier than the time `before`, and return them."""
         position, style = self._clock.read(before)
         lasts, styles = batches.last_positions(self._runner, self._clock, self._table.used())
-        return self._roster.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
+        return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
 
     # Stored state
 
+    @_in_turn
     def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
         """One key's state, for an engine that stores each key apart."""
         row = self._row_of(key)
@@ -338,23 +365,25 @@ class Panel(Storable):
                 self._envelopes.remember(row, data, written=True)
         return data
 
+    @_in_turn
     def load_key(self, key: Any, data: bytes, *, allow_pickle: bool = False) -> None:
         """Give `key` the state that `dump_key` stored from a panel with the same model and grid."""
         key = check_key(self.key, key)
         words = self._envelopes.open(data) if type(data) is bytes else None
         if words is not None:
-            row = self._roster.row_for(key)
+            row = self._table.row_for(key)
             self._table.states[row] = words
             return
         single = state.loads(data, allow_pickle=allow_pickle)
         if not isinstance(single, Panel) or len(single._table.rows) != 1:
             raise state.StateError("The state is not that of one key. Store it with dump_key.")
-        self._check_fits(single)
+        self.check_fits(single)
         row = self._adopt(key, single, 0)
         if self._compiled and self.expire_after is None:
             self._envelopes.remember(row, bytes(data), written=False)
 
-    def _check_fits(self, other: Panel) -> None:
+    def check_fits(self, other: Panel) -> None:
+        """Raise `StateError` unless the keys of `other` could carry on here."""
         for name in ("model", "freq", "features", "tz"):
             ours, theirs = _one_line(getattr(self, name)), _one_line(getattr(other, name))
             if ours != theirs:
@@ -362,13 +391,14 @@ class Panel(Storable):
 
     def _adopt(self, key: Key, other: Panel, row: int) -> int:
         stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
-        return snapshots.import_row(self._roster, self._clock, key, stored | {"version": VERSION})
+        return snapshots.import_row(self._runner, self._clock, key, stored | {"version": VERSION})
 
+    @_in_turn
     def _parts(self) -> dict[str, Any]:
         keys = list(self)
         return {
-            "settings": self._settings(),
-            "progress": self._runner.progress.tolist(),
+            "settings": self.settings,
+            "progress": self._table.progress.tolist(),
             "keys": keys,
             **snapshots.export_rows(self._runner, self._clock, self._table.used()),
         }

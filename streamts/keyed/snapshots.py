@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +11,7 @@ import numpy as np
 
 from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Matrix, Vector
-from streamts.keyed.roster import Roster
-from streamts.keyed.runner import Runner
+from streamts.keyed.runner import BaseRunner
 from streamts.keyed.table import Key
 from streamts.state import fields
 from streamts.state.container import PREAMBLE, Envelope, StateError
@@ -21,29 +21,26 @@ from streamts.timegrid.frequency import LARGEST_STEP
 STYLE_FIELDS = ("line.style", "line.held_style")
 
 
-def export_rows(runner: Runner, clock: Clock, rows: Ints) -> dict[str, Any]:
-    """Some rows, in a form that does not depend on what else the panel has seen."""
+def export_rows(runner: BaseRunner, clock: Clock, rows: Ints) -> dict[str, Any]:
+    """A copy of some rows, in a form that does not depend on what else the panel has seen."""
     table = runner.table
-    in_order = np.array_equal(rows, np.arange(len(rows)))
-    states = table.states[: len(rows)] if in_order else table.states[rows]
+    states = table.states[rows]
     columns = _style_columns(runner)
     used = [style for style in np.unique(states[:, columns]).astype(int).tolist() if style > NAIVE]
     ranked = sorted(used, key=lambda style: str(clock.styles[style].zone))
     if ranked != list(range(NAIVE + 1, NAIVE + 1 + len(ranked))):
         numbers = np.arange(len(clock.styles))
         numbers[ranked] = NAIVE + 1 + np.arange(len(ranked))
-        states = states.copy()
         states[:, columns] = numbers[states[:, columns].astype(int)]
-    objects = runner.objects
     return {
         "zones": [clock.styles[style].zone for style in ranked],
-        "objects": [objects[row] for row in rows.tolist()] if objects else [],
+        "objects": copy.deepcopy([table.objects[row] for row in rows.tolist() if table.objects]),
         "fields": fields.describe(table.layout),
         "values": states,
     }
 
 
-def _checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Matrix:
+def _checked_states(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) -> Matrix:
     """The stored rows, in this panel's layout and with its numbers for styles."""
     layout, columns = runner.table.layout, _style_columns(runner)
     states = fields.arrange(layout, stored, ndim=2)
@@ -56,44 +53,40 @@ def _checked_states(runner: Runner, clock: Clock, stored: dict[str, Any]) -> Mat
     return states
 
 
-def import_all(runner: Runner, clock: Clock, stored: dict[str, Any]) -> None:
+def import_all(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) -> None:
     """Fill an empty panel, which takes over the stored values."""
-    keys, objects, states = (
-        stored["keys"],
-        stored["objects"],
-        _checked_states(runner, clock, stored),
-    )
+    keys, objects = stored["keys"], stored["objects"]
+    states = _checked_states(runner, clock, stored)
     runner.table.rows.update(zip(keys, range(len(keys)), strict=True))
-    if not set(map(type, keys)) <= {str, int} or not len(keys) == len(runner.table.rows) == len(
-        states
-    ):
+    if not set(map(type, keys)) <= {str, int} or {len(keys), len(states)} != {
+        len(runner.table.rows)
+    }:
         raise StateError("The state was altered: its keys do not match its rows.")
     if len(objects) != len(keys) * runner.keeps_objects:
         raise StateError("The state was altered: its keys do not match its models.")
     runner.table.states = states
-    runner.objects.update(enumerate(objects))
-    runner.progress[:] = stored["progress"]
+    runner.table.objects.update(enumerate(objects))
+    runner.table.progress[:] = stored["progress"]
 
 
-def import_row(roster: Roster, clock: Clock, key: Key, stored: dict[str, Any]) -> int:
+def import_row(runner: BaseRunner, clock: Clock, key: Key, stored: dict[str, Any]) -> int:
     """Give `key` the one row of `stored`, as if its last event had just come."""
-    runner = roster.runner
     (words,) = _checked_states(runner, clock, stored | {"values": stored["values"].copy()})
-    row = roster.row_for(key)
+    row = runner.table.row_for(key)
     runner.table.states[row] = words
-    runner.line(row).seen = runner.progress[ELAPSED]
-    runner.objects.update(zip([row], stored["objects"], strict=False))
+    runner.line(row).seen = runner.table.progress[ELAPSED]
+    runner.table.objects.update(zip([row], stored["objects"], strict=False))
     return row
 
 
-def _style_columns(runner: Runner) -> list[int]:
+def _style_columns(runner: BaseRunner) -> list[int]:
     return [runner.table.layout.fields[name].start for name in STYLE_FIELDS]
 
 
 class KeyEnvelopes:
     """The short way to one compiled key's bytes and back, once a like key has gone the long way."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: BaseRunner) -> None:
         self._table, self._size = runner.table, runner.table.layout.size
         self._style, self._held_style = _style_columns(runner)
         self._written: dict[tuple[float, float], tuple[Envelope, Any]] = {}

@@ -1,4 +1,4 @@
-"""Keys, and the matrix in which each has a row."""
+"""Keys, how they join and leave, and the matrix in which each has a row."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Layout
 
 MAX_KEY_LENGTH = 1_024
@@ -53,11 +54,17 @@ def are_plain(keys: list[Any]) -> bool:
 class Table:
     """Keys stay in order of arrival. A row that no key uses is all zeros."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, max_keys: int) -> None:
+        self.layout, self.max_keys = layout, max_keys
+        self.patience = layout.declared["line"].declared["patience"].value
+        self.full = f"The limit of {max_keys:,} keys is reached. Raise max_keys, or expire some."
         self.rows: dict[Key, int] = {}
         self.states = np.zeros((0, layout.size))
+        self.objects: dict[int, Any] = {}  # what each row has besides its state
+        self.progress = np.zeros(2, np.int64)
         self._free: list[int] = []
+        self._swept = 0  # the elapsed steps at the last sweep
+        self._sweep_at = 0  # a sweep looks at every key, so it waits until there are many more
 
     def column(self, field: str) -> Any:
         """A view of a field of the timeline in every row. Do not keep it: the matrix can move."""
@@ -66,31 +73,60 @@ class Table:
     def used(self) -> Ints:
         return np.fromiter(self.rows.values(), np.int64, len(self.rows))
 
-    def find(self, keys: Sequence[Any]) -> Ints:
+    def find_many(self, keys: Sequence[Any]) -> Ints:
         """Each key's row, or -1."""
         return np.fromiter(map(self.rows.get, keys, itertools.repeat(-1)), np.int64, len(keys))
 
-    def add(self, key: Key) -> int:
+    def find(self, key: Any) -> int | None:
+        """The row of `key`, unless it is unknown or has expired."""
+        row = self.rows.get(key)
+        return None if row is None or (self.patience and self._are_idle(row)) else row
+
+    def _are_idle(self, rows: Any) -> Any:
+        return self.progress[ELAPSED] - self.column("seen")[rows] > self.patience
+
+    def row_for(self, key: Key) -> int:
+        """The row of `key`, which joins if it is new."""
+        if (row := self.rows.get(key)) is not None:
+            return row
+        if len(self.rows) >= min(self.max_keys, self._sweep_at):
+            self.sweep()
+            self._sweep_at = len(self.rows) + len(self.rows) // GROWTH + 1
+            if len(self.rows) >= self.max_keys:
+                raise ValueError(self.full)
         row = self._free.pop() if self._free else len(self.rows)
-        if row == len(self.states):
-            self._reserve(row + 1)
+        self._reserve(row + 1)
         self.rows[key] = row
         return row
 
-    def add_many(self, keys: Sequence[Key]) -> Ints:
-        reused = min(len(keys), len(self._free))
-        end = len(self.rows) + len(self._free)
-        self._reserve(end + len(keys) - reused)
-        rows = [self._free.pop() for _ in range(reused)]
-        rows += range(end, end + len(keys) - reused)
-        self.rows.update(zip(keys, rows, strict=True))
-        return np.array(rows, np.int64)
+    def admit(self, keys: Sequence[Key]) -> tuple[list[Key], Ints]:
+        """Let the new ones among `keys` join, while there is room. Return them and their rows."""
+        self.sweep()
+        new = list(itertools.filterfalse(self.rows.__contains__, dict.fromkeys(keys)))
+        new = new[: max(self.max_keys - len(self.rows), 0)]
+        reused, end = min(len(new), len(self._free)), len(self.rows) + len(self._free)
+        self._reserve(end + len(new) - reused)
+        rows = [*(self._free.pop() for _ in range(reused)), *range(end, end + len(new) - reused)]
+        self.rows.update(zip(new, rows, strict=True))
+        return new, np.array(rows, np.int64)
 
-    def remove(self, key: Key) -> int:
-        row = self.rows.pop(key)
-        self.states[row] = 0.0
-        self._free.append(row)
-        return row
+    def forget(self, key: Any) -> None:
+        if (row := self.rows.pop(key, None)) is not None:
+            self.states[row] = 0.0
+            self.objects.pop(row, None)
+            self._free.append(row)
+
+    def forget_where(self, mask: Any) -> list[Key]:
+        keys = list(itertools.compress(self.rows, mask.tolist()))
+        for key in keys:
+            self.forget(key)
+        return keys
+
+    def sweep(self) -> None:
+        """Free the rows of idle keys. Kernels already take those for new, so this can wait."""
+        if self.patience and self.progress[ELAPSED] != self._swept:
+            self._swept = self.progress[ELAPSED]
+            self.forget_where(self._are_idle(self.used()))
 
     def _reserve(self, n_rows: int) -> None:
         have = len(self.states)

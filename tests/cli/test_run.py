@@ -172,12 +172,12 @@ def test_after_sigkill_a_replay_ends_as_an_uninterrupted_run(start, tmp_path):
 
 
 @posix_only
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 0), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(("number", "status"), [("SIGTERM", 0), ("SIGHUP", 0), ("SIGINT", 130)])
 def test_a_signal_saves_and_stops_while_the_pipe_is_open(start, tmp_path, number, status):
     process = start(*FLAGS, "--checkpoint-seconds=9999")
     process.stdin.write(as_lines([event(hour(0), 42)]))
     wait_until((tmp_path / "out").read_bytes)
-    process.send_signal(number)
+    process.send_signal(signal.Signals[number])
     assert process.wait(60) == status
     assert st.load(tmp_path / "state")["A"].forecast(1) == [42]
 
@@ -186,3 +186,22 @@ def test_a_signal_saves_and_stops_while_the_pipe_is_open(start, tmp_path, number
 def test_a_quiet_stream_still_gets_its_checkpoint(start, tmp_path):
     start(*FLAGS, "--checkpoint-seconds=1").stdin.write(as_lines([event(0)]))
     wait_until(lambda: (tmp_path / "state").exists() and "A" in st.load(tmp_path / "state"))
+
+
+def test_closed_output_saves_and_stops(tmp_path):
+    command = [sys.executable, "-m", "streamts", "run", f"--state={tmp_path / 'state'}", *FLAGS]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        process.stdin.write(as_lines([event(hour(0), 42)]))
+    assert st.load(tmp_path / "state")["A"].forecast(1) == [42]
+
+
+def test_a_second_command_on_one_state_is_refused(start, run, tmp_path):
+    first, state = start(*FLAGS), tmp_path / "state"
+    wait_until(state.exists)
+    status, _, err = run(as_lines([event(0)]), "--state", state)
+    assert status == 1 and "Another command is using" in err
+    assert main(["forecast", "airline_passengers", f"--state={state}"]) == 1
+    first.kill()
+    first.wait()
+    assert run(as_lines([event(0)]), "--state", state, "--freq=60min")[0] == 0
