@@ -38,13 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @stored.exclusive
 def run(args: argparse.Namespace) -> None:
+    from streamts.tables.table import Roles
+
     writing.check_destinations(args.input, output=args.output, plot=args.plot, state=args.state)
     figures.check_plot(args.plot)
     panel, earlier = stored.load(args), None
     if panel is not None:
-        args.freq, args.exog = panel.freq, args.exog or list(panel.features)
+        args.freq = panel.freq
         args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
-        earlier = {"key": panel.key, "time": panel.time, "value": panel.target}
+        earlier = Roles(panel.time, panel.key, panel.target, panel.features)
     past, future, periods = series = inputs.read_series(args, earlier)
     horizon = args.horizon
     if horizon is None and future.features and len(future.y):
@@ -77,7 +79,7 @@ def _new_panel(model: Any, grid: Grid, horizon: int) -> Panel:
 
     taken = [*grid.features, "status", "error", "forecast", *bound_names(model)]
     for role, usual in {"time": "ds", "key": "unique_id", "value": "y"}.items():
-        name = grid.roles.get(role) or usual
+        name = getattr(grid.roles, role) or usual
         while name in taken or name.removeprefix("forecast_") in taken:
             name = "_" + name
         taken.append(name)

@@ -25,6 +25,7 @@ from streamts.cli.messages import (
 if TYPE_CHECKING:
     from streamts.tables.cells import Source
     from streamts.tables.grid import Grid
+    from streamts.tables.table import Roles
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -50,7 +51,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         "input",
         nargs="?",
         metavar="FILE",
-        help="a CSV or Parquet file, a dataset's name, or - for standard input",
+        help="a CSV file, a Parquet file, a workbook, a dataset's name, or - for standard input",
     )
     group = parser.add_argument_group(
         "columns", "Give a name, or a position from 0 such as '#3'. Join several with commas."
@@ -91,6 +92,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--separator", type=_separator, metavar="CHAR", help="a character, or tab, or space"
     )
+    group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
     group.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
     group.add_argument(
         "--skip", type=models.positive, default=0, metavar="N", help="ignore the first N lines"
@@ -118,7 +120,7 @@ def _separator(text: str) -> str:
     return separator
 
 
-def read_series(args: argparse.Namespace, earlier: dict[str, str] | None = None) -> Series:
+def read_series(args: argparse.Namespace, earlier: Roles | None = None) -> Series:
     """Read the input and put it on its grid.
 
     To carry on from a state, give its `earlier` columns. The input may then hold future rows alone.
@@ -145,7 +147,7 @@ def read_series(args: argparse.Namespace, earlier: dict[str, str] | None = None)
         importing.start()
         try:
             options = Options(*(getattr(args, name) for name in Options._fields))
-            table = read_table(source, options, earlier or {})
+            table = read_table(source, options, earlier)
         finally:
             importing.join()
         from streamts.tables.grid import place

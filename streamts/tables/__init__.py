@@ -1,7 +1,7 @@
 """Reading tables as people save them.
 
-Each module is one stage. `cells` has DuckDB split a file, `sheet` finds the table among titles and
-footers, `roles` decides what each column is for, `times` and `numbers` parse them, and `table` runs
-the stages in order. `grid` then puts the rows on steps. Whatever a stage skips or assumes, it
-reports.
+Each module is one stage. `cells` has DuckDB split a file, `shapes` gives each time a row, `sheet`
+finds the table among titles and footers, and `roles` decides what each column is for. `times`,
+`keys`, `numbers` and `features` parse them, `table` runs these stages in order, and `grid` puts the
+rows on steps. Whatever a stage skips or assumes, it reports.
 """

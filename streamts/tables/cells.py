@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import datetime as dt
 import glob
 import gzip
 import io
@@ -19,8 +20,11 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import python_calamine as calamine
 
-from streamts.tables.messages import TableError, quote
+from streamts.tables.messages import TableError, listing, note, quote
+from streamts.timegrid.frequency import Ints
+from streamts.timegrid.zones import Zone, is_zone
 
 Source = str | io.BufferedReader
 
@@ -28,6 +32,9 @@ MAX_COLUMNS = 2_000
 MAX_LINE = 2_000_000  # bytes
 _HEAD = 1_000  # lines that show the separator and the number of columns
 _PARQUET_MAGIC = b"PAR1\x15"  # and the first byte of its first page or of its footer
+_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods, and .xls
+_PERIODS = {"Y": "1 year", "A": "1 year", "Q": "3 months", "M": "1 month", "W": "7 days"}
+_PERIODS |= {"D": "1 day", "h": "1 hour", "H": "1 hour", "min": "1 minute", "s": "1 second"}
 _LAST_LINE = "\ue000"  # from the range for private use
 _DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
 
@@ -51,7 +58,8 @@ class Cells:
         self.separator: str | None = None  # None for Parquet
         self.names: list[str] | None = None  # None for text, whose header is among the cells
         self.types: list[str] = []
-        self.zones: dict[str, str] = {}  # of those columns for which the file names one
+        self.zones: dict[str, Zone] = {}  # of those columns for which the file names one
+        self.origins: Ints | None = None  # each row's place in the file, once they differ
         self._copy = folder / "table"
         self._path = literal(glob.escape(str(self._copy)))
         self.db = duckdb.connect(
@@ -75,6 +83,7 @@ class Cells:
 
     def where(self, row: int) -> str:
         """Where a row stands in the file, in the words of an editor."""
+        row = row if self.origins is None else int(self.origins[row])
         if self.separator is None:
             return f"row {row + 1}"
         with self._copy.open(encoding="utf-8") as lines, contextlib.suppress(csv.Error):
@@ -100,16 +109,29 @@ class Cells:
             raise TableError(f"Cannot read it as Parquet: {self._cause(error)}") from None
         self.names = [column[0] for column in described]
         self.types = [str(column[1]) for column in described]
-        self._read_zones()
-
-    def _read_zones(self) -> None:
-        """Parquet keeps times in UTC, and pandas notes their zone beside them."""
         query = f"SELECT value FROM parquet_kv_metadata({self._path}) WHERE key = 'pandas'"
         for (text,) in self.rows(query):
             with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
                 for column in json.loads(text)["columns"]:
-                    if zone := (column["metadata"] or {}).get("timezone"):
-                        self.zones[column["field_name"]] = str(zone)
+                    self._read_pandas_notes(column)
+
+    def _read_pandas_notes(self, column: dict[str, Any]) -> None:
+        """Parquet keeps times in UTC, and periods as counts from 1970. pandas notes the rest."""
+        name = column["field_name"]
+        if zone := (column["metadata"] or {}).get("timezone"):
+            self.zones[name] = zone if is_zone(zone) else _seconds_east(zone)
+        elif period := re.fullmatch(r"period\[\d*([A-Za-z]+)-?(\w*)\]", column["numpy_type"]):
+            i, (unit, anchor) = (self.names or []).index(name), period.groups()
+            time = f"TIMESTAMP '1970-01-01' + c{i} * INTERVAL '{_PERIODS.get(unit)}'"
+            if unit == "W":  # week 1 is the first to end on or after Sunday, 4 January 1970
+                time += f" - to_days({10 - 'SUNMONTUEWEDTHUFRISAT'.index(anchor) // 3})"
+            elif unit == "B":
+                time = f"TIMESTAMP '1970-01-01' + to_days((c{i} + 2 * floor((c{i} + 3) / 5))::INT)"
+            try:
+                self.db.execute(f"ALTER TABLE cells ALTER c{i} TYPE TIMESTAMP USING {time}")
+            except duckdb.Error:
+                self.db.execute(f"ALTER TABLE cells ALTER c{i} TYPE TIMESTAMP USING NULL")
+            self.types[i] = "TIMESTAMP"
 
     def load_text(
         self, source: io.BufferedIOBase, encoding: str, separator: str | None, skip: int
@@ -164,8 +186,8 @@ class Cells:
             ) from None
         except UnicodeError:
             raise TableError(
-                f"The input is neither Parquet nor {encoding.removesuffix('-sig')} text. Pass "
-                "--encoding (such as cp1252 or utf-16), or save a workbook as CSV."
+                f"The input is not Parquet, a workbook or {encoding.removesuffix('-sig')} text. "
+                "Pass --encoding, such as cp1252 or utf-16."
             ) from None
 
     def _sniff(self, head: list[str]) -> str:
@@ -199,8 +221,41 @@ def _check_width(width: int) -> None:
         )
 
 
+def _seconds_east(offset: str) -> int:
+    return round(-dt.datetime.strptime(f"1970 {offset}", "%Y %z").timestamp())
+
+
+def _sheet_as_csv(source: io.BufferedIOBase, name: str | None) -> io.BytesIO:
+    """One sheet of a workbook: by default the largest, since others are covers and notes."""
+    try:
+        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
+        names = [each for each in book.sheet_names if name in (None, each)]
+        if not names:
+            raise TableError(
+                f"No sheet is called {quote(name)}. Give --sheet one of "
+                f"{listing(book.sheet_names)}."
+            )
+        sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in names)
+        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
+    except calamine.CalamineError as error:
+        raise TableError(
+            f"Cannot read it as a workbook: {str(error).rstrip('.')}. Save it again with no "
+            "password, or unpack it if it is an archive."
+        ) from None
+    if others := [each for each in names if each != sheet.name]:
+        note(f"Read the sheet {quote(sheet.name)}. For {listing(others)}, pass --sheet.")
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [repr(cell).removesuffix(".0") if type(cell) is float else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False)
+    )
+    return io.BytesIO(text.getvalue().encode())
+
+
 @contextlib.contextmanager
-def open_cells(source: Source, encoding: str, separator: str | None, skip: int) -> Iterator[Cells]:
+def open_cells(
+    source: Source, encoding: str, separator: str | None, skip: int, sheet: str | None = None
+) -> Iterator[Cells]:
     """Load a file, or standard input if it is named `-`."""
     with contextlib.ExitStack() as stack:
         cells = Cells(Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="streamts-"))))
@@ -210,8 +265,11 @@ def open_cells(source: Source, encoding: str, separator: str | None, skip: int) 
             opener: Any = gzip.open if stream.lower().endswith(".gz") else open
             stream = stack.enter_context(opener(stream, "rb"))
         try:
-            if stream.peek(len(_PARQUET_MAGIC)).startswith(_PARQUET_MAGIC):
+            start = stream.peek(len(_PARQUET_MAGIC))
+            if start.startswith(_PARQUET_MAGIC):
                 cells.load_parquet(stream)
+            elif start.startswith(_WORKBOOK_MAGIC):
+                cells.load_text(_sheet_as_csv(stream, sheet), "utf-8", ",", skip)
             else:
                 cells.load_text(stream, encoding, separator, skip)
         except (EOFError, gzip.BadGzipFile, zlib.error):

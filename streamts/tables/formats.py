@@ -74,7 +74,9 @@ def candidates(cells: Cells, form: str | None) -> dict[str, str]:
         if form in (name, None)
     }
     # Nobody writes 31/01/24 or 31-Jan-24 with the year first, but some do write 24-01-31.
-    if form is None and not cells.rows(r"FROM stamps WHERE wall ~ '\d\d-\d\d-.*' LIMIT 1"):
+    if form is None and not cells.rows(
+        r"FROM stamps WHERE regexp_full_match(wall, '\d\d-\d\d-.*') LIMIT 1"
+    ):
         del found["year-first"]
     found = {name: forms for name, forms in found.items() if forms} or {"plain": []}
     return {name: _parse("words", plain + forms) for name, forms in found.items()}

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamts.tables.messages import TableError, count, note, quote, warn
 from streamts.tables.numbers import Floats
-from streamts.tables.table import Table
+from streamts.tables.table import Roles, Table
 from streamts.timegrid import frequency, inference, snapping, zones
 from streamts.timegrid.frequency import DAY, HOUR, SECOND, Ints
 from streamts.timegrid.labels import write_labels
@@ -32,7 +32,7 @@ class Grid:
     steps: Ints  # consecutive steps differ by 1
     y: Floats
     features: dict[str, Floats]
-    roles: dict[str, str]  # as in the table
+    roles: Roles
 
     @property
     def dated(self) -> bool:

@@ -78,11 +78,13 @@ def _check_case(names: Sequence[str]) -> None:
         )
 
 
-def find_keys(sheet: Sheet, columns: Sequence[Column], times: Times | None) -> list[Column]:
-    """The fewest columns that tell apart the rows of one time."""
+def find_keys(
+    sheet: Sheet, columns: Sequence[Column], times: Times | None, *, are_labels: bool
+) -> list[Column]:
+    """The fewest columns that tell apart the rows of one time, be they numbers if `are_labels`."""
     if conventional := [column for column in columns if column.word == "uniqueid"]:
         return conventional[:1]
-    candidates = [column for column in columns if _could_be_key(column)][:_MOST_CANDIDATES]
+    candidates = [c for c in columns if are_labels or _could_be_key(c)][:_MOST_CANDIDATES]
     if times is None or not candidates:
         return []
     instants = times.values if times.offsets is None else times.values - times.offsets

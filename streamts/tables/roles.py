@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from streamts.tables import formats, vocabulary
 from streamts.tables.messages import TableError, listing, quote
@@ -53,7 +53,7 @@ def names_of(columns: Sequence[Column]) -> str:
     return listing([column.name for column in columns])
 
 
-def find_time(columns: Sequence[Column]) -> list[Column]:
+def find_time(columns: Sequence[Column], *, has_value: bool) -> list[Column]:
     """The column of the time, or those of its parts. None at all if rows are just steps."""
     clocks = [
         column
@@ -78,7 +78,12 @@ def find_time(columns: Sequence[Column]) -> list[Column]:
             f"Column {quote(clocks[0].name)} has times of day, but no column has dates. "
             "Pass --time, or --time none to take the rows in order."
         )
-    return _numbered_time(numbers)
+    if {"month", "day"} <= parts.keys():
+        raise TableError(
+            f"Columns {names_of([parts['month'], parts['day']])} have no year beside them. Add "
+            "one, or name all the parts with --time."
+        )
+    return _numbered_time(numbers) if len(numbers) + has_value > 1 else []
 
 
 def _is_numeric_date(column: Column) -> bool:
@@ -119,8 +124,6 @@ def _calendar(parts: dict[str, Column]) -> list[Column]:
 
 
 def _numbered_time(numbers: Sequence[Column]) -> list[Column]:
-    if len(numbers) < 2:
-        return []
     for column in numbers:
         if column.word in vocabulary.TIMES - {"t"} or vocabulary.part(column.word):
             return [column]
@@ -135,7 +138,10 @@ def _numbered_time(numbers: Sequence[Column]) -> list[Column]:
     return []
 
 
-def find_values(columns: Sequence[Column]) -> list[Column]:
+def find_values(
+    columns: Sequence[Column], left_blank: Callable[[list[Column]], list[Column]]
+) -> list[Column]:
+    """`left_blank` picks the columns that the last rows lack, as future rows lack the value."""
     numbers = [column for column in columns if column.kind is Kind.NUMBER]
     for name in vocabulary.VALUES:
         if called := [column for column in columns if column.word == name]:
@@ -144,6 +150,8 @@ def find_values(columns: Sequence[Column]) -> list[Column]:
             break
     likely = [column for column in numbers if is_measure(column)] or numbers
     if len(likely) > 1:
+        if len(lacking := left_blank(likely)) == 1:
+            return lacking
         raise TableError(
             f"Several columns could be the value: {names_of(likely)}. Choose one with --value."
         )

@@ -42,7 +42,7 @@ class Column(NamedTuple):
     @property
     def text(self) -> str:
         """SQL for the cell as trimmed text, which is never NULL."""
-        return _trimmed(self.position)
+        return trimmed(self.position)
 
     @property
     def word(self) -> str:
@@ -81,7 +81,7 @@ def kind_of(cell: str) -> Kind:
 
 
 def find_sheet(cells: Cells) -> Sheet:
-    [(n_rows,)] = cells.rows("SELECT count(*) FROM cells")
+    [(n_rows,)] = cells.rows("SELECT coalesce(max(rowid) + 1, 0) FROM cells")
     if cells.names is None:
         names, start, stop, is_data = _Layout(cells, n_rows).find()
     else:
@@ -90,13 +90,13 @@ def find_sheet(cells: Cells) -> Sheet:
         "CREATE VIEW body AS SELECT rowid AS row, * FROM cells"
         f" WHERE rowid >= {start} AND rowid < {stop} AND ({is_data})"
     )
-    sample = _fetch(cells, "body", "row", _spread("row", start, stop))
+    sample = fetch(cells, "body", _spread("row", start, stop))
     if not sample:
         raise _no_data()
     columns = []
     for i, (name, sql_type) in enumerate(zip(names, cells.types, strict=True)):
         texts = [row.cells[i] for row in sample]
-        kind = _usual_kind(texts)
+        kind = usual_kind(texts)
         if not name and not _is_usual(texts) and cells.separator:
             _check_unused(cells, i)
         elif name or kind is not Kind.EMPTY:
@@ -109,15 +109,15 @@ class _Layout:
 
     def __init__(self, cells: Cells, n_rows: int) -> None:
         self.cells = cells
-        self.head = _fetch(cells, "cells", "rowid", "true", "ASC")
-        self.tail = _fetch(cells, "cells", "rowid", "true", "DESC")
-        sample = _fetch(cells, "cells", "rowid", _spread("rowid", 0, n_rows)) or self.head
+        self.head = fetch(cells, "cells")
+        self.tail = fetch(cells, "cells", order="DESC")
+        sample = fetch(cells, "cells", _spread("rowid", 0, n_rows)) or self.head
         sample = [row for row in sample if {Kind.NUMBER, Kind.TIME} & set(map(kind_of, row.cells))]
         sample = [row for row in sample if not row.is_comment] or sample
         if not sample:
             raise _no_data()
         columns = list(zip(*(row.cells for row in sample), strict=True))
-        kinds = {i: _usual_kind(texts) for i, texts in enumerate(columns) if _is_usual(texts)}
+        kinds = {i: usual_kind(texts) for i, texts in enumerate(columns) if _is_usual(texts)}
         self.used = list(kinds)
         self.typed = {i: kind for i, kind in kinds.items() if kind in (Kind.NUMBER, Kind.TIME)}
         if not self.typed:
@@ -212,7 +212,7 @@ class _Layout:
         if self.anchor:  # a key may start with # too
             skipped[-1] += f" AND NOT regexp_matches(coalesce({anchor}, ''), '\\d')"
         if header and header.cells[self.anchor]:
-            skipped.append(f"{_trimmed(self.anchor)} = {literal(header.cells[self.anchor])}")
+            skipped.append(f"{trimmed(self.anchor)} = {literal(header.cells[self.anchor])}")
         self.cells.db.execute(
             f"CREATE TABLE skipped AS SELECT rowid AS row, * FROM cells WHERE rowid >= {start}"
             f" AND rowid < {stop} AND CASE WHEN {anchor} >= '0' AND {anchor} < ':' THEN false"
@@ -232,7 +232,7 @@ class _Layout:
             note(f"Skipped {count(len(rows), 'line')} {place}{which} {rows[0]}.")
 
 
-def _trimmed(position: int) -> str:
+def trimmed(position: int) -> str:
     spaces = "' ' || chr(9) || chr(160) || chr(65279)"
     return f"trim(coalesce(c{position}::VARCHAR, ''), {spaces})"
 
@@ -242,12 +242,15 @@ def _spread(row: str, start: int, stop: int) -> str:
     return f"{row} >= {start} AND hash({row}) % {max((stop - start) // _SAMPLE, 1)} = 0"
 
 
-def _fetch(cells: Cells, table: str, row: str, condition: str, order: str = "ASC") -> list[_Row]:
-    """Up to `_EDGE` rows that are not empty."""
+def fetch(
+    cells: Cells, table: str, condition: str = "true", order: str = "ASC", limit: int = _EDGE
+) -> list[_Row]:
+    """The first rows of `cells` or `body` that are not empty."""
+    row = "rowid" if table == "cells" else "row"
     columns = ", ".join(f"c{i}::VARCHAR" for i in range(len(cells.types)))
     found = cells.rows(
         f"SELECT {row}, {columns} FROM {table} WHERE {condition} AND concat({columns}) <> ''"
-        f" ORDER BY {row} {order} LIMIT {_EDGE}"
+        f" ORDER BY {row} {order} LIMIT {limit}"
     )
     rows = (_Row(place, [(text or "").strip() for text in texts]) for place, *texts in found)
     return [row for row in rows if any(row.cells)]
@@ -261,7 +264,7 @@ def _is_usual(texts: Sequence[str]) -> bool:
     return 2 * texts.count("") < len(texts)
 
 
-def _usual_kind(texts: Sequence[str]) -> Kind:
+def usual_kind(texts: Sequence[str]) -> Kind:
     kinds: collections.Counter[Kind] = collections.Counter()
     for text, n in collections.Counter(texts).items():
         kinds[kind_of(text)] += n
@@ -272,7 +275,8 @@ def _usual_kind(texts: Sequence[str]) -> Kind:
 def _check_unused(cells: Cells, position: int) -> None:
     """Stray digits under no name mean that a separator has split a number."""
     for row, text in cells.rows(
-        f"SELECT row, c{position} FROM body WHERE c{position} ~ '\\d.*' ORDER BY row LIMIT 1"
+        f"SELECT row, c{position} FROM body WHERE regexp_matches(c{position}, '^\\d')"
+        " ORDER BY row LIMIT 1"
     ):
         raise TableError(
             f"There are more cells on {cells.where(row)} than on the others: {quote(text)} is "

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from streamts.tables import roles, vocabulary
-from streamts.tables.cells import Source, literal, open_cells
+from streamts.tables import features, roles, shapes
+from streamts.tables.cells import Source, open_cells
 from streamts.tables.keys import Keys, find_keys, read_keys
 from streamts.tables.messages import TableError, count, note, quote, warn
 from streamts.tables.numbers import Floats, read_numbers
-from streamts.tables.sheet import Column, Kind, Sheet, find_sheet
+from streamts.tables.sheet import Column, Sheet, find_sheet
 from streamts.tables.times import Times, read_times
 from streamts.timegrid import zones
 
@@ -33,6 +34,16 @@ class Options(NamedTuple):
     separator: str | None = None
     encoding: str = "utf-8-sig"
     skip: int = 0
+    sheet: str | None = None
+
+
+class Roles(NamedTuple):
+    """The columns of a table, as options name them, and the features that they gave."""
+
+    time: str
+    key: str
+    value: str
+    features: Sequence[str]
 
 
 @dataclasses.dataclass
@@ -44,19 +55,24 @@ class Table:
     keys: Keys
     y: Floats
     features: dict[str, Floats]
-    roles: dict[str, str]  # the columns of the time, the key and the value, as flags name them
+    roles: Roles
 
 
-def read_table(source: Source, options: Options, earlier: dict[str, str]) -> Table:
+def read_table(source: Source, options: Options, earlier: Roles | None = None) -> Table:
     """Read a file as `options` say, and report what was chosen where they are silent.
 
     Columns keep their `earlier` roles, since a few new rows say too little to find those again.
     """
-    with open_cells(source, options.encoding, options.separator, options.skip) as cells:
-        return _read(find_sheet(cells), options, earlier)
+    with open_cells(
+        source, options.encoding, options.separator, options.skip, options.sheet
+    ) as cells:
+        wanted = ",".join(options.value or ([earlier.value] if earlier else []))
+        was_wide = shapes.unpivot(cells, re.split("[,+]", wanted.casefold()))
+        shapes.keep_one_period(cells)
+        return _read(find_sheet(cells), options, earlier, was_wide=was_wide)
 
 
-def _read(sheet: Sheet, options: Options, earlier: dict[str, str]) -> Table:
+def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bool) -> Table:
     time, key, values, exog = (
         roles.named(sheet.columns, f"--{flag}", getattr(options, flag) or ())
         for flag in ("time", "key", "value", "exog")
@@ -67,7 +83,7 @@ def _read(sheet: Sheet, options: Options, earlier: dict[str, str]) -> Table:
 
     def as_before(role: str) -> list[Column]:
         with contextlib.suppress(TableError):
-            return roles.named(unused(), role, [earlier[role]] if earlier else [])
+            return roles.named(unused(), role, [getattr(earlier, role)] if earlier else [])
         return []
 
     given = time + key + values + exog
@@ -76,28 +92,32 @@ def _read(sheet: Sheet, options: Options, earlier: dict[str, str]) -> Table:
             f"Column {quote(twice[0].name)} has two roles. Give it to just one of --time, --key, "
             "--value and --exog."
         )
+    values = values or (sheet.columns[-1:] if was_wide else as_before("value"))
     if options.time is None:
-        time = as_before("time") or roles.find_time(unused())
+        time = as_before("time") or roles.find_time(unused(), has_value=bool(values))
+    if was_wide and not time:
+        raise TableError("The times across the top are not whole dates. Add the year to them.")
     times = read_times(sheet, time, options.time_format)
-    values = values or as_before("value")
     if options.key is None:
-        key = as_before("key") or find_keys(sheet, unused(), times if time else None)
+        key = as_before("key") or find_keys(
+            sheet, unused(), times if time else None, are_labels=was_wide
+        )
     keys = read_keys(sheet, key)
     if not time and key:
         times = Times(keys.ranks(), dated=False)
     times = _zoned(sheet, time, times, keys, options.tz)
     _check_header(sheet.columns, is_value_named=bool(options.value))
-    values = values or roles.find_values(unused())
+    values = values or roles.find_values(unused(), lambda c: features.left_blank(sheet, c, times))
 
     def numbers(column: Column) -> Floats:
         return read_numbers(sheet, column, options.missing, options.decimal)
 
     ys = [numbers(column) for column in values]
-    if options.exog is None:
-        exog = _known_ahead(sheet, values[0], unused(), times, ys[0])
-    features = {column.name: numbers(column) for column in exog}
-    if len(features) < len(exog):
-        raise TableError("Two --exog columns have the same name. Rename one in the header.")
+    if options.exog is None and earlier:
+        exog = features.as_before(unused(), earlier.features)
+    elif options.exog is None and not was_wide:
+        exog = features.known_ahead(sheet, values[0], unused(), times, ys[0])
+    xs = features.read_features(sheet, exog, numbers, earlier.features if earlier else ())
 
     chosen = {"time": time, "key": key, "value": values, "features": exog, "unused": unused()}
     described = [f"{role} {roles.names_of(found)}" for role, found in chosen.items() if found]
@@ -109,8 +129,11 @@ def _read(sheet: Sheet, options: Options, earlier: dict[str, str]) -> Table:
             if options.time is None
             else "Each row is one step."
         )
-    flags = {role: "+".join(c.name for c in chosen[role]) for role in ("time", "key", "value")}
-    return _stacked(values, ys, Table(values[0].name, times, keys, ys[0], features, flags))
+    names = ["+".join(column.name for column in found) for found in (time, key, values)]
+    table = Table(
+        values[0].name, times, keys, ys[0], xs, Roles(names[0], names[1], names[2], [*xs])
+    )
+    return _stacked(values, ys, table)
 
 
 def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:
@@ -123,7 +146,7 @@ def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: s
         raise TableError("--tz is for dates, but the table has step numbers. Leave it out.")
     if tz and not zones.is_zone(tz):
         raise TableError(f"--tz {quote(tz)} is not a time zone. Use a name like Europe/Paris.")
-    if not (zone and zones.is_zone(zone)):
+    if zone is None:
         return times
     if times.offsets is None:
         return Times(times.values, True, zones.place_walls(times.values, zone, keys.codes), zone)
@@ -142,33 +165,15 @@ def _check_header(columns: Sequence[Column], *, is_value_named: bool) -> None:
         f"{columns[-1].position + 1} cells"
     )
     if not is_value_named:
+        left, right = [column for column in columns if column.position >= named[-1]][:2]
+        joined = map(",".join, zip(left.sample, right.sample, strict=True))
+        is_split = all(re.fullmatch(r"[-+]?\d*,(\d*|\d{3}\.\d+)", cell) for cell in joined)
+        other = f"choose the value with --value: one of {roles.names_of(columns)}"
         raise TableError(
-            f"{problem}. Put quotes around any number that holds a comma, or else choose the "
-            f"value with --value: one of {roles.names_of(columns)}."
+            f"{problem}. Put quotes around any number that holds a comma, or else "
+            f"{'name every column' if is_split else other}."
         )
     warn(f"{problem}. Names were given out from the left.")
-
-
-def _known_ahead(
-    sheet: Sheet, value: Column, others: Sequence[Column], times: Times, y: Floats
-) -> list[Column]:
-    """The columns of numbers that go on after the last value, in rows that leave it empty."""
-    others = [c for c in others if c.kind is Kind.NUMBER and roles.is_measure(c)]
-    is_ahead = times.values > times.values[~np.isnan(y)].max(initial=np.iinfo(np.int64).min)
-    if not others or is_ahead.all() or not is_ahead.any():
-        return []
-    blanks = ", ".join(map(literal, vocabulary.BLANKS))
-    tests = ", ".join(f"lower({column.text}) NOT IN ({blanks})" for column in (value, *others))
-    has_value, *filled = sheet.cells.arrays(f"SELECT {tests} FROM body ORDER BY row")
-    if has_value[is_ahead].any():
-        return []
-    found = [column for column, has in zip(others, filled, strict=True) if has[is_ahead].all()]
-    if found:
-        note(
-            f"The last rows have no value but do have {roles.names_of(found)}, taken as features "
-            "known ahead. To do without, pass --exog none."
-        )
-    return found
 
 
 def _stacked(values: Sequence[Column], ys: list[Floats], table: Table) -> Table:

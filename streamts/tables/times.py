@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,11 +17,19 @@ from streamts.tables.numbers import Floats, read_numbers
 from streamts.tables.sheet import Column, Kind, Sheet
 from streamts.timegrid.frequency import DAY, SECOND, Ints
 from streamts.timegrid.inference import is_even
+from streamts.timegrid.zones import Zone
 
 _UNREAD = np.iinfo(np.int64).min
 _UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
 _CLOCK_PARTS = {"hour": 3_600, "minute": 60, "second": 1}
 _DATE_PARTS = {"quarter": "'Q' || ltrim({}, 'Qq')", "week": "'W' || ltrim({}, 'Ww')"}
+_FISCAL = r"(?i)(?:fy ?)?(\d{4})(?:[-/\x{2013}](?:\d\d)?(\d\d))?"
+_NAME = rf"(?:{vocabulary.MONTH_NAME})[a-z]*"
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_YEARLESS = (  # a month's name and a number, or any two fields and a time of day
+    rf"(?i)(?:{vocabulary.DAY_NAME})?(?:(?:{_DAY}\W*{_NAME}|{_NAME}\W*{_DAY})(?:,? +\d+:\d.*)?"
+    r"|\d\d?[-/.]\d\d?\.?,? +\d+:\d.*)"
+)
 _SERIAL_OF_1970 = 25_569  # spreadsheets count days from 1899-12-30
 _FIRST, _LAST = (int(np.datetime64(day, "us").astype(np.int64)) for day in ("1000", "10000"))
 
@@ -28,7 +38,7 @@ class Times(NamedTuple):
     values: Ints  # step numbers, or microseconds from 1970 on the wall clock
     dated: bool
     offsets: Ints | None = None  # microseconds east of UTC, if the table gives them
-    zone: str | None = None  # the name of their zone, if that is known too
+    zone: Zone = None  # theirs, if that is known too
 
 
 def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:
@@ -143,6 +153,9 @@ def _from_text(sheet: Sheet, text: str, form: str | None) -> Times:
         FROM (SELECT DISTINCT text FROM spelled)"""
     )
     [which] = cells.arrays("SELECT stamps.rowid FROM spelled JOIN stamps USING (text) ORDER BY row")
+    if "%" not in (form or ""):
+        _read_fiscal_years(sheet)
+        _check_years(sheet, which)
     try:
         readings = {
             name: cells.arrays(
@@ -159,6 +172,41 @@ def _from_text(sheet: Sheet, text: str, form: str | None) -> Times:
     _check_read(sheet, text, best[which])
     whole = {name: values for name, values in readings.items() if _is_read(values).all()}
     return Times(_choose(sheet, whole)[which], True, _offsets(sheet, text, which))
+
+
+def _read_fiscal_years(sheet: Sheet) -> None:
+    """2000-01 is a month, unless every row names a year and the next."""
+    year, end = (f"regexp_extract(wall, '{_FISCAL}', {i})" for i in (1, 2))
+    follows = f"{end} = '' OR try_cast({end} AS INT) = (try_cast({year} AS INT) + 1) % 100"
+    if sheet.cells.rows(
+        f"FROM stamps WHERE NOT regexp_full_match(wall, '{_FISCAL}') OR NOT ({follows}) LIMIT 1"
+    ):
+        return
+    [(n, example, first)] = sheet.cells.rows(f"SELECT count(*), min(wall), min({year}) FROM stamps")
+    if example != first and (n > 1 or not "-01" <= example[4:] <= "-12"):
+        sheet.cells.db.execute(f"UPDATE stamps SET wall = {year}")
+        note(f"Took times such as {quote(example)} as years, and dated that one {first}-01-01.")
+
+
+def _check_years(sheet: Sheet, which: Ints) -> None:
+    """`March 12` names a month of 2012 only if the number changes no more than a year would."""
+    if sheet.cells.rows(f"FROM stamps WHERE NOT regexp_full_match(wall, '{_YEARLESS}') LIMIT 1"):
+        return
+    walls = [wall for (wall,) in sheet.cells.rows("SELECT wall FROM stamps ORDER BY rowid")]
+    walls = [walls[i] for i in which[np.sort(np.unique(which, return_index=True)[1])]]
+    numbers = [re.findall(r"\d+", wall)[0] for wall in walls]
+    remedy = "Add it to them, or join its column to theirs with --time"
+    if not any(":" in wall for wall in walls):
+        if max(map(int, numbers)) > 31:
+            return
+        pairs = itertools.pairwise(zip(walls, numbers, strict=True))
+        turns = sum(a != b and not re.search("(?i)dec.*jan", x + y) for (x, a), (y, b) in pairs)
+        if 2 * turns < len(walls):
+            return
+        form = re.sub("(?i)[a-z]+", lambda name: "%b" if len(name[0]) == 3 else "%B", walls[0])
+        form = form.replace(numbers[0], "%y")
+        remedy += f". If {numbers[0]} is the year, pass --time-format {quote(form)}"
+    raise TableError(f"Dates such as {quote(walls[0])} have no year. {remedy}.")
 
 
 def _choose(sheet: Sheet, readings: dict[str, Ints]) -> Ints:
@@ -203,7 +251,7 @@ def _check_read(
     sheet: Sheet,
     text: str,
     is_read: np.ndarray,
-    remedy: str = "--time-format for its spelling, or --time with another column or none",
+    remedy: str = "--time-format for its spelling, or --time with another column",
     verb: str = "Correct it, or pass",
 ) -> None:
     if is_read.all():

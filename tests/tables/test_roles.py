@@ -78,3 +78,27 @@ def test_doubtful_keys_are_reported(read, refusal, capsys):
 def test_keys_without_times(read):
     past = read("unique_id,y\na,1\nb,5\na,2\nb,6\n").past
     assert (past.times.tolist(), past.y.tolist()) == ([0, 1, 0, 1], [1, 2, 5, 6])
+
+
+def test_the_value_is_what_future_rows_lack(read):
+    series = read(table("time,temp,load", "{t:%F},{i},{y}", values=[*VALUES[:38], "", ""]))
+    assert_holds(series, DAYS[:38])
+    assert series.future.features["temp"].tolist() == [38, 39]
+
+
+@pytest.mark.parametrize("flags", [[], ["--exog", "promo"]])
+def test_each_category_is_a_feature(read, flags):
+    kinds = ["none", "tv", "flyer", "TV"]
+    values = [*VALUES[:36], *[""] * 4]
+    text = table(
+        "ds,y,promo,status",
+        lambda t, y, i: f"{t},{y},{kinds[i % 4]},{'ok' if y else 'due'}",
+        DAYS,
+        values,
+    )
+    features = {name: x.tolist() for name, x in read(text, *flags).future.features.items()}
+    assert features == {"promo=flyer": [0, 0, 1, 0], "promo=tv": [0, 1, 0, 1]}
+
+
+def test_too_many_categories_are_refused(refusal):
+    assert "40 categories" in refusal(table("ds,y,x", "{t},{y},note {i}"), "--exog", "x")

@@ -112,3 +112,31 @@ def test_a_wrong_format_names_the_flag(refusal):
     assert "--time-format" in refusal(table(), "--time-format", "%d/%m/%Y")
     assert "--time-format" in refusal(table(), "--time-format", "%Q")
     assert "--time-format" in refusal(table(), "--time-format", "ms")
+
+
+@pytest.mark.parametrize("form", ["%B %d", "%d-%b", "%a %d %b", "%b %d %H:%M:%S", "%d/%m %H:%M"])
+def test_dates_with_no_year_are_refused(refusal, form):
+    assert "no year" in refusal(table(row=f"{{t:{form}}},{{y}}"))
+
+
+def test_a_year_can_be_given(read, refusal):
+    assert "no year" in refusal(table("day,month,y", "{t.day},{t.month},{y}"))
+    assert_holds(read(table("year,day,y", "{t:%Y,%B %d},{y}"), "--time", "year,day"))
+    ends = [dt.datetime(2001 + i, 3, 1) for i in range(20)]
+    text = table(row="{t:%b-%y},{y}", times=ends)
+    assert "--time-format '%b-%y'" in refusal(text)
+    assert_holds(read(text, "--time-format", "%b-%y"), ends)
+
+
+@pytest.mark.parametrize("form", ["{0}-{2:02}", "{0}/{2:02}", "{0}\u2013{1}", "{0}-{1}", "FY{0}"])
+@pytest.mark.parametrize("years", [YEARS, YEARS[10:22]], ids=len)
+def test_fiscal_years(read, form, years):
+    def row(t, y, i):
+        return f"{form.format(t.year, t.year + 1, (t.year + 1) % 100)},{y}"
+
+    assert_holds(read(table("year,sales", row, years)), years)
+
+
+def test_years_beside_values_that_are_all_named(read):
+    past = read(table("Year,a,b", "{t:%Y},{y},{i}", YEARS), "--value", "a,b").past
+    assert past.times.view("M8[us]").tolist() == YEARS * 2
