@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from streamts.tables.messages import TableError, count, note, quote, warn
+from streamts.tables.messages import TableError, count, listing, note, quote, warn
 from streamts.tables.numbers import Floats
 from streamts.tables.table import Roles, Table
 from streamts.timegrid import frequency, inference, snapping, zones
 from streamts.timegrid.frequency import DAY, HOUR, SECOND, Ints
 from streamts.timegrid.labels import write_labels
 
+_RULES = "--repeats sum if the values are amounts, or mean, first or last if they are readings"
 MAX_STEPS = 100_000_000  # of one series with its gaps filled, for `evaluate` and plots
 
 
@@ -132,13 +133,15 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
     codes, keys = table.keys
     grid = Grid(table.name, keys, 1, zone, codes, times, wall, table.y, table.features, table.roles)
     key_change, time_change = np.diff(grid.codes), np.diff(times)
-    if ((key_change < 0) | ((key_change == 0) & (time_change < 0))).any():
+    if not (is_sorted := not ((key_change < 0) | ((key_change == 0) & (time_change < 0))).any()):
         grid = grid.take(np.lexsort((times, grid.codes)))
     gaps = np.diff(grid.times)[np.diff(grid.codes) == 0]
     gaps = gaps[gaps > 0]
     wall = grid.steps  # carried through the sort
 
     grid.freq = _check_frequency(freq, dated) if freq else _infer(wall, gaps, dated)
+    if dated and not freq and repeats != "sum":
+        grid.freq = _with_opening_hours(grid, wall)
     if (step := grid.step).local:
         grid.times, east = wall, 0
         if zone in (0, "UTC") and repeats is None and np.ptp(wall % DAY) in (HOUR, DAY - HOUR):
@@ -157,7 +160,19 @@ def place(table: Table, freq: str | int | None, repeats: str | None) -> Grid:
         grid.steps, grid.times = snapping.nearest_steps(step, given, grid.codes, east)
         if n_moved := int((grid.times != given).sum()):
             note(f"Moved {count(n_moved, 'time')} to the nearest step.")
-    return _merge(grid, given, repeats)
+    if isinstance(step.calendar, frequency.OpeningHours):
+        is_open = np.abs(grid.times - given) < step.width
+        _report_closed(grid, given[~is_open & ~np.isnan(grid.y)])
+        grid, given = grid.take(is_open), given[is_open]
+    if len(_runs(grid.codes, grid.steps)[0]) < len(given):
+        if not freq and np.median(np.abs(grid.times - given)) > step.duration / 10:
+            raise TableError(
+                "The times are not evenly spaced. Pass --freq with the step that you want, such as "
+                f"h or D, and {_RULES}."
+            )
+        if not repeats:
+            raise _repeated(grid, given, table.unused, is_sorted=is_sorted)
+    return _merge(grid, repeats) if repeats else grid
 
 
 def _infer(times: Ints, gaps: Ints, dated: bool) -> str | int:
@@ -166,6 +181,31 @@ def _infer(times: Ints, gaps: Ints, dated: bool) -> str | int:
     if not len(gaps):
         raise TableError("No series has two different times to show its frequency. Pass --freq.")
     return inference.infer_frequency(times, gaps)
+
+
+def _with_opening_hours(grid: Grid, wall: Ints) -> str | int:
+    """The frequency, with any days and hours that never have a value left out of it."""
+    has_value = ~np.isnan(grid.y)
+    if grid.step.business or grid.step.duration >= frequency.WEEK or not has_value.any():
+        return grid.freq
+    freq = grid.freq if grid.step.duration < DAY else "D"  # Mondays and Thursdays, say
+    step = frequency.parse(freq)
+    walls = np.unique(wall[has_value])
+    walls = snapping.nearest_steps(step, walls, np.zeros_like(walls))[1]
+    if not (hours := inference.opening_hours(walls, step.width)):
+        return grid.freq
+    note(f"Only {hours} ever has values. To forecast the other steps too, pass --freq {freq}.")
+    return f"{freq} {hours}"
+
+
+def _report_closed(grid: Grid, times: Ints) -> None:
+    if len(times) == len(grid.y):
+        raise TableError(f"No row is within {quote(grid.freq)}. Pass another --freq.")
+    if len(times):
+        warn(
+            f"Steps are {grid.freq}, so {count(len(times), 'row')} at other times, from "
+            f"{grid.labels(times[:1])[0]}, cannot be learned. To keep them, pass another --freq."
+        )
 
 
 def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
@@ -193,28 +233,34 @@ def _without_weekends(grid: Grid) -> Grid:
     return grid.take(~is_weekend)
 
 
-def _merge(grid: Grid, given: Ints, rule: str | None) -> Grid:
+def _repeated(grid: Grid, given: Ints, unused: list[str], *, is_sorted: bool) -> TableError:
+    """The advice names the causes that merging would hide, and what each rule is right for."""
+    rows = np.flatnonzero((np.diff(grid.codes) == 0) & (np.diff(grid.steps) == 0))
+    whose = f" for key {quote(grid.keys[grid.codes[rows[0]]])}" if grid.keys else ""
+    first, second = grid.labels(given[rows[0] : rows[0] + 2])
+    whose += f" ({count(len(rows), 'repeated timestamp')} in all)"
+    if first != second:
+        problem = f"The times {first} and {second} fall on one step of {grid.freq}{whose}"
+        return TableError(f"{problem}. Pass a finer --freq, or {_RULES}.")
+    advice = [f"If these are several series, pass --key with one of {listing(unused)}."] * bool(
+        unused
+    )
+    if grid.dated and grid.zone is None and not grid.step.local:
+        advice.append("If the clocks went back, pass --tz.")
+    if np.array_equal(grid.y[rows], grid.y[rows + 1], equal_nan=True):
+        advice.append("If the rows are copies, pass --repeats first.")
+    if grid.dated or is_sorted:
+        advice.append(f"{'Otherwise pass' if advice else 'Pass'} {_RULES}.")
+    else:
+        advice.append("If the numbers start again, as the hours of a day do, pass --time none.")
+    return TableError(f"The time {first} is repeated{whose}. {' '.join(advice)}")
+
+
+def _merge(grid: Grid, rule: str) -> Grid:
     """Make one row of those that share a step. Features are averaged where values are summed."""
-    starts, stops = _runs(grid.codes, grid.steps)
-    n_repeats = len(grid.y) - len(starts)
-    if not n_repeats:
+    starts = _runs(grid.codes, grid.steps)[0]
+    if not (n_repeats := len(grid.y) - len(starts)):
         return grid
-    if rule is None:
-        row = starts[np.argmax(stops - starts > 1)]
-        whose = f" for key {quote(grid.keys[grid.codes[row]])}" if grid.keys else ""
-        first, second = grid.labels(given[row : row + 2])
-        problem, flag = f"The time {first} is repeated{whose}", "--key if these are several series"
-        if first != second:
-            problem = f"The times {first} and {second} fall on one step of {grid.freq}{whose}"
-            flag = "a finer --freq"
-        elif not grid.dated:
-            flag += ", or --time none"
-        elif grid.zone is None and not grid.step.local:
-            flag += ", or --tz if the clocks went back"
-        raise TableError(
-            f"{problem} ({count(n_repeats, 'repeated timestamp')} in all). Pass --repeats with "
-            f"first, last, mean or sum, or {flag}."
-        )
     note(f"Merged {count(n_repeats, 'row')} with others of the same step, taking the {rule}.")
     merged = grid.take(starts)
     merged.y = _reduce(grid.y, starts, rule)

@@ -56,6 +56,7 @@ class Table:
     y: Floats
     features: dict[str, Floats]
     roles: Roles
+    unused: list[str]  # the other columns
 
 
 def read_table(source: Source, options: Options, earlier: Roles | None = None) -> Table:
@@ -129,11 +130,9 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
             if options.time is None
             else "Each row is one step."
         )
-    names = ["+".join(column.name for column in found) for found in (time, key, values)]
-    table = Table(
-        values[0].name, times, keys, ys[0], xs, Roles(names[0], names[1], names[2], [*xs])
-    )
-    return _stacked(values, ys, table)
+    when, who, what = ("+".join(c.name for c in found) for found in (time, key, values))
+    used, others = Roles(when, who, what, [*xs]), [column.name for column in unused()]
+    return _stacked(values, ys, Table(values[0].name, times, keys, ys[0], xs, used, others))
 
 
 def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:
@@ -189,4 +188,5 @@ def _stacked(values: Sequence[Column], ys: list[Floats], table: Table) -> Table:
         np.concatenate(ys),
         {name: np.tile(column, n) for name, column in table.features.items()},
         table.roles,
+        table.unused,
     )

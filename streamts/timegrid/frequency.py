@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import datetime as dt
+import itertools
 import numbers
 import re
 from fractions import Fraction
@@ -20,7 +21,8 @@ Ints: TypeAlias = NDArray[np.int64]
 
 MICROSECOND = dt.timedelta(microseconds=1)
 SECOND = 1_000_000
-HOUR = 3_600 * SECOND
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
 MONTH = round(30.44 * DAY)
@@ -58,6 +60,37 @@ class BusinessDays(Calendar):
     def time(self, position: Any) -> Any:
         week, within = divmod(position, 5 * DAY)
         return MONDAY + week * WEEK + within
+
+
+@dataclasses.dataclass(frozen=True)
+class OpeningHours(Calendar):
+    """Only some spans of each week count. A time after a span counts as its last moment."""
+
+    spans: tuple[tuple[int, int], ...]  # each one's start, from Monday 00:00, and its length
+
+    def _table(self) -> tuple[Ints, Ints, Ints, int]:
+        """The starts, the lengths, the open time before each span, and that of a whole week."""
+        starts, lengths = np.array(self.spans).T
+        return starts, lengths, np.cumsum(lengths) - lengths, lengths.sum()
+
+    def position(self, time: Any) -> Any:
+        starts, lengths, before, total = self._table()
+        week, within = divmod(time - MONDAY - starts[0], WEEK)
+        i = np.searchsorted(starts, within + starts[0], "right") - 1
+        since = np.minimum(within + starts[0] - starts[i], lengths[i] - 1)
+        return week * total + before[i] + since
+
+    def time(self, position: Any) -> Any:
+        starts, _, before, total = self._table()
+        week, within = divmod(position, total)
+        i = np.searchsorted(before, within, "right") - 1
+        return MONDAY + week * WEEK + starts[i] + within - before[i]
+
+    def cycles(self) -> list[int]:
+        """The open time of a day, if all open days have the same, and that of a week."""
+        starts, lengths, _, total = self._table()
+        days = set(np.bincount(starts // DAY, lengths).astype(np.int64).tolist()) - {0}
+        return sorted({int(total), *(days if len(days) == 1 else ())})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,6 +154,8 @@ class Frequency(NamedTuple):
         step = self.duration
         if self.business:
             periods = [5] * (step == DAY)
+        elif isinstance(self.calendar, OpeningHours):
+            periods = [cycle // step for cycle in self.calendar.cycles()]
         elif step >= MONTH:
             periods = [12 * MONTH // step] * (12 * MONTH % step == 0)
         elif step >= DAY:
@@ -142,9 +177,12 @@ _ELAPSED = {
 }
 _NUMBER = r"\d{1,18}(?:\.\d{1,18})?"
 _MONTHS = ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"]
-_DAYS = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
+DAY_NAMES = ["MON", "TUE", "WED", "THU", "FRI", "SAT", "SUN"]
 _MONTHLY = re.compile(rf"(\d{{0,6}})(B?)([MQYA])([SE]?)(?:-({'|'.join(_MONTHS)}))?")
-_WEEKLY = re.compile(rf"(\d{{0,6}})(?:(B)|W(?:-({'|'.join(_DAYS)}))?)")
+_WEEKLY = re.compile(rf"(\d{{0,6}})(?:(B)|W(?:-({'|'.join(DAY_NAMES)}))?)")
+_DAY_RANGE = rf"(?:{'|'.join(DAY_NAMES)})(?:-(?:{'|'.join(DAY_NAMES)}))?"
+_HOUR_RANGE = r"\d\d?:[0-5]\d-\d\d?:[0-5]\d"
+_OPEN = re.compile(rf"({_DAY_RANGE}(?:,{_DAY_RANGE})*)(?: +({_HOUR_RANGE}(?:,{_HOUR_RANGE})*))?")
 _SPAN = re.compile(rf"({_NUMBER})? *([a-z]+) *", re.IGNORECASE)
 
 
@@ -180,6 +218,9 @@ def parse(freq: str | int | dt.timedelta) -> Frequency:
 
 
 def _parse_text(freq: str) -> Frequency:
+    step, _, hours = freq.partition(" ")
+    if hours.strip()[:3].upper() in DAY_NAMES:
+        return _parse_opening_hours(freq, _parse_text(step).width, hours.upper())
     if match := _MONTHLY.fullmatch(freq):
         count, business, unit, edge, month = match.groups()
         width = int(count or 1) * {"M": 1, "Q": 3}.get(unit, 12) * Months.WIDTH
@@ -190,7 +231,7 @@ def _parse_text(freq: str) -> Frequency:
         days = int(match[1] or 1) * DAY
         if match[2]:
             return Frequency(days, BusinessDays(), True)
-        origin = (MONDAY + _DAYS.index(match[3] or "SUN") * DAY) % WEEK
+        origin = (MONDAY + DAY_NAMES.index(match[3] or "SUN") * DAY) % WEEK
         return Frequency(7 * days, local=True, origin=origin, lead=7 * days - DAY)
     spans = [(count, unit.lower()) for count, unit in _SPAN.findall(freq)]
     if not spans or _SPAN.sub("", freq) or any(unit not in _ELAPSED for _, unit in spans):
@@ -199,8 +240,35 @@ def _parse_text(freq: str) -> Frequency:
     return Frequency(width, local=width % DAY == 0 and all(unit == "d" for _, unit in spans))
 
 
+def _parse_opening_hours(freq: str, width: int, hours: str) -> Frequency:
+    """
+    >>> parse("30min Mon-Fri 09:00-16:00").periods(999), parse("D Mon,Wed-Sat").periods(999)
+    ([14, 70], [5])
+    """
+    spans = set()
+    for part in hours.split(";"):
+        if not (match := _OPEN.fullmatch(part.strip())):
+            raise _unknown(freq)
+        for days, clock in itertools.product(
+            match[1].split(","), (match[2] or "0:00-24:00").split(",")
+        ):
+            first, last = DAY_NAMES.index(days[:3]), DAY_NAMES.index(days[-3:])
+            start, stop = (int(t[:-3]) * HOUR + int(t[-2:]) * MINUTE for t in clock.split("-"))
+            for day in range(first, first + (last - first) % 7 + 1):
+                spans.add((day % 7 * DAY + start, stop - start))
+    starts, lengths = np.array(sorted(spans)).T
+    room = np.diff(starts, append=starts[0] + WEEK)
+    if not 0 < width <= DAY or ((lengths <= 0) | (lengths > room) | (lengths % width > 0)).any():
+        raise ValueError(
+            f"The opening hours in freq {freq!r} must each last a whole number of steps, and not "
+            "overlap. Write 2 o'clock the next morning as 26:00."
+        )
+    return Frequency(width, OpeningHours(tuple(sorted(spans))), local=True)
+
+
 def _unknown(freq: Any) -> ValueError:
     return ValueError(
         f"freq is {freq!r}, which is not a known frequency. Use one such as '30s', '15min', 'h', "
-        "'D', 'B', 'W', 'MS', 'ME', 'QS' or 'YS', a timedelta, or 1 for step numbers."
+        "'D', 'B', 'W', 'MS', 'ME', 'QS', 'YS' or 'h Mon-Fri 09:00-17:00', a timedelta, "
+        "or 1 for step numbers."
     )

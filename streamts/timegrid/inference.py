@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ from numpy.typing import NDArray
 
 from streamts.timegrid.frequency import (
     DAY,
+    DAY_NAMES,
     HOUR,
     LONGEST_SEASON,
+    MINUTE,
+    MONDAY,
     MONTH,
     SECOND,
     WEEK,
@@ -20,6 +24,7 @@ from streamts.timegrid.frequency import (
 
 _UNITS = {"W": WEEK, "D": DAY, "h": HOUR, "min": 60 * SECOND, "s": SECOND, "ms": 1_000, "us": 1}
 _COMMON = 0.05  # the share of gaps that makes one more than an accident
+_FEWEST_CYCLES = 3  # days or weeks that show opening hours
 _JITTER = 0.03  # how far the usual gap may be from a round one
 _WEAKEST_SEASON = 0.3  # autocorrelation
 
@@ -77,6 +82,57 @@ def _monthly(times: Ints, gaps: Ints) -> str | None:
 def _skips_weekends(times: Ints) -> bool:
     weeks = (times // DAY + 3) // 7
     return bool(weeks.min() < weeks.max() and is_weekend(times).mean() < 0.01)
+
+
+def opening_hours(walls: Ints, width: int) -> str | None:
+    """The days and hours that have times, if the others are too many and too empty for chance.
+
+    `walls` are on steps of `width`. The result is what follows the step in a frequency.
+
+    >>> hours = np.arange(500)
+    >>> opening_hours(hours[hours % 24 // 8 == 1] * HOUR, HOUR)
+    'Mon-Sun 08:00-16:00'
+    """
+    steps, phases = np.divmod(np.unique(walls) - MONDAY, width)
+    if DAY % width or width % MINUTE or np.ptp(phases) or phases[0] % MINUTE:
+        return None
+    n_slots, length = WEEK // width, np.ptp(steps) + 1
+    slots = np.arange(n_slots)
+    chances = (length - (slots - steps[0]) % n_slots + n_slots - 1) // n_slots
+    is_open = np.bincount(steps % n_slots, minlength=n_slots).reshape(7, -1) > 0
+    n_cycles = length // n_slots
+    if n_cycles < _FEWEST_CYCLES:  # too short to tell one weekday from another
+        days = is_open.any(axis=1) | (np.arange(7) < 5) | ~chances.reshape(7, -1).any(axis=1)
+        is_open, n_cycles = np.outer(days, is_open.any(axis=0)), length * 7 // n_slots
+        if is_open[0].all():
+            return None
+    n_closed, emptiness = np.sum(~is_open), 1 - len(steps) / chances[is_open.ravel()].sum()
+    by_chance = n_slots * emptiness**n_cycles  # how many open slots would be expected to stay empty
+    if (
+        n_cycles < _FEWEST_CYCLES
+        or 8 * n_closed < n_slots
+        or by_chance > min(0.5, 1e-3 ** (1 / n_closed))
+    ):
+        return None
+    alike = collections.defaultdict(list)
+    for day, row in enumerate(is_open):
+        edges = (_runs(row) * width + phases[0] * (width < DAY)) // MINUTE
+        spans = ["-".join(f"{t // 60:02}:{t % 60:02}" for t in span) for span in edges.tolist()]
+        alike[",".join(spans)].append(day)
+    alike.pop("", None)
+    return "; ".join(
+        f"{_day_names(days)} {hours}".removesuffix(" 00:00-24:00") for hours, days in alike.items()
+    )
+
+
+def _runs(mask: NDArray[np.bool_]) -> Ints:
+    """The start and the stop of each run of True."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _day_names(days: list[int]) -> str:
+    runs = [DAY_NAMES[start:stop] for start, stop in _runs(np.isin(range(7), days))]
+    return ",".join("-".join(run[:1] + run[1:][-1:]) for run in runs).title()
 
 
 def is_even(times: Ints) -> bool:

@@ -83,3 +83,65 @@ def test_a_frequency_that_cannot_be_had(refusal):
     assert "--freq" in refusal(table(times=DAYS[:1]))
     assert "step numbers" in refusal(table(), "--freq", "2")
     assert "fortnight" in refusal(table(), "--freq", "fortnight")
+
+
+def is_shop_open(t):
+    return (t.weekday() < 5 and (9 <= t.hour < 12 or 13 <= t.hour < 17)) or (
+        t.weekday() == 5 and 9 <= t.hour < 12
+    )
+
+
+@pytest.mark.parametrize(
+    ("step", "n_days", "is_open", "freq", "periods"),
+    [
+        (
+            "30min",
+            40,
+            lambda t: t.weekday() < 5 and 9 <= t.hour < 16,
+            "Mon-Fri 09:00-16:00",
+            [14, 70],
+        ),
+        ("h", 12, lambda t: t.weekday() < 5 and 9 <= t.hour < 16, "Mon-Fri 09:00-16:00", [7, 35]),
+        ("h", 5, lambda t: t.hour < 2 or t.hour > 19, "Mon-Sun 00:00-02:00,20:00-24:00", [6]),
+        ("h", 41, is_shop_open, "Mon-Fri 09:00-12:00,13:00-17:00; Sat 09:00-12:00", [38]),
+        ("D", 90, lambda t: t.weekday() > 0, "Tue-Sun", [6]),
+        ("D", 90, lambda t: t.weekday() in (0, 2, 4), "Mon,Wed,Fri", [3]),
+    ],
+)
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_opening_hours(read, command, saved, step, n_days, is_open, freq, periods, zone):
+    times = [t for t in pd.date_range("2024-03-04", "2024-07-01", freq=step, tz=zone) if is_open(t)]
+    times = [t for t in times if t.dayofyear != 91]  # the clocks change
+    n = sum((t - times[0]).days < n_days for t in times)
+    text = table(row=ROW, times=times[:n], values=range(n))
+    series = read(text)
+    assert (series.past.freq, series.periods) == (f"{step} {freq}", periods)
+    result = command(
+        "forecast", saved(text), "--model", "naive", "--levels", "none", "--horizon", 9
+    )
+    spell = pd.Timestamp.isoformat if step != "D" else "{:%F}".format
+    assert result.column("ds") == [spell(t) for t in times[n : n + 9]]
+
+
+def test_chance_gaps_are_no_opening_hours(read):
+    rng = np.random.default_rng(0)
+    for step, n, share in [("h", 100, 0.5), ("h", 700, 0.3), ("D", 30, 0.6), ("D", 400, 0.2)]:
+        times = pd.date_range("2024-01-01", periods=n, freq=step)[rng.random(n) < share]
+        assert read(table(row=ROW, times=times)).past.freq == step
+
+
+def test_rows_outside_opening_hours_are_reported(read, refusal, capsys):
+    assert len(read(table(), "--freq", "D Mon-Sat").past.y) == 35
+    assert "5 rows at other times, from 2024-01-07" in capsys.readouterr().err
+    assert "whole number of steps" in refusal(table(), "--freq", "h Mon 09:00-09:30")
+
+
+def test_advice_on_repeats_fits_their_cause(refusal):
+    assert "copies, pass --repeats first" in refusal(table() + table(""))
+    hours = refusal(table("hour,load", "{t.hour},{y}", HOURS))
+    assert "--time none" in hours and "--repeats" not in hours
+    areas = table("ds,area,y", "{t:%F},1,{y}") + table("", "{t:%F},2,{i}")
+    assert "--key with one of 'area'" in refusal(areas)
+    minutes = np.random.default_rng(0).integers(0, 50_000, 400).tolist()
+    events = table(row=ROW, times=[START + dt.timedelta(minutes=m) for m in minutes])
+    assert "Pass --freq" in refusal(events) and "Pass --freq" in refusal(events, "--repeats", "sum")
