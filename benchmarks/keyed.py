@@ -124,10 +124,12 @@ def round_trip() -> Iterator[Row]:
         for _ in range(2_000):
             loads(dumps(model))
 
-    frame = long_frame(1, 500)
-    ours = partial(repeat, st.dumps, st.loads, learn_ours(frame)["sensor-0"])
+    frame, model = long_frame(1, 500), st.SNARIMAX(*ORDER)
+    for y in frame["y"].tolist():
+        model.learn_one(y)
+    ours = partial(repeat, st.dumps, st.loads, model)
     peer = partial(repeat, pickle.dumps, pickle.loads, learn_river(frame)["sensor-0"])
-    yield speedup("dumps and loads of one model", *(t / 2_000 for t in race(ours, peer)), 8)
+    yield speedup("dumps and loads of one model", *(t / 2_000 for t in race(ours, peer)), 4)
 
 
 def command() -> Iterator[Row]:

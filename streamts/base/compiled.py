@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Hashable
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Self
 
 from river import base
 
+from streamts.base.adapter import Adapter
 from streamts.base.features import Features, Names
 from streamts.kernels.runtime.compiler import Entry
-from streamts.kernels.runtime.layout import Layout, Struct, Vector
+from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector
 from streamts.state import fields
 from streamts.state.container import StateError
 from streamts.state.models import Storable, is_ours
@@ -26,8 +30,20 @@ SLACK = 1_000_000  # words by which a layout may outgrow its stored values befor
 class Compiled(Storable, base.Estimator):
     """Owns the plan, the state and the feature names. A subclass says how they are laid out.
 
-    Its constructor checks and keeps its arguments, then calls `_start`.
+    Its constructor checks and keeps its arguments, then calls `_start`. From then on only its
+    state, features, `_attributes` and adapter may change.
+
+    Threads take turns by `_lock`. The usual event skips it: it calls a shortcut, one kernel that
+    keeps the GIL. Whoever replaces the state or releases the GIL first takes the shortcuts away,
+    which sends other threads to the lock.
     """
+
+    _plan: Plan
+    _state: Vector
+    _features: Features
+    _adapter: Adapter | None = None
+    _design: tuple[str, ...] = ()  # what shapes the layout, but a later release may choose anew
+    _shortcuts: tuple[str, ...] = ()  # attributes that, once removed, fall back to the class's
 
     @abc.abstractmethod
     def _build_layout(self, n_features: int) -> Layout:
@@ -39,7 +55,7 @@ class Compiled(Storable, base.Estimator):
 
     def _key(self) -> Hashable:
         """Equal for models that have the same layout."""
-        return type(self), *map(_key, self._settings().values())
+        return type(self), self._design, *map(_key, self._settings().values())
 
     def _layout(self, n_features: int) -> Layout:
         key = self._key(), n_features
@@ -59,10 +75,33 @@ class Compiled(Storable, base.Estimator):
         self._check_names(names)
         features = Features(names)
         layout = self._layout(len(names))
-        self._state = layout.new_state() if state is None else state
-        self._features, self._plan = features, layout.new_plan()
-        for name in _bound_entries(type(self)):  # they hold the old plan and state
+        state = layout.new_state() if state is None else state
+        self._unbind()
+        vars(self).update(_state=state, _features=features, _plan=layout.new_plan())
+        vars(self).setdefault("_lock", threading.RLock())
+
+    def _unbind(self) -> None:
+        for name in self._shortcuts + _bound_entries(type(self)):
             vars(self).pop(name, None)
+
+    @contextlib.contextmanager
+    def _in_bulk(self) -> Iterator[None]:
+        """Keep other threads waiting. After an error or Ctrl-C, all is as it was."""
+        with self._lock:
+            self._unbind()
+            before = self._features.names, self._state.copy()
+            try:
+                yield
+            except BaseException:
+                self._start(*before)
+                raise
+
+    def _twin(self, names: Names = (), state: Vector | None = None) -> Self:
+        """A model with the same settings and design, and these features and state."""
+        twin = type(self)(**self._settings())
+        twin._design = self._design
+        twin._start(names, state)
+        return twin
 
     def _grow(self, new: Names) -> None:
         names = Features(self._features.names + new).names  # refuses too many before allocating
@@ -75,13 +114,23 @@ class Compiled(Storable, base.Estimator):
             self._grow(new)
         return row
 
+    def _take_table(self, X: Any, n_rows: int | None = None) -> Matrix:
+        """As `_take_row`, for the features of `n_rows` values."""
+        table, new = self._features.read_table(X)
+        if n_rows not in (None, len(table)):
+            raise ValueError(f"X has {len(table)} rows, but y has {n_rows} values.")
+        if new:
+            self._grow(new)
+        return table
+
     def _bind(self, entry: Entry, *args: Any) -> Callable[..., Any]:
         """The machine code of an entry, with our plan and state. Keep it in a cached property."""
         return functools.partial(entry.unchecked(self._plan), self._plan, self._state, *args)
 
     @property
     def _fields(self) -> Struct:
-        return self._plan.layout.view(self._plan, self._state)
+        with self._lock:
+            return self._plan.layout.view(self._plan, self._state)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
@@ -102,12 +151,16 @@ class Compiled(Storable, base.Estimator):
         clone = type(self)(**settings)
         if include_attributes:
             clone._restore(copy.deepcopy(self.__getstate__()))
+        elif not new_params and clone._design != self._design:
+            return self._twin()
         return clone
 
     def _parts(self) -> dict[str, Any]:
         return {
             "settings": self._settings(),
             "attributes": self._attributes(),
+            **({"design": self._design} if self._design else {}),
+            **({"adapter": self._adapter._parts()} if self._adapter else {}),
             "features": self._features.names,
             "fields": fields.describe(self._plan.layout),
             "values": self._state.copy(),
@@ -119,17 +172,30 @@ class Compiled(Storable, base.Estimator):
 
     def _restore(self, parts: dict[str, Any]) -> None:
         names, offered = tuple(parts["features"]), self._attributes()
-        self._check_room(len(names), parts["values"].size)
-        self._start(names, fields.arrange(self._layout(len(names)), parts, ndim=1))
+        self._design, state = tuple(parts.get("design", ())), None
+        if "values" in parts:
+            self._check_room(len(names), parts["values"].size)
+            state = fields.arrange(self._layout(len(names)), parts, ndim=1)
+        self._start(names, state)
+        if self._adapter:
+            self._adapter._restore({"version": parts["version"]} | parts["adapter"])
         for name, value in parts["attributes"].items():
             # Kernels rely on private attributes, so only those that we offer can be replaced.
-            if name in offered:
-                allowed = name != "_delegate" or type(value) is type(offered[name])
-            else:
-                allowed = not name.startswith("_") and not hasattr(self, name)
-            if not allowed and is_ours(self):
+            if name not in offered and (name[0] == "_" or hasattr(self, name)) and is_ours(self):
                 raise StateError(f"The state was altered: it sets {type(self).__name__}.{name}.")
             setattr(self, name, value)
+
+    def _outline(self) -> Hashable | None:
+        return None if self._adapter or self._attributes() else (self._key(), self._features.names)
+
+    def _with_values(self, values: Vector) -> Self:
+        """As `_twin`, for a model with an outline, and without running the constructor again."""
+        layout, model = self._plan.layout, object.__new__(type(self))
+        fields.check(layout, values)
+        features = Features(self._features.names)
+        own = {"_state": values, "_features": features, "_plan": layout.new_plan()}
+        vars(model).update(vars(self) | own, _lock=threading.RLock())
+        return model
 
     def _check_room(self, n_features: int, n_words: int) -> None:
         """Work up to a layout by doubling, so that a few bytes cannot ask for a huge one."""
@@ -141,6 +207,16 @@ class Compiled(Storable, base.Estimator):
         """What is worth keeping besides the settings and the state: other public attributes."""
         settings = _parameters(type(self))
         return {k: v for k, v in vars(self).items() if k[0] != "_" and k not in settings}
+
+
+def spans(n_rows: int) -> Iterator[slice]:
+    """Cut a long job into spans of a fraction of a second, since a kernel cannot be interrupted."""
+    start, size = 0, 64
+    while start < n_rows:
+        began = time.monotonic()
+        yield slice(start, start + size)
+        start += size
+        size *= 8 if time.monotonic() - began < 0.02 else 1
 
 
 @functools.cache

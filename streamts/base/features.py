@@ -38,7 +38,8 @@ class Features:
             )
         self.positions = {name: i for i, name in enumerate(self.names)}
         self.unknown = np.full(len(self.names), np.nan)
-        self._row: Any = np.empty(len(self.names))
+        self.row: Any = np.empty(len(self.names))
+        self.source: Any = None  # the dict that `row` was last read from, by any thread
         self._pack = struct.Struct(f"{len(self.names)}d").pack_into
         self._values = _getter(self.names)
         self._warned: set[Hashable] = set()
@@ -56,7 +57,8 @@ class Features:
             if type(x) is dict and len(x) == len(self.names):
                 values = self._values(x)
                 if math.hypot(*values) <= LARGEST:  # one call checks every type and range
-                    row = self._row if row is None else row
+                    if row is None:
+                        row, self.source = self.row, x
                     self._pack(row, 0, *values)
                     return row
         except (KeyError, TypeError, OverflowError):
@@ -122,7 +124,7 @@ class Features:
             warnings.warn(
                 f"xs lacks {', '.join(map(repr, absent))}, which the model has learned from, so "
                 "the forecast takes the usual value. Pass xs with a value for each step ahead.",
-                stacklevel=4,
+                stacklevel=5,
             )
 
     def _read_usual_dicts(self, xs: list[Any]) -> Matrix | None:

@@ -12,7 +12,7 @@ import numpy as np
 from river import time_series
 
 from streamts.base.checks import LARGEST, MAX_HORIZON, check_horizon, check_numbers, check_target
-from streamts.base.compiled import Compiled
+from streamts.base.compiled import Compiled, spans
 from streamts.base.features import is_frame, rows_as_dicts
 from streamts.kernels import drivers
 from streamts.kernels.runtime.layout import Matrix, Vector
@@ -25,8 +25,9 @@ class Forecaster(Compiled, time_series.base.Forecaster):
     """A forecaster whose layout registers the verbs `learn` and `forecast`."""
 
     _reads_features = True  # if not, `x` and `xs` are ignored
-    # Where a part is not compiled: what runs the model, by `_step(y, x)` and `_ahead(horizon, xs)`
-    _delegate: Any = None
+    _shortcuts = "_learn", "_forecast"
+    _learn: Callable[..., bool] | None = None  # takes y and a row, and says if it learned them
+    _forecast: Callable[..., None] | None = None  # for a model without features
 
     @property
     def _limits(self) -> tuple[float, float]:
@@ -44,50 +45,65 @@ class Forecaster(Compiled, time_series.base.Forecaster):
             raise ValueError(f"holidays needs an AutoForecaster, but the model is {self}.")
         return self
 
-    @functools.cached_property
-    def _learn(self) -> Callable[[Any, Any], bool]:
-        """Takes `y` and a row, and returns whether it learned them."""
-        return self._bind(drivers.learn_one)
-
-    @functools.cached_property
-    def _forecast(self) -> Callable[[Matrix, Vector], None]:
-        return self._bind(drivers.forecast)
-
     def learn_one(self, y: float | None, x: dict[Any, Any] | None = None) -> None:
         """Take one step. None or NaN for `y` is a missing step."""
-        if self._delegate is not None:
+        if self._adapter is not None:
             checked = y if type(y) is float and -LARGEST <= y <= LARGEST else check_target(y)
-            self._delegate._step(checked, x)
-            return
-        if type(y) in _NUMBERS:  # the usual event, in as few operations as can be
-            row = self._features.unknown if x is None else self._features.read_usual(x)
-            try:
-                if row is not None and self._learn(y, row):
-                    return
-            except (TypeError, OverflowError):  # an int too large for a float: named below
+            with self._lock:
+                return self._adapter.learn(self, checked, x)
+        try:  # No call comes between the last tests and the kernel, so no other thread can.
+            if type(y) not in _NUMBERS:
                 pass
+            elif x is None or not self._reads_features:
+                if self._learn is not None and self._learn(y, self._features.unknown):
+                    return
+            elif (
+                self._features.read_usual(x) is self._features.row
+                and self._features.source is x
+                and self._learn is not None
+                and self._learn(y, self._features.row)
+            ):
+                return
+        except (TypeError, OverflowError):  # an int too large for a float: named below
+            pass
         y = check_target(y)
-        row = self._take_row(x) if x is not None and self._reads_features else None
-        self._learn(y, self._features.unknown if row is None else row)
+        with self._lock:
+            row = self._take_row(x) if x is not None and self._reads_features else None
+            if self._learn is None:
+                self._learn = self._bind(drivers.learn_one)
+            self._learn(y, self._features.unknown if row is None else row)
 
     def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
         """Forecast the next `horizon` steps. `xs` holds the features of each."""
         if not (xs is None and type(horizon) is int and 0 <= horizon <= MAX_HORIZON):
             horizon = check_horizon(horizon, xs)
-        if self._delegate is not None:
-            return self._delegate._ahead(horizon, None if xs is None else rows_as_dicts(xs))
-        future = _NO_FEATURES
-        if self._features.names or (xs is not None and self._reads_features):
-            future = self._features.read_future(xs, horizon)
         out = np.empty(horizon)
-        self._forecast(future, out)
+        if self._forecast is not None and xs is None:
+            self._forecast(out)
+            return out.tolist()
+        with self._lock:
+            if self._adapter is not None:
+                rows = None if xs is None else rows_as_dicts(xs)
+                return self._adapter.forecast(self, horizon, rows)
+            self._forecast_from(self._read_future(xs, horizon), out)
+            if self._forecast is None and not self._features.names:
+                self._forecast = self._bind(drivers.forecast, _NO_FEATURES)
         return out.tolist()
+
+    @functools.cached_property
+    def _forecast_from(self) -> Callable[[Matrix, Vector], None]:
+        return self._bind(drivers.forecast)
+
+    def _read_future(self, xs: Any, horizon: int) -> Matrix:
+        if self._features.names or (xs is not None and self._reads_features):
+            return self._features.read_future(xs, horizon)
+        return _NO_FEATURES
 
     def learn_many(self, y: Any, X: Any = None) -> None:
         """Take a step for each value of `y`, as a loop over `learn_one` would.
 
         `X` is a data frame, a 2-D array or a list of dicts. Pipelines pass the frame first, and
-        that order works too.
+        that order works too. After an error or Ctrl-C, the model is as it was before the call.
         """
         if X is not None and (is_frame(y) or np.ndim(X) == 1 < np.ndim(y)) and not is_frame(X):
             y, X = X, y
@@ -98,30 +114,29 @@ class Forecaster(Compiled, time_series.base.Forecaster):
         ys = check_numbers("y", y)
         if X is not None and len(X) != len(ys):
             raise ValueError(f"X has {len(X)} rows, but y has {len(ys)} values.")
-        if self._delegate is not None:
-            self._learn_in_python(ys.tolist(), None if X is None else rows_as_dicts(X))
-            return
-        table = self._take_table(X, len(ys))
-        drivers.learn_many(self._plan, self._state, ys, table)
+        if self._adapter is not None:
+            return self._learn_in_python(ys.tolist(), None if X is None else rows_as_dicts(X))
+        with self._in_bulk():
+            table = self._take_steps(X, len(ys))
+            for span in spans(len(ys)):
+                drivers.learn_many(self._plan, self._state, ys[span], table[span])
 
     def _learn_in_python(self, ys: list[float], xs: Sequence[Any] | None) -> None:
-        before = copy.deepcopy(self) if xs and len(xs) > 1 else None  # any row may be refused
-        try:
-            for y, x in zip(ys, xs or [None] * len(ys), strict=True):
-                self._delegate._step(y, x)
-        except Exception:
-            if before is not None:
-                self.__dict__ = before.__dict__
-            raise
+        with self._lock:
+            before = copy.deepcopy(self) if len(ys) > 1 else self
+            try:
+                for y, x in zip(ys, xs or [None] * len(ys), strict=True):
+                    Forecaster.learn_one(self, y, x)
+            except BaseException:
+                self._unbind()
+                vars(self).update(vars(before), _lock=self._lock)
+                raise
 
-    def _take_table(self, X: Any, n_rows: int) -> Matrix:
-        """Read the features of many steps, and grow to take any new ones."""
+    def _take_steps(self, X: Any, n_steps: int) -> Matrix:
+        """As `_take_table`, where there may be no features. `X` may run past the last step."""
         if X is None or not self._reads_features:
-            return np.full((n_rows, len(self._features.names)), np.nan)
-        table, new = self._features.read_table(X)
-        if new:
-            self._grow(new)
-        return table
+            return np.full((n_steps, len(self._features.names)), np.nan)
+        return self._take_table(X)
 
 
 class GuardedForecaster(Forecaster):
@@ -130,4 +145,4 @@ class GuardedForecaster(Forecaster):
     @property
     def n_glitches(self) -> int:
         """How many values were held back as glitches. A run that proves real is not counted."""
-        return 0 if self._delegate else self._fields.n_glitches
+        return 0 if self._adapter else self._fields.n_glitches

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ import numpy as np
 from river import base
 
 from streamts.base.checks import LARGEST, check_number, check_numbers
-from streamts.base.compiled import Compiled
+from streamts.base.compiled import Compiled, spans
 from streamts.base.features import Names, is_frame
 from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 
@@ -20,6 +19,9 @@ class Regressor(Compiled, base.Regressor):
     # A module with the entries `learn_one`, `predict_one`, `learn_many` and `predict_many`
     _kernels: Any
     _needs_constant = False  # whether, as a learner, it wants an input to hang an intercept on
+    _shortcuts = "_learn", "_predict"
+    _learn: Callable[..., None] | None = None
+    _predict: Callable[..., float] | None = None
 
     @abc.abstractmethod
     def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
@@ -33,49 +35,52 @@ class Regressor(Compiled, base.Regressor):
     def _from_learner(self, learner: Struct, names: Names) -> Self:
         """A new regressor that holds a copy of what `learner` knows, with its inputs named."""
 
-    @functools.cached_property
-    def _learn(self) -> Callable[[Vector, float], None]:
-        return self._bind(self._kernels.learn_one)
-
-    @functools.cached_property
-    def _predict(self) -> Callable[[Vector], float]:
-        return self._bind(self._kernels.predict_one)
-
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         """Learn one row. Without a target, it is skipped."""
         if type(y) is not float or abs(y) > LARGEST:
             y = check_number("y", y)
-        row = self._features.read_usual(x)
-        if row is None:
+        if (  # No call comes between the last tests and the kernel, so no other thread can.
+            self._features.read_usual(x) is self._features.row
+            and self._features.source is x
+            and self._learn is not None
+        ):
+            return self._learn(self._features.row, y)
+        with self._lock:
             row = self._take_row(x)
-        self._learn(row, y)
+            if self._learn is None:
+                self._learn = self._bind(self._kernels.learn_one)
+            self._learn(row, y)
 
     def predict_one(self, x: dict[Any, Any]) -> float:
-        return self._predict(self._features.read_known(x))
+        if (
+            self._features.read_usual(x) is self._features.row
+            and self._features.source is x
+            and self._predict is not None
+        ):
+            return self._predict(self._features.row)
+        with self._lock:
+            if self._predict is None:
+                self._predict = self._bind(self._kernels.predict_one)
+            return self._predict(self._features.read_known(x))
 
     def learn_many(self, X: Any, y: Any) -> None:
         """Learn each row of a data frame, a 2-D array or a list of dicts, in order."""
-        table, ys = self._take_table(X, y)
-        self._kernels.learn_many(self._plan, self._state, table, ys)
+        ys = check_numbers("y", y)
+        with self._in_bulk():
+            table = self._take_table(X, len(ys))
+            for span in spans(len(ys)):
+                self._kernels.learn_many(self._plan, self._state, table[span], ys[span])
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row: a series for a data frame, otherwise an array."""
-        return series_like(X, self._predict_table(self._features.read_known_table(X)))
+        with self._lock:
+            return series_like(X, self._predict_table(self._features.read_known_table(X)))
 
     def _predict_table(self, table: Matrix) -> Vector:
         out = np.empty(len(table))
-        self._kernels.predict_many(self._plan, self._state, table, out)
+        for span in spans(len(out)):
+            self._kernels.predict_many(self._plan, self._state, table[span], out[span])
         return out
-
-    def _take_table(self, X: Any, y: Any) -> tuple[Matrix, Vector]:
-        """Read many rows and their targets, and grow to take any new features."""
-        ys = check_numbers("y", y)
-        table, new = self._features.read_table(X)
-        if len(table) != len(ys):
-            raise ValueError(f"X has {len(table)} rows, but y has {len(ys)} values.")
-        if new:
-            self._grow(new)
-        return table, ys
 
 
 def series_like(X: Any, values: Vector) -> Any:

@@ -23,7 +23,7 @@ def check_forecaster(name: str, model: Any) -> Any:
 
 def check_features(model: Any, x: Any) -> None:
     """Raise now what learning from `x` would raise, as far as that can be told."""
-    if isinstance(model, Forecaster) and model._delegate is None:
+    if isinstance(model, Forecaster) and model._adapter is None:
         if model._reads_features:
             model._check_names(model._features.read(x)[1])
     else:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamts.base import wrapped
 from streamts.base.checks import check_horizon, check_numbers
+from streamts.base.compiled import spans
 from streamts.base.features import rows_as_dicts
 from streamts.base.forecaster import Forecaster
 from streamts.kernels import drivers
@@ -69,23 +70,25 @@ def backtest(model: Any, y: Any, horizon: int, X: Any = None) -> Matrix:
 
 def walk(model: Any, ys: Vector, X: Any, horizon: int, intervals: bool = False) -> Forecasts:
     """Learn each of `ys`, and forecast after it. `X` has up to `horizon` more rows than `ys`."""
-    compiled = isinstance(model, Forecaster) and model._delegate is None
+    compiled = isinstance(model, Forecaster) and model._adapter is None
     banded = isinstance(model, QuantileForecaster) and horizon <= model._reach
     if not compiled or (intervals and not banded):
         return _walk_in_python(model, ys, X, horizon, intervals)
-    table = model._take_table(X, len(ys))
-    unknown = np.full((len(ys) + horizon - len(table), table.shape[1]), np.nan)
-    table = np.concatenate([table, unknown])
     points, bounds = np.empty((len(ys), horizon)), {}
     if intervals:
         wanted = columns(model.levels)
         tables = np.empty((len(ys), horizon, len(wanted.shares)))
-        quantile_drivers.backtest(
-            model._plan, model._state, ys, table, wanted.shares, points, tables
-        )
         bounds = {name: tables[..., i] for name, i in zip(wanted.names, wanted.places, strict=True)}
-    else:
-        drivers.backtest(model._plan, model._state, ys, table, points)
+    with model._in_bulk():
+        table = model._take_steps(X, len(ys))
+        unknown = np.full((len(ys) + horizon - len(table), table.shape[1]), np.nan)
+        table = np.concatenate([table, unknown])
+        for span in spans(len(ys)):
+            given = model._plan, model._state, ys[span], table[span.start :]
+            if intervals:
+                quantile_drivers.backtest(*given, wanted.shares, points[span], tables[span])
+            else:
+                drivers.backtest(*given, points[span])
     return Forecasts(points, np.ones(len(ys), bool), bounds)
 
 

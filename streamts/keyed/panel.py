@@ -150,7 +150,7 @@ class Panel(Storable):
         self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
         patience, periods = self.expire_after or 0, sum(seasons_of(self.model), ())
         line = timeline.layout(grid.width, grid.stride, self.max_gap, patience, periods)
-        compiled = isinstance(self.model, Forecaster) and self.model._delegate is None
+        compiled = isinstance(self.model, Forecaster) and self.model._adapter is None
         runner = CompiledRunner if compiled else ObjectRunner
         self._runner: batches.Runner = runner(
             self.model, line, self.features, self.horizon, self.max_keys

@@ -13,12 +13,19 @@ import json
 import os
 from typing import Any
 
-from streamts.state import container
+import numpy as np
+
+from streamts.state import container, models
 from streamts.state.container import StateError
 from streamts.state.files import write_atomically
 from streamts.state.values import Decoder, Encoder
 
 __all__ = ["StateError", "dumps", "load", "loads", "save"]
+
+# Most of the work is the header, which models with one outline share. This leads from an outline
+# to its header, and from that header to a model to copy.
+_KNOWN: dict[Any, Any] = {}
+_MAX_KNOWN, _MAX_KNOWN_BYTES = 128, 1_000_000
 
 
 def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
@@ -26,7 +33,8 @@ def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
 
     A part that is not from streamts, such as a River pipeline, is refused without `allow_pickle`.
     """
-    return b"".join(_pieces(model, allow_pickle))
+    with _lock_of(model):
+        return b"".join(container.pack(*_encode(model, allow_pickle)))
 
 
 def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
@@ -40,7 +48,12 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
         data = bytes(data)
     version, header, payload = container.unpack(data)
     try:
-        return Decoder(version, payload, allow_pickle).decode(json.loads(header))
+        if version == container.VERSION and (known := _KNOWN.get(header)) is not None:
+            return known._with_values(np.frombuffer(payload, "<f8").astype(np.float64))
+        model = Decoder(version, payload, allow_pickle).decode(json.loads(header))
+        if _outline_of(model) is not None:
+            _encode(model, allow_pickle)  # for a process that only loads
+        return model
     except StateError:
         raise
     except Exception as error:  # whatever a constructor makes of the file's contents
@@ -49,7 +62,8 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
 
 def save(model: Any, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> None:
     """As `dumps`, to a file. After a crash, the file holds the old state or the new, whole."""
-    write_atomically(path, _pieces(model, allow_pickle))
+    with _lock_of(model):
+        write_atomically(path, container.pack(*_encode(model, allow_pickle)))
 
 
 def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
@@ -62,7 +76,26 @@ def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
         raise StateError(f"{os.fspath(path)}: {error}") from error.__cause__
 
 
-def _pieces(model: Any, allow_pickle: bool) -> list[Any]:
-    encoder = Encoder(allow_pickle)
-    header = json.dumps(encoder.encode(model), separators=(",", ":"))
-    return container.pack(header.encode(), encoder.payload)
+def _lock_of(model: Any) -> Any:
+    return (model if isinstance(model, models.Storable) else models.Storable)._lock
+
+
+def _outline_of(model: Any) -> Any:
+    return model._outline() if models.is_ours(model) else None
+
+
+def _encode(model: Any, allow_pickle: bool) -> tuple[bytes, list[Any]]:
+    outline = _outline_of(model)
+    if (header := _KNOWN.get(outline)) is not None:
+        return header, [model._state.astype("<f8", copy=False).tobytes()]
+    encoder = Encoder(model, allow_pickle)
+    header = json.dumps(encoder.encode(model), separators=(",", ":")).encode()
+    if (
+        outline is not None
+        and len(encoder.payload) == 1
+        and len(encoder.payload[0]) < _MAX_KNOWN_BYTES
+    ):
+        if len(_KNOWN) >= _MAX_KNOWN:
+            _KNOWN.clear()
+        _KNOWN[outline], _KNOWN[header] = header, model._twin(model._features.names)
+    return header, encoder.payload

@@ -82,8 +82,17 @@ def _read_first_pickles(parts: Stored, layout: None) -> None:
         parts["values"] = np.frombuffer(parts["values"], "<f8").astype(np.float64)
 
 
+def _gather_adapter(parts: Stored, layout: None) -> None:
+    attributes = parts["attributes"]
+    if "_delegate" in attributes:
+        parts["adapter"] = attributes.pop("_delegate").__getstate__()
+    elif "_copies" in attributes:
+        names = "copies", "waiting", "last", "begun"
+        parts["adapter"] = {name: attributes.pop(f"_{name}") for name in names}
+
+
 MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
-    (2, "Compiled", _read_first_pickles),
+    (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
 ]
 

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import abc
+import contextlib
+import functools
+import inspect
+from collections.abc import Hashable
 from typing import Any
 
 import streamts
@@ -15,10 +19,29 @@ _CLASSES: dict[str, type[Storable]] = {}
 class Storable(abc.ABC):
     """An object that is stored as named parts. Files and pickles hold the same parts."""
 
+    # Its constructor ends by making this an RLock. Its settings are fixed from then on.
+    _lock: Any = contextlib.nullcontext()
+
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         if cls.__module__.startswith("streamts."):
             _CLASSES[cls.__name__] = cls
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if (
+            name in _settings_of(type(self))
+            and "_lock" in vars(self)
+            and value != vars(self).get(name, value)
+        ):
+            raise AttributeError(
+                f"{name} cannot change once the {type(self).__name__} is built. "
+                f"For a new one, call clone({{{name!r}: {value!r}}})."
+            )
+        super().__setattr__(name, value)
+
+    def _outline(self) -> Hashable | None:
+        """Equal for models that differ only in their values, or None if more can differ."""
+        return None
 
     @abc.abstractmethod
     def _parts(self) -> dict[str, Any]:
@@ -29,13 +52,21 @@ class Storable(abc.ABC):
         """Become what `parts` describe. Read their values with `fields.arrange`."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"version": VERSION} | self._parts()
+        with self._lock:
+            return {"version": VERSION} | self._parts()
 
     def __setstate__(self, stored: dict[str, Any]) -> None:
         parts = {"version": 1} | stored  # the first pickles had no number
         if check_version(parts["version"]) < VERSION:
             migrations.upgrade_parts(type(self), parts)
+        vars(self).pop("_lock", None)
         self._assemble(parts)
+
+
+@functools.cache
+def _settings_of(cls: type) -> frozenset[str]:
+    ours = (base for base in cls.__mro__ if _CLASSES.get(base.__name__) is base)
+    return frozenset(name for base in ours for name in inspect.signature(base).parameters)
 
 
 def is_ours(value: Any) -> bool:

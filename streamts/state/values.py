@@ -25,8 +25,8 @@ MAX_EXPANSION = 64  # constructors copy what they are given, so references could
 
 
 class Encoder:
-    def __init__(self, allow_pickle: bool) -> None:
-        self.allow_pickle = allow_pickle
+    def __init__(self, root: Any, allow_pickle: bool) -> None:
+        self.root, self.allow_pickle = root, allow_pickle
         self.payload: list[memoryview] = []
         self._size = 0
         self._seen: dict[int, tuple[int, Any]] = {}  # holds each object, so that ids stay unique
@@ -67,7 +67,13 @@ class Encoder:
 
     def _object(self, value: Any) -> Any:
         if models.is_ours(value):
-            return {"model": [type(value).__name__, self._members(value._parts())]}
+            with value._lock:
+                parts = value._parts()
+                if value is not self.root and (values := parts["values"]).ndim == 2:
+                    parts["values"] = values.copy()  # the root alone stays locked until written
+                elif value is not self.root and not (parts.get("features") or values.any()):
+                    del parts["fields"], parts["values"]  # it only lends its settings
+                return {"model": [type(value).__name__, self._members(parts)]}
         name = _name(value)
         if not self.allow_pickle:
             raise StateError(

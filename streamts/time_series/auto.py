@@ -63,11 +63,16 @@ class AutoForecaster(GuardedForecaster):
         self.bounds = None if bounds is None else _check_bounds(bounds)
         self.guard = bool(guard)
         self._seasons = tuple(sorted(set(periods) - {1}))
+        self._design = members.chosen(self._seasons)
         self._start()
 
     @property
     def _periods(self) -> tuple[int, ...]:
         return self._seasons or (1,)
+
+    @property
+    def _members(self) -> tuple[str, ...]:
+        return self._design or members.first(self._seasons)
 
     @property
     def _limits(self) -> tuple[float, float]:
@@ -79,14 +84,16 @@ class AutoForecaster(GuardedForecaster):
         estimator = seasonal_change.core_layout(RLSRegressor(), adjusted.TERMS * n_features)
         # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
         reach = max(self.horizon, min(self._periods[0], FREE_REACH))
-        core = adjusted.layout(estimator, members.layout(self._seasons, reach), n_features)
+        core = adjusted.layout(
+            estimator, members.layout(self._members, self._seasons, reach), n_features
+        )
         return guard_kernel.layout(core, self._periods, self.guard, n_features, self._limits)
 
     def member_weights(self, step: int = 1) -> dict[str, float]:
         """Each member's weight in the forecast for `step` steps ahead, heaviest first."""
         step, fields = check_count("step", step, 1), self._fields.core.inner
         weights = weighting.weights_at(fields.weighting, step, pool.active(fields))
-        named = zip(members.names(self._seasons), weights, strict=True)
+        named = zip(self._members, weights, strict=True)
         return dict(sorted(named, key=lambda member: -member[1]))
 
 

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 from river.base import unwrap_estimator
 
@@ -13,18 +13,18 @@ from streamts.base.checks import (
 )
 from streamts.base.features import Names
 from streamts.base.forecaster import Forecaster
-from streamts.base.wrapped import check_forecaster, forecast
+from streamts.base.wrapped import check_forecaster
 from streamts.kernels.intervals import conformal, intervals
 from streamts.kernels.runtime.layout import Layout, Matrix, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series.naive import SeasonalNaive
 from streamts.time_series.quantiles import QuantileForecaster, check_levels
-from streamts.time_series.rehearsal import Rehearsed
+from streamts.time_series.scored import ScoredModels
 
 MAX_PENDING = 10**8  # twice the words that forecasts awaiting their values may take
 
 
-class Conformal(Rehearsed, QuantileForecaster):
+class Conformal(QuantileForecaster):
     """Adaptive conformal intervals, and anomaly scores, around any forecaster or pipeline.
 
     It scores the model's own forecasts as their values arrive, so it needs no calibration set,
@@ -55,7 +55,7 @@ class Conformal(Rehearsed, QuantileForecaster):
     True
     """
 
-    _kernels = conformal
+    _adapter: Any
 
     def __init__(self, model: Any, horizon: int = 1, levels: Sequence[float] = (90,)) -> None:
         check_forecaster("model", model)
@@ -66,15 +66,14 @@ class Conformal(Rehearsed, QuantileForecaster):
         if self.horizon**2 * (1 + len(self.levels)) > MAX_PENDING:
             raise ValueError(f"horizon {horizon:,} is too long for {len(self.levels)} levels.")
         self._template: Any = None  # a compiled model's settings; its state is part of ours
-        if isinstance(model, Forecaster) and model._delegate is None:
-            self._template = type(model)(**model._settings())
+        if isinstance(model, Forecaster) and model._adapter is None:
+            self._template = model._twin()
             self._reads_features = model._reads_features
-            self._hold([])
             self._start(model._features.names)
             if model._state.any():
                 state_of(self._fields.model)[:] = model._state
         else:
-            self._hold([model])
+            self._adapter = ScoredModels([model], self.horizon)
             self._start()
 
     @classmethod
@@ -82,24 +81,19 @@ class Conformal(Rehearsed, QuantileForecaster):
         yield {"model": SeasonalNaive()}
 
     @property
-    def _delegate(self) -> Self | None:
-        return self if self._template is None else None
-
-    @property
     def model(self) -> Any:
         """The forecaster, with what it has learned. A compiled one is a snapshot."""
         if self._template is None:
-            return self._members[0]
-        model = type(self._template)(**self._template._settings())
-        model._start(self._features.names, state_of(self._fields.model).copy())
-        return model
+            return self._adapter.models[0]
+        with self._lock:
+            return self._template._twin(self._features.names, state_of(self._fields.model).copy())
 
     @property
     def _periods(self) -> tuple[int, ...]:
         return getattr(unwrap_estimator(self._settings()["model"]), "_periods", (1,))
 
     def _settings(self) -> dict[str, Any]:
-        model = self._members[0] if self._template is None else self._template
+        model = self._adapter.models[0] if self._template is None else self._template
         return {"model": model, "horizon": self.horizon, "levels": self.levels}
 
     def _key(self) -> Any:
@@ -122,9 +116,11 @@ class Conformal(Rehearsed, QuantileForecaster):
         if self._template is not None:
             self._template._check_names(names)
 
-    def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
-        forecasts = forecast(self._members[0], horizon, xs)
-        return [self._last] * horizon if forecasts is None else forecasts
+    def _note(self, y: float, forecasts: Matrix) -> None:
+        conformal.note(self._plan, self._state, y, forecasts)
+
+    def _combine(self, forecasts: Matrix) -> list[float]:
+        return [y if y == y else self._adapter.last for y in forecasts[0].tolist()]
 
     @property
     def _reach(self) -> int:
@@ -147,5 +143,6 @@ class Conformal(Rehearsed, QuantileForecaster):
         It changes nothing, so call it before `learn_one`. A missing value, and any value before
         there are errors enough, scores 0.
         """
-        error = abs(check_target(y) - self.forecast(1, [x] if x else None)[0])
-        return conformal.score_of(self._plan, self._state, error)
+        with self._lock:
+            error = abs(check_target(y) - self.forecast(1, [x] if x else None)[0])
+            return conformal.score_of(self._plan, self._state, error)

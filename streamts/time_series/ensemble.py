@@ -1,21 +1,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from streamts.base.checks import MAX_SCORED_HORIZON, check_count
+from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
 from streamts.kernels.pool import ensemble, weighting
-from streamts.kernels.runtime.layout import Layout
+from streamts.kernels.runtime.layout import Layout, Matrix
 from streamts.time_series.naive import SeasonalNaive
-from streamts.time_series.rehearsal import Rehearsed, forecasts_of
+from streamts.time_series.scored import ScoredModels
 
 MAX_MODELS = 1_000
 
 
-class Ensemble(Rehearsed):
+class Ensemble(Forecaster):
     """Combines forecasters, or picks the best, by their recent errors at each step ahead.
 
     This is AutoForecaster's weighting over models of your choice: ours, River's or pipelines.
@@ -38,14 +39,15 @@ class Ensemble(Rehearsed):
     ([0.0, 10.0], [0.0, 1.0])
     """
 
-    _kernels = ensemble
+    _adapter: ScoredModels
 
     def __init__(self, models: Sequence[Any], horizon: int = 1, *, pick_best: bool = False) -> None:
         if not isinstance(models, list | tuple) or not 1 <= len(models) <= MAX_MODELS:
             raise ValueError(f"models must be a list of 1 to {MAX_MODELS:,} forecasters.")
         self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
         self.pick_best = bool(pick_best)
-        self._hold([check_forecaster(f"models[{i}]", model) for i, model in enumerate(models)])
+        checked = [check_forecaster(f"models[{i}]", model) for i, model in enumerate(models)]
+        self._adapter = ScoredModels(checked, self.horizon)
         self._start()
 
     @classmethod
@@ -53,19 +55,18 @@ class Ensemble(Rehearsed):
         yield {"models": [SeasonalNaive(1), SeasonalNaive(4)]}
 
     @property
-    def _delegate(self) -> Self:
-        return self
-
-    @property
     def models(self) -> list[Any]:
-        return self._members
+        return list(self._adapter.models)
 
     def _build_layout(self, n_features: int) -> Layout:
         return ensemble.layout(len(self.models), self.horizon, self.pick_best)
 
-    def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
-        out = np.zeros(horizon)
-        ensemble.combine(self._plan, self._state, forecasts_of(self.models, horizon, xs), out)
+    def _note(self, y: float, forecasts: Matrix) -> None:
+        ensemble.note(self._plan, self._state, y, forecasts)
+
+    def _combine(self, forecasts: Matrix) -> list[float]:
+        out = np.zeros(forecasts.shape[1])
+        ensemble.combine(self._plan, self._state, forecasts, out)
         return out.tolist()
 
     def member_weights(self, step: int = 1) -> list[float]:

@@ -2,12 +2,18 @@
 
 They were picked from some seventy candidates for their accuracy together on many real series,
 less a charge for their time. docs/benchmarks.md says which series had no part in that.
+
+A member's name gives all its settings, and a stored model lists its members by name. So it carries
+on with its own, whatever a later release chooses.
 """
 
 from __future__ import annotations
 
-import itertools
+import ast
+import functools
+from typing import Any
 
+from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.kernels.pool import pool
 from streamts.kernels.runtime.layout import Layout
 from streamts.kernels.smoothing import smoother
@@ -17,6 +23,7 @@ from streamts.time_series.orders import Lags
 
 Member = Lags | Smoothing
 
+MAX_MEMBERS = 200
 SEASONAL_FORGETTING = 0.998  # seasons change their shape sooner than short-run dynamics do
 
 
@@ -76,34 +83,45 @@ def _of_logarithms(periods: tuple[int, ...]) -> list[Member]:
     return members
 
 
-def _wings(periods: tuple[int, ...]) -> list[tuple[list[Lags], list[Smoothing]]]:
-    return [
-        ([m for m in wing if isinstance(m, Lags)], [m for m in wing if isinstance(m, Smoothing)])
-        for wing in (_of_values(periods), _of_logarithms(periods))
-    ]
-
-
-def layout(periods: tuple[int, ...], horizon: int) -> Layout:
-    """The pool for these seasons, shortest first."""
-    plain, seasonal = RLSRegressor(), RLSRegressor(SEASONAL_FORGETTING)
-    values, logarithms = (
-        pool.wing_layout(
-            [lags.core_layout(seasonal if lags.m > 1 else plain) for lags in arimas],
-            [smoother.layout(settings) for settings in smoothers],
-            max(periods, default=1),
-        )
-        for arimas, smoothers in _wings(periods)
-    )
-    return pool.layout(values, logarithms, horizon)
-
-
-def names(periods: tuple[int, ...]) -> list[str]:
-    """A name for each member, in the order of the pool's weights."""
-    return [
+@functools.lru_cache(maxsize=256)
+def first(periods: tuple[int, ...]) -> tuple[str, ...]:
+    """The pool of format version 1, whose files list no members. It must not change."""
+    return tuple(
         prefix + _name(member)
-        for prefix, (arimas, smoothers) in zip(("", "log "), _wings(periods), strict=True)
-        for member in itertools.chain[Member](arimas, smoothers)
-    ]
+        for prefix, group in (("", _of_values(periods)), ("log ", _of_logarithms(periods)))
+        for member in sorted(group, key=lambda member: isinstance(member, Smoothing))
+    )
+
+
+def chosen(periods: tuple[int, ...]) -> tuple[str, ...]:
+    """The members of a new model with these seasons, in the order of the pool's weights.
+
+    Those of the values come before those of the logarithms, and in each, ARIMA comes first.
+    """
+    return first(periods)
+
+
+def layout(names: tuple[str, ...], periods: tuple[int, ...], horizon: int) -> Layout:
+    check_count("The number of members", len(names), 1, MAX_MEMBERS)
+    plain, seasonal = RLSRegressor(), RLSRegressor(SEASONAL_FORGETTING)
+    groups = []
+    for logged in False, True:
+        group = [_read(name) for name in names if name.startswith("log ") == logged]
+        arimas = [m.core_layout(seasonal if m.m > 1 else plain) for m in group if type(m) is Lags]
+        smoothers = [smoother.layout(m) for m in group if type(m) is Smoothing]
+        groups.append(pool.wing_layout(arimas, smoothers, max(periods, default=1)))
+    return pool.layout(groups[0], groups[1], horizon)
+
+
+def _read(name: str) -> Member:
+    """The name may come from a file, so whatever gives a size or an index is checked."""
+    call: Any = ast.parse(name.removeprefix("log "), mode="eval").body
+    settings = {word.arg: ast.literal_eval(word.value) for word in call.keywords}
+    for size in *settings.get("ar", ()), *settings.get("ma", ()), settings.get("m", 1):
+        check_count("A member's lag", size, 1, 10 * MAX_PERIOD)
+    for order in settings.get("d", 0), settings.get("sd", 0):
+        check_count("A member's differences", order, 0, 2)
+    return {"ARIMA": Lags, "Smoother": Smoothing}[call.func.id](**settings)
 
 
 def _name(member: Member) -> str:

@@ -19,8 +19,6 @@ MAX_LEVELS = 100
 MAX_QUANTILES = 1_000
 MAX_CELLS = 2**25  # quantiles in one forecast
 
-_NO_FEATURES = np.empty((0, 0))
-
 
 class Columns(NamedTuple):
     """The bounds and quantiles that a caller wants, and where each lies in the kernels' table."""
@@ -54,10 +52,7 @@ class QuantileForecaster(Forecaster):
 
     def _tabulate(self, xs: Any, shares: Vector, out: Vector, table: Matrix) -> bool:
         """Fill `out` and `table` as the verb does. Return whether every quantile is known."""
-        future = _NO_FEATURES
-        if self._features.names or (xs is not None and self._reads_features):
-            future = self._features.read_future(xs, len(out))
-        return self._quantiles(future, shares, out, table)
+        return self._quantiles(self._read_future(xs, len(out)), shares, out, table)
 
     def _distribution(self, horizon: int, wanted: Columns, xs: Any) -> tuple[Vector, Any]:
         """The forecast, and a column for each name, in which None is unknown."""
@@ -65,7 +60,8 @@ class QuantileForecaster(Forecaster):
         if horizon * len(wanted.names) > MAX_CELLS:
             raise ValueError(f"horizon {horizon:,} is too long for {len(wanted.names)} quantiles.")
         out, table = np.empty(horizon), np.empty((horizon, len(wanted.shares)))
-        known = self._tabulate(xs, wanted.shares, out, table)
+        with self._lock:
+            known = self._tabulate(xs, wanted.shares, out, table)
         table = table.take(wanted.places, 1)
         return out, table if known else np.where(table == table, table, None)  # type: ignore
 

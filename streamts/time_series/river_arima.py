@@ -1,4 +1,4 @@
-"""SNARIMAX around a regressor that is not compiled."""
+"""The adapter of SNARIMAX, for a regressor that is not compiled."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ class RiverArima(Compiled):
             raise lag_name_error(next(name for name in features if name in self._lags))
         return features
 
-    def _step(self, y: float, x: Any) -> None:
+    def learn(self, owner: Any, y: float, x: Any) -> None:
         read_step, record_step, _ = self._entries
         features, new = {}, None
         if x is not None and self._learned.read_usual(x) is not None:
@@ -80,7 +80,7 @@ class RiverArima(Compiled):
     def _cells_within(self, seen: int) -> list[tuple[str, int]]:
         return [cell for cell in self._cells if self._lags[cell[0]] <= seen]
 
-    def _ahead(self, horizon: int, xs: Sequence[Any] | None) -> list[float]:
+    def forecast(self, owner: Any, horizon: int, xs: Sequence[Any] | None) -> list[float]:
         read_step, _, read_lags = self._entries
         row: Any = np.empty(len(self._row))  # its own, since threads may forecast at once
         seen, _ = read_step(row, 0.0)

@@ -58,6 +58,8 @@ class SNARIMAX(GuardedForecaster):
     [10, 20, 30, 0, 10]
     """
 
+    _adapter: RiverArima | None
+
     def __init__(
         self,
         p: int,
@@ -85,9 +87,9 @@ class SNARIMAX(GuardedForecaster):
         if regressor is None:
             self._regressor = _DEFAULT
         elif isinstance(regressor, Regressor):
-            self._regressor = type(regressor)(**regressor._settings())
+            self._regressor = regressor._twin()
         elif hasattr(regressor, "predict_one") and not isinstance(regressor, type):
-            self._delegate = RiverArima(self._orders, own_copy(regressor))
+            self._adapter = RiverArima(self._orders, own_copy(regressor))
         else:
             raise ValueError(f"regressor must be a River regressor, but is {regressor!r}.")
         self._start()
@@ -97,14 +99,11 @@ class SNARIMAX(GuardedForecaster):
         yield {"p": 2, "d": 1, "q": 1}
 
     def _settings(self) -> dict[str, Any]:
-        regressor = self._delegate.regressor if self._delegate else self._regressor
+        regressor = self._adapter.regressor if self._adapter else self._regressor
         return self._orders._asdict() | {"regressor": regressor, "guard": self.guard}
 
-    def _attributes(self) -> dict[str, Any]:
-        return super()._attributes() | ({"_delegate": self._delegate} if self._delegate else {})
-
     def _build_layout(self, n_features: int) -> Layout:
-        if self._delegate:
+        if self._adapter:
             return Layout("delegated")
         core = self._orders.model().core_layout(self._regressor, n_features, keep=self.p)
         return guard_kernel.layout(core, self._periods, self.guard, n_features)
@@ -122,7 +121,7 @@ class SNARIMAX(GuardedForecaster):
 
     @property
     def _history(self) -> Struct:
-        return self._delegate._fields if self._delegate else self._fields.core.history
+        return self._adapter._fields if self._adapter else self._fields.core.history
 
     @property
     def differencer(self) -> Differencer:
@@ -131,8 +130,8 @@ class SNARIMAX(GuardedForecaster):
     @property
     def regressor(self) -> Any:
         """The regressor. A compiled one is a snapshot, whose inputs are centred and differenced."""
-        if self._delegate:
-            return self._delegate.regressor
+        if self._adapter:
+            return self._adapter.regressor
         constant = [None] * self._orders.model().has_constant(self._regressor)
         names = (*self._lag_names(), *constant, *self._features.names)
         return self._regressor._from_learner(self._fields.core.learner, names)

@@ -9,9 +9,9 @@ import json
 import pytest
 
 import streamts as st
-from streamts.base.compiled import Compiled
+from streamts.state.models import Storable
 from tests.state import trained
-from tests.state.make_stored import STORED, outputs
+from tests.state.make_stored import STORED, examples, outputs
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_a_trained_model_goes_on_as_well_as_it_did(path):
     assert now["overall"] <= 1.1 * then["overall"]
 
 
-def test_every_public_model_has_a_stored_file():
+def test_the_next_release_stores_every_public_model():
     public = {name: getattr(st, name) for name in st.__all__}
-    models = {n for n, c in public.items() if isinstance(c, type) and issubclass(c, Compiled)}
-    assert models | {"Panel"} <= {path.stem for path in STORED.glob("*/*.state")}
+    models = {n for n, c in public.items() if isinstance(c, type) and issubclass(c, Storable)}
+    assert models <= set(examples())

@@ -163,7 +163,8 @@ class ANFISRegressor(Regressor):
         "val" for `validation_data`, a pair `(X, y)` that is only scored. `verbose` prints them.
         """
         fresh = self._fresh()  # takes over only if all goes well
-        table, ys = _with_targets("y", *fresh._take_table(X, y))
+        ys = check_numbers("y", y)
+        table, ys = _with_targets("y", fresh._take_table(X, len(ys)), ys)
         scored = {"train": (table, ys)}
         if validation_data is not None:
             if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
@@ -183,8 +184,9 @@ class ANFISRegressor(Regressor):
             if verbose:
                 print(line)
         fit.finish()
-        self._start(fresh._features.names, fresh._state)
-        self.training_history_ = fresh.training_history_
+        with self._lock:
+            self._start(fresh._features.names, fresh._state)
+            self.training_history_ = fresh.training_history_
         return self
 
     def _read(self, X: Any) -> Matrix:
@@ -199,7 +201,8 @@ class ANFISRegressor(Regressor):
 
     def predict(self, X: Any) -> Vector:
         """Predict each row, as an array."""
-        return self._predict_table(self._read(X))
+        with self._lock:
+            return self._predict_table(self._read(X))
 
     def evaluate(self, X: Any, y: Any, print_results: bool = True) -> dict[str, float]:
         """Twelve measures of the predictions for `X`. The model learns nothing from them."""

@@ -34,7 +34,7 @@ def test_it_forecasts_chaos_that_a_linear_model_cannot(init):
     for _ in range(1000):
         y.append(3.9 * y[-1] * (1 - y[-1]))
     model = st.SNARIMAX(1, 0, 0, regressor=st.ANFISRegressor(init=init, n_mfs=3))
-    assert model._delegate is None
+    assert model._adapter is None
     linear = misses(st.SNARIMAX(1, 0, 0), np.array(y))[500:].mean()
     assert misses(model, np.array(y))[500:].mean() < 0.2 * linear
     assert str(model.regressor.rules[0]).startswith("if y-1 is ")
