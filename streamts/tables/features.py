@@ -107,7 +107,7 @@ def _is_categorical(column: Column) -> bool:
 
 def _categories(sheet: Sheet, column: Column) -> tuple[NDArray[np.int64], list[str]]:
     """Each row's place among the names. It is -1 for a cell such as `none` or an empty one."""
-    [cells] = sheet.cells.arrays(f"SELECT {column.text} FROM body ORDER BY row")
+    [cells] = sheet.cells.arrays(f"SELECT {column.label} FROM body ORDER BY row")
     spelled = {cell: cell.casefold() for cell in set(cells)}
     names = sorted(set(spelled.values()) - vocabulary.MISSING)
     codes = {name: code for code, name in enumerate(names)}

@@ -48,7 +48,7 @@ def read_keys(sheet: Sheet, columns: Sequence[Column]) -> Keys:
         return Keys(np.zeros(n_rows, np.int64), None)
     raws = ", ".join(column.raw for column in columns)
     same = " AND ".join(f"body.{c.raw} IS NOT DISTINCT FROM keys.{c.raw}" for c in columns)
-    texts = ", ".join(f"nfc_normalize(replace({column.text}, chr(160), ' '))" for column in columns)
+    texts = ", ".join(column.label for column in columns)
     cells.db.execute(
         f"CREATE OR REPLACE TABLE keys AS SELECT {raws}, min(row) AS first FROM body GROUP BY ALL"
     )

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.tables import formats, vocabulary
-from streamts.tables.cells import Cells, literal
+from streamts.tables.cells import Cells
 from streamts.tables.messages import count, note, quote
 from streamts.tables.sheet import Kind, fetch, kind_of, trimmed, usual_kind
 
 _TOP = 50  # rows among which a header of times may be
 _FEWEST = 3  # times that make a header
 _LEADING = 8  # columns that may name a row's period
+_NUMBERED = {"serial": 31, "year": 10}  # headings that could be data, and their longest gaps
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
 _DATED = rf"(?:{_YEAR}\W*)?(?:{{}})(?:\W*(?:{_YEAR}|\d\d))?"
 _MONTH = rf"(?:{vocabulary.MONTH_NAME})(?:[ety]|il|r?uary|ch|ust|t?ember|ober)?\.?|m(?:0\d|1[0-2])"
@@ -24,9 +25,10 @@ _GRAINS = {
     grain: re.compile(pattern, re.IGNORECASE)
     for grain, pattern in {
         "hour": r"\d\d?:\d\d(?::\d\d)?",
+        "serial": r"[34]\d{4}",  # a spreadsheet's days
         "month": _DATED.format(_MONTH) + rf"|{_YEAR}[-/](?:0\d|1[0-2])",
         "quarter": _DATED.format("q0?[1-4]"),
-        "year": rf"(?:[xy]|fy ?|yr)?({_YEAR})(?: \[.*\])?|m13|q05|annual|total",
+        "year": rf"(?:[xy]|fy ?|yr)?{_YEAR}(?: \[.*\])?|m13|q05|annual|total",
     }.items()
 }
 
@@ -98,12 +100,12 @@ def _headings(row: Sequence[str]) -> dict[int, str]:
     grains = [*map(_grain, row)]
     for grain in ("date", *_GRAINS):
         found = {j: row[j] for j in range(len(row)) if grains[j] == grain}
-        if grain == "year":
-            years = {j: re.search(_YEAR, text) for j, text in found.items()}
-            found = {j: year[0] for j, year in years.items() if year}
+        if grain in _NUMBERED:
+            numbers = {j: re.search(r"\d{4,}", text) for j, text in found.items()}
+            found = {j: number[0] for j, number in numbers.items() if number}
             gaps = np.diff([*map(int, found.values())])
-            if not (np.isin(gaps, range(1, 11)).all() or np.isin(-gaps, range(1, 11)).all()):
-                return {}
+            if not np.isin(gaps * np.sign(gaps[:1]), range(1, _NUMBERED[grain] + 1)).all():
+                continue
         if len(set(found.values())) >= _FEWEST:
             return found
     return {}
@@ -116,7 +118,7 @@ def _heads_numbers(rows: list[list[str]], i: int) -> bool:
     below = [row[j] for row in rows[i + 1 :] for j in headings if row[j]]
     if usual_kind(below) is not Kind.NUMBER:
         return False
-    if grain != "year":
+    if grain not in _NUMBERED:
         return 2 * sum(_grain(cell) == grain for cell in below) < len(below)
     above = [row for row in rows[:i] if row and all(row[j] for j in headings)]
     is_dated = Kind.TIME in (kind_of(rows[i][0]), kind_of(rows[i + 1][0]))
@@ -128,15 +130,16 @@ def _melt(
 ) -> None:
     values = f"[{', '.join(f'c{j}::VARCHAR' for j in headings)}]"
     long = [f"c{j}::VARCHAR" for j in kept]
-    long += [f"unnest([{', '.join(map(literal, headings.values()))}])", f"unnest({values})"]
+    long += ["unnest(?)", f"unnest({values})"]
     has_number = f"rowid >= {start} AND regexp_matches(array_to_string({values}, ''), '\\d')"
     [places] = cells.arrays(f"SELECT rowid FROM cells WHERE {has_number} ORDER BY rowid")
     columns = ", ".join(f"c{j} VARCHAR" for j in range(len(header)))
+    cells.db.execute(f"CREATE TABLE long ({columns})")
+    cells.db.execute(f"INSERT INTO long VALUES ({', '.join('?' * len(header))})", header)
     cells.db.execute(
-        f"""CREATE TABLE long ({columns});
-        INSERT INTO long VALUES ({", ".join(map(literal, header))});
-        INSERT INTO long SELECT {", ".join(long)} FROM cells WHERE {has_number};
-        DROP TABLE cells; ALTER TABLE long RENAME TO cells"""
+        f"INSERT INTO long SELECT {', '.join(long)} FROM cells WHERE {has_number}",
+        [list(headings.values())],
     )
+    cells.db.execute("DROP TABLE cells; ALTER TABLE long RENAME TO cells")
     cells.names, cells.types = None, ["VARCHAR"] * len(header)
     cells.origins = np.append(start - 1, np.repeat(places, len(headings)))

@@ -45,6 +45,11 @@ class Column(NamedTuple):
         return trimmed(self.position)
 
     @property
+    def label(self) -> str:
+        """SQL for the cell as a name, whose accents and spaces are spelled in one way."""
+        return f"nfc_normalize(replace({self.text}, chr(160), ' '))"
+
+    @property
     def word(self) -> str:
         return vocabulary.word(self.name)
 

@@ -48,6 +48,10 @@ def test_empty_cells_and_errors_in_a_wide_table(read, capsys):
     assert "'oops' on line 3" in capsys.readouterr().err
 
 
+def test_a_spreadsheets_days_across_the_top(read):
+    assert_holds(read(lines(["item\0", *range(45_292, 45_332)], ["a", *VALUES[:40]])))
+
+
 def test_a_wide_parquet_file(read):
     frame = pd.DataFrame([VALUES[:40]], columns=[f"{day:%F}" for day in DAYS]).assign(item="a")
     assert_holds(read(frame.to_parquet()))
