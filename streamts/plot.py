@@ -69,7 +69,8 @@ def forecast(
     ax.plot(
         before, past, ".-", color=_TRUE, linewidth=1.2, markevery=_alone(past), label="Observed"
     )
-    ax.plot(after, points, color=_PREDICTED, marker=_marker(points), label="Forecast")
+    if len(points):
+        ax.plot(after, points, color=_PREDICTED, marker=_marker(points), label="Forecast")
     if len(past) and len(points):
         ax.plot([before[-1], after[0]], [past[-1], points[0]], ":", color=_PREDICTED)
     levels = [name[3:] for step in intervals[:1] for name in step if name.startswith("lo_")]
