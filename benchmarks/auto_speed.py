@@ -41,6 +41,11 @@ def run() -> Iterator[Row]:
     name = "`AutoForecaster(24, 24)`, learn and forecast, against one SNARIMAX"
     yield compare(name, stepping(auto, ys, 24), stepping(peer, ys[:500], 24), N, 5, 500)
     yield at_most("Its size", (auto._state.nbytes + auto._plan.nbytes) / 1000, 48, unit=" kB")
+    xs = [{"a": y % 1, "b": y % 3, "c": y % 7} for y in ys[::-1]]
+    featured, bare = race(
+        over(auto.clone().learn_one, ys, xs), over(auto.clone().learn_one, ys, [None] * N)
+    )
+    yield at_most("Its `learn_one` with three features, over that with none", featured / bare, 3)
 
     plain = st.SNARIMAX(2, 1, 1)
     wrapped = st.Conformal(plain, 12)
@@ -56,7 +61,6 @@ def run() -> Iterator[Row]:
     (seconds,) = race(stepping(ensemble, ys))
     yield Row("`Ensemble` of three, learn and forecast 12", duration(seconds / N), "", "")
 
-    xs = [{"a": y % 1, "b": y % 3, "c": y % 7} for y in ys[::-1]]
     pipelines = (
         compose.Select("a", "b") | model for model in (plain.clone(), river_snarimax(2, 1, 1))
     )

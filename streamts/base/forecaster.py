@@ -15,7 +15,7 @@ from streamts.base.checks import LARGEST, MAX_HORIZON, check_horizon, check_numb
 from streamts.base.compiled import Compiled, spans
 from streamts.base.features import is_frame, rows_as_dicts
 from streamts.kernels import drivers
-from streamts.kernels.runtime.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 
 _NO_FEATURES = np.empty((0, 0))
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
@@ -143,6 +143,10 @@ class GuardedForecaster(Forecaster):
     """A forecaster whose layout is the guard's, around a core."""
 
     @property
+    def _guard(self) -> Struct:
+        return self._fields
+
+    @property
     def n_glitches(self) -> int:
         """How many values were held back as glitches. A run that proves real is not counted."""
-        return 0 if self._adapter else self._fields.n_glitches
+        return 0 if self._adapter else self._guard.n_glitches

@@ -28,6 +28,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from streamts.kernels.runtime.layout import Layout
+from streamts.state import first_effects
 
 Stored: TypeAlias = dict[str, Any]
 Step: TypeAlias = Callable[[Stored, Any], None]
@@ -91,8 +92,21 @@ def _gather_adapter(parts: Stored, layout: None) -> None:
         parts["adapter"] = {name: attributes.pop(f"_{name}") for name in names}
 
 
+def _wrap_pool(stored: Stored, layout: Layout) -> None:
+    """The guard held the pool and an estimator of the features' effects, which is now outside."""
+    effects = {"started": stored.pop("core.started"), "negative": 1.0 * (stored["bounds.low"] < 0)}
+    estimator = _take(stored, "core.estimator")
+    for step in drop("opening.xs", "opening.known"), rename("core.inner", "core"):
+        step(stored, layout)
+    rename("", "inner")(stored, layout)
+    if losses := layout.fields.get("race.losses"):
+        stored |= effects | first_effects.convert(estimator, *losses.shape)
+
+
 MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
+    (2, "no_effects", _wrap_pool),
+    (2, "effects", _wrap_pool),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
 ]
 

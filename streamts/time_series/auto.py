@@ -2,17 +2,17 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count
 from streamts.base.forecaster import GuardedForecaster
-from streamts.kernels.pool import adjusted, pool, weighting
+from streamts.kernels.effects import layer as effects_kernel
+from streamts.kernels.pool import pool, weighting
 from streamts.kernels.robust import guard as guard_kernel
-from streamts.kernels.runtime.layout import Layout
-from streamts.regression.rls import RLSRegressor
-from streamts.time_series import members
-from streamts.time_series.orders import Lags
+from streamts.kernels.runtime.layout import Layout, Struct
+from streamts.time_series import effects, members
+from streamts.time_series.effects import Effect
 
 MAX_PERIODS = 8
 FREE_REACH = 24
@@ -23,8 +23,8 @@ class AutoForecaster(GuardedForecaster):
 
     A pool of ARIMA models and exponential smoothers learns side by side, on the values and on
     their logarithms. Each step ahead weights them by their recent errors. Missing steps, glitches
-    and level shifts are handled as in SNARIMAX. Features have their effect taken out first, which
-    may bend once, at each feature's mean.
+    and level shifts are handled as in SNARIMAX. Features have their effect taken out first, as far
+    as they have earned trust: see `feature_effects`.
 
     Parameters
     ----------
@@ -80,18 +80,29 @@ class AutoForecaster(GuardedForecaster):
         return -math.inf if low is None else low, math.inf if high is None else high
 
     def _build_layout(self, n_features: int) -> Layout:
-        seasonal_change = Lags((), sd=1, m=self._periods[0])
-        estimator = seasonal_change.core_layout(RLSRegressor(), adjusted.TERMS * n_features)
         # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
         reach = max(self.horizon, min(self._periods[0], FREE_REACH))
-        core = adjusted.layout(
-            estimator, members.layout(self._members, self._seasons, reach), n_features
-        )
-        return guard_kernel.layout(core, self._periods, self.guard, n_features, self._limits)
+        limits = (-math.inf, math.inf) if n_features else self._limits
+        core = members.layout(self._members, self._seasons, reach)
+        inner = guard_kernel.layout(core, self._periods, self.guard, 0, limits)
+        return effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
+
+    @property
+    def _effects(self) -> Struct:
+        return self._fields
+
+    @property
+    def _guard(self) -> Struct:
+        return self._effects.inner
+
+    def feature_effects(self) -> dict[Hashable, Effect]:
+        """What each feature does to the series at its recent level, and how far it is trusted."""
+        names = self._features.names
+        return dict(zip(names, effects.read(self._effects) if names else [], strict=True))
 
     def member_weights(self, step: int = 1) -> dict[str, float]:
         """Each member's weight in the forecast for `step` steps ahead, heaviest first."""
-        step, fields = check_count("step", step, 1), self._fields.core.inner
+        step, fields = check_count("step", step, 1), self._guard.core
         weights = weighting.weights_at(fields.weighting, step, pool.active(fields))
         named = zip(self._members, weights, strict=True)
         return dict(sorted(named, key=lambda member: -member[1]))

@@ -1,0 +1,1 @@
+"""What features do to a series, and how far that is trusted."""

@@ -1,0 +1,138 @@
+"""A lane: a robust ridge regression whose features must each earn their trust.
+
+A row holds two terms for each feature: a change in its value, and the same change in its distance
+from its mean, which lets the effect bend. The fit has a constant, so a trend is not put down to a
+feature that drifts too.
+
+Each row is predicted before it is learned. A feature's *evidence* is the log of how much likelier
+the rows were with it than without, under Student's t errors, and its trust rises with that.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels.effects import usual
+from streamts.kernels.running import clip, mean_square, rate_after
+from streamts.kernels.runtime.compiler import kernel, rare_kernel
+from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
+
+TAILS = 4.0  # degrees of freedom of the errors
+RIDGE, BEND_RIDGE = 3.0, 18.0  # rows' worth of belief in no slope, and in no bend
+NOISE_RATE = 0.005
+OPENING = 4  # errors, of which the least is the first idea of the noise
+# Trust rises from none at DOUBT to full at PROOF. Evidence is capped, so that trust can turn soon.
+LEAST, DOUBT, PROOF, MOST = -2.0, 0.25, 3.0, 20.0
+TINY = 1e-280
+
+
+def layout(n_features: int, memory: int) -> Layout:
+    n = 2 * n_features
+    return Layout(
+        "lane",
+        keep=Fixed(1.0 - 1.0 / memory),
+        count=int,
+        noise=float,  # the mean square error
+        spread=float,  # the mean square target
+        last_error=float,
+        echo=float,  # the correlation of one error with the next
+        weight=float,  # of all rows; below are their weighted sums
+        target=float,
+        sums=Array(n),
+        targets=Array(n),
+        products=Array(n, n),
+        squares=Array(n_features),  # with no weights
+        slopes=Array(n),
+        evidence=Array(n_features),
+    )
+
+
+@kernel
+def trust(lane: Struct, k: int) -> float:
+    return clip((lane.evidence[k] - DOUBT) / (PROOF - DOUBT), 0.0, 1.0)
+
+
+@kernel
+def unexplained(lane: Struct) -> float:
+    """The share of the target's variance that trusted features leave."""
+    return lane.noise / lane.spread if lane.noise < lane.spread else 1.0
+
+
+@kernel
+def _part(lane: Struct, row: Vector, k: int) -> float:
+    """What feature `k` adds to the prediction, if fully trusted."""
+    total = 0.0
+    for i in range(2 * k, 2 * k + 2):
+        total += lane.slopes[i] * (row[i] - lane.sums[i] / (lane.weight + TINY))
+    return total
+
+
+@rare_kernel
+def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
+    """Return the prediction that was made for `target`. `features` is what is usual for each."""
+    prediction = lane.target / (lane.weight + TINY)
+    for k in range(len(lane.evidence)):
+        prediction += trust(lane, k) * _part(lane, row, k)
+    error = target - prediction
+    square = error * error
+    lane.count += square > 0.0
+    if square > 0.0 and lane.count <= OPENING:
+        lane.noise = lane.spread = min(lane.noise, square) if lane.noise else square
+    width = TAILS * lane.noise + TINY
+    if lane.count > OPENING:
+        _weigh_evidence(lane, features, row, error, width)
+        rate, last = rate_after(lane.count, NOISE_RATE), lane.last_error
+        lane.noise = mean_square(lane.noise, square, rate)
+        lane.spread = mean_square(lane.spread, target * target, rate)
+        lane.echo += rate * (2.0 * error * last / (square + last * last + TINY) - lane.echo)
+    lane.last_error = error
+    if lane.count >= OPENING:
+        _add(lane, row, target, width / (width + square))
+        _solve(lane, features.variances)
+    return prediction
+
+
+@kernel
+def _weigh_evidence(
+    lane: Struct, features: Struct, row: Vector, error: float, width: float
+) -> None:
+    for k in range(len(lane.evidence)):
+        part = _part(lane, row, k)
+        without = error + trust(lane, k) * part
+        odds = (width + without * without) / (width + (without - part) ** 2)
+        # Where both the errors and the feature move slowly, many rows are one piece of evidence.
+        echo = clip(lane.echo * usual.persistence(features, k) ** 4, 0.0, 1.0)
+        gain = 0.5 * (TAILS + 1.0) * math.log(clip(odds, TINY, 1.0 / TINY))
+        evidence = lane.keep * lane.evidence[k] + gain * (1.0 - echo) / (1.0 + echo)
+        lane.evidence[k] = clip(evidence, LEAST, MOST)
+
+
+@kernel
+def _add(lane: Struct, row: Vector, target: float, weight: float) -> None:
+    keep, products = lane.keep, lane.products
+    lane.weight = keep * lane.weight + weight
+    lane.target = keep * lane.target + weight * target
+    for k in range(len(lane.squares)):
+        lane.squares[k] = keep * lane.squares[k] + row[2 * k] ** 2
+    for i in range(len(row)):
+        term = weight * row[i]
+        lane.sums[i] = keep * lane.sums[i] + term
+        lane.targets[i] = keep * lane.targets[i] + term * target
+        for j in range(len(row)):
+            products[i, j] = keep * products[i, j] + term * row[j]
+
+
+@kernel
+def _solve(lane: Struct, variances: Vector) -> None:
+    """One Gauss-Seidel sweep over the centred normal equations, from the last slopes."""
+    products, sums, slopes = lane.products, lane.sums, lane.slopes
+    for i in range(len(slopes)):
+        k, mean = i // 2, sums[i] / (lane.weight + TINY)
+        # The ridge's rows weigh what the feature's own did, or it would swamp a large, rare effect.
+        weight = products[2 * k, 2 * k] / (lane.squares[k] + TINY)
+        ridge = (BEND_RIDGE if i % 2 else RIDGE) * unexplained(lane) * weight * variances[k]
+        rest = lane.targets[i] - mean * lane.target
+        for j in range(len(slopes)):
+            rest -= (products[i, j] - mean * sums[j]) * slopes[j]
+        size = products[i, i] - mean * sums[i] + ridge
+        slopes[i] = slopes[i] + (rest - ridge * slopes[i]) / size if size > TINY else 0.0

@@ -1,0 +1,77 @@
+"""What is usual for each feature: its range, its mean, and how long it keeps a value.
+
+The range runs from the second lowest value to the second highest, so that one wild value, even
+the first, does not widen it. Only values inside it are learned from. A row counter has none.
+"""
+
+from __future__ import annotations
+
+from streamts.kernels.running import clip, rate_after
+from streamts.kernels.runtime.compiler import kernel
+from streamts.kernels.runtime.layout import Array, Layout, Struct
+
+RATE = 0.0005
+MARGIN = 0.25  # of its range: how far beyond it a feature is believed
+FEWEST = 3  # values that it takes to have a range
+
+
+def layout(n: int) -> Layout:
+    return Layout(
+        "usual",
+        counts=Array(n),
+        lowest=Array(n),
+        lows=Array(n),
+        highs=Array(n),
+        highest=Array(n),
+        means=Array(n),
+        variances=Array(n),
+        jitters=Array(n),  # the mean square change from one step to the next
+        lasts=Array(n),  # the last value as it was believed, or its stand-in
+    )
+
+
+@kernel
+def believed(usual: Struct, k: int, value: float, stretch: float) -> float:
+    """The nearest value within `stretch` margins of the range. NaN stays."""
+    reach = stretch * MARGIN * (usual.highs[k] - usual.lows[k])
+    return clip(value, usual.lows[k] - reach, usual.highs[k] + reach)
+
+
+@kernel
+def persistence(usual: Struct, k: int) -> float:
+    """The correlation of one value with the next, from 0 to 1."""
+    spread = 2.0 * usual.variances[k]
+    return 1.0 - usual.jitters[k] / spread if spread > usual.jitters[k] else 0.0
+
+
+@kernel
+def guess(usual: Struct, k: int, last: float) -> float:
+    """A stand-in for the unknown value that follows `last`."""
+    return usual.means[k] + persistence(usual, k) * (last - usual.means[k])
+
+
+@kernel
+def observe(usual: Struct, k: int, value: float) -> bool:
+    """Take a step. Return whether the value is known, and inside the range."""
+    last, lowest, highest = usual.lasts[k], usual.lowest[k], usual.highest[k]
+    if value != value:
+        usual.lasts[k] = guess(usual, k, last)
+        return False
+    count = usual.counts[k] = usual.counts[k] + 1.0
+    if count == 1.0:
+        lowest = highest = value
+    if count <= FEWEST:  # start from the median
+        last = usual.lows[k] = usual.highs[k] = usual.means[k] = clip(value, lowest, highest)
+    elif lowest == highest:  # a flag, raised for the first time
+        usual.lows[k], usual.highs[k] = min(last, value), max(last, value)
+    else:
+        usual.lows[k] = min(usual.lows[k], max(value, lowest))
+        usual.highs[k] = max(usual.highs[k], min(value, highest))
+    usual.lowest[k], usual.highest[k] = min(lowest, value), max(highest, value)
+
+    kept = usual.lasts[k] = believed(usual, k, value, 1.0)
+    rate, deviation = rate_after(int(count), RATE), kept - usual.means[k]
+    usual.means[k] += rate * deviation
+    usual.variances[k] += rate * (deviation * deviation - usual.variances[k])
+    usual.jitters[k] += rate * ((kept - last) ** 2 - usual.jitters[k])
+    return count >= FEWEST and usual.lows[k] <= value <= usual.highs[k]

@@ -1,0 +1,74 @@
+"""Turns the estimator of AutoForecaster's feature effects in format 1 into today's fields.
+
+The pool learned the series less that estimator's effect. So the lanes that add start with the same
+slopes, as proven. Every array has a first axis with a row for each key.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from streamts.kernels.effects import lane, race
+
+Fields = dict[str, Any]
+
+
+def convert(old: Fields, n_lanes: int) -> Fields:
+    """The old terms were each feature, at even places, and its excess over its mean."""
+    slopes, means = _slopes_in_use(old), old["features.moments.means"]
+    shift = -(slopes * means)[:, 1::2].sum(axis=1)
+    slopes[:, 1::2] /= 2  # an excess is half of a difference and its size
+    slopes[:, ::2] += slopes[:, 1::2]
+
+    rows, level = np.minimum(old["count"], race.MEMORY), old["history.levels.values"].mean(axis=1)
+    squares = rows[:, None] * old["features.input_squares"][:, ::2]
+    diagonal, trusts = squares.repeat(2, axis=1), 1.0 * (squares > 0)
+    proven = {
+        "count": rows,
+        "weight": rows,
+        "noise": old["error_square"],
+        "spread": old["change_square"],
+        "products": diagonal[:, :, None] * np.eye(diagonal.shape[1]),
+        "targets": diagonal * slopes,
+        "squares": squares,
+        "slopes": slopes,
+        "evidence": 2 * lane.PROOF * trusts,
+    }
+    return {
+        "shift": shift,
+        "mean": level,
+        "rest": level,
+        "race.count": rows,
+        "race.level": level,
+        "race.recent": np.stack([means[:, ::2], 2 * means[:, 1::2]], axis=2),
+        "race.losses": np.outer(rows > 0, np.arange(n_lanes) % 2 * 0.1),
+        "race.slopes": np.stack([slopes, np.zeros_like(slopes)], axis=1),
+        "race.trusts": trusts,
+        **{f"race.usual.{name}": values[:, ::2] for name, values in usual(old).items()},
+        **{f"race.lanes.{i}.{n}": v for i in range(0, n_lanes, 2) for n, v in proven.items()},
+    }
+
+
+def usual(old: Fields) -> Fields:
+    """What is usual for the features of an ARIMA core, which kept no ranges."""
+    fields = {name: old[f"features.moments.{name}"] for name in ("counts", "means", "variances")}
+    fields |= {name: old[f"features.flags.{name}"] for name in ("jitters", "lasts")}
+    means, reach = fields["means"], 3 * np.sqrt(fields["variances"])
+    flag = np.isclose(fields["variances"], means * (1 - means), rtol=0.3, atol=0) & (reach > 0)
+    lows, highs = np.where(flag, 0, means - reach), np.where(flag, 1, means + reach)
+    return fields | {"lowest": lows, "lows": lows, "highs": highs, "highest": highs}
+
+
+def _slopes_in_use(old: Fields) -> Any:
+    """Slopes were faded if their feature nearly repeated each season."""
+    weights, noise = old["learner.weights"], old["error_square"][:, None]
+    fresh, count, variance = (
+        old[f"features.{name}"][:, ::2].repeat(2, axis=1)
+        for name in ("input_squares", "moments.counts", "moments.variances")
+    )
+    signal = weights**2 * np.minimum(fresh, old["features.input_squares"])
+    share = noise / (signal + noise + lane.TINY)
+    odds = np.maximum(0.05, 20 / np.maximum(count, 1)) * variance / np.where(fresh, fresh, np.inf)
+    return (fresh > 0) * weights / (1 + (odds * share**2) ** 2)
