@@ -13,7 +13,6 @@ from scipy import signal
 import streamts as st
 from benchmarks import outside
 from benchmarks.harness import Row, at_most
-from streamts.evaluate.backtesting import walk
 
 
 def truths(ys: np.ndarray, horizon: int) -> np.ndarray:
@@ -50,8 +49,8 @@ def mase(pairs, periods, m: int) -> float:
 
 def coverage(model, ys, horizon: int, start: int) -> tuple[np.ndarray, np.ndarray]:
     """The coverage and the mean width of 90% intervals at each step ahead."""
-    bounds = walk(st.Conformal(model, horizon), ys, None, horizon, intervals=True).bounds
-    low, high, true = (part[start:] for part in (*bounds.values(), truths(ys, horizon)))
+    bounds = st.evaluate.backtest(st.Conformal(model, horizon), ys, horizon, quantiles=(0.05, 0.95))
+    low, high, true = bounds[start:, :, 0], bounds[start:, :, 1], truths(ys, horizon)[start:]
     covered = np.where(np.isnan(true), np.nan, (low <= true) & (true <= high))
     return np.nanmean(covered, 0), (high - low).mean(0)
 

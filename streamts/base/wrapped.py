@@ -50,17 +50,32 @@ def learn(model: Any, y: float, x: Any) -> None:
     model.learn_one(y=y, x=x)
 
 
-def forecast(model: Any, horizon: int, xs: Sequence[Any] | None = None) -> list[float] | None:
-    """Forecast, or return None if the model cannot yet. `xs` may have None for a step."""
+def unwrap(model: Any, xs: Sequence[Any] | None) -> tuple[Any, Sequence[Any] | None]:
+    """The forecaster that ends a pipeline, and the future features as they reach it."""
     if xs is not None and not isinstance(model, Forecaster):
         xs = [x and screened(model, x) for x in xs]
     if isinstance(model, compose.Pipeline):
         if xs is not None:
             xs = [model._transform_one(x)[0] if x else {} for x in xs]
         model = unwrap_estimator(model)
+    return model, xs
+
+
+def forecast(model: Any, horizon: int, xs: Sequence[Any] | None = None) -> list[float] | None:
+    """Forecast, or return None if the model cannot yet. `xs` may have None for a step."""
+    model, xs = unwrap(model, xs)
     try:
         return model.forecast(horizon=horizon, xs=xs)
     except IndexError:  # River's HoltWinters, until it has seen a season
         if isinstance(model, Forecaster):
             raise
         return None
+
+
+def periods_of(model: Any) -> tuple[int, ...]:
+    """The lengths of a forecaster's seasons, as far as they can be told."""
+    last = unwrap_estimator(model)
+    if isinstance(last, Forecaster):
+        return last._periods
+    period = getattr(last, "m", None) or getattr(last, "seasonality", None)
+    return (period if type(period) is int and period > 0 else 1,)

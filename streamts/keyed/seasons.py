@@ -5,6 +5,7 @@ from typing import Any
 from river.base import unwrap_estimator
 
 from streamts.base.forecaster import Forecaster
+from streamts.base.wrapped import periods_of
 
 
 def seasons_of(model: Any) -> list[tuple[int, ...]]:
@@ -16,8 +17,7 @@ def seasons_of(model: Any) -> list[tuple[int, ...]]:
     """
     last = unwrap_estimator(model)
     if not isinstance(last, Forecaster):
-        period = getattr(last, "m", None) or getattr(last, "seasonality", None)
-        return [(period if type(period) is int and period > 0 else 1,)]
+        return [periods_of(last)]
     settings = last._settings()
     members = [settings["model"]] if "model" in settings else settings.get("models", ())
     return [periods for member in members for periods in seasons_of(member)] or [last._periods]

@@ -103,10 +103,29 @@ def _wrap_pool(stored: Stored, layout: Layout) -> None:
         stored |= effects | first_effects.convert(estimator, *losses.shape)
 
 
+def _thin_intervals(stored: Stored, layout: Layout) -> None:
+    """Keep the scales and forecasts of the leads that are still scored. Tails start afresh."""
+    old = _take(stored, "")
+    leads, rows = layout.declared["spread"].declared["leads"].value, len(old["clock"])
+    steps = np.minimum(leads, old["counts"].shape[1]) - 1
+    kept, forecasts = leads == steps + 1, old["pending"][..., 0]
+    rings = [
+        forecasts[:, h * (h - 1) // 2 :][:, :h] if known else np.full((rows, h), np.nan)
+        for h, known in zip(leads, kept, strict=True)
+    ]
+    radii = old["scales"] * (1 + old["levels.factors"].mean(axis=2))
+    counts = old["counts"][:, steps] * kept
+    spread = {"clock": old["clock"], "counts": counts, "ages": counts, "scales": radii[:, steps]}
+    _put(stored, "spread", spread | {"pending": np.hstack(rings)})
+    stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
+
+
 MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "no_effects", _wrap_pool),
     (2, "effects", _wrap_pool),
+    (2, "intervals", _thin_intervals),
+    (2, "trailed_conformal", resize("ys", "values", "known")),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
 ]
 

@@ -1,35 +1,38 @@
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from river.base import unwrap_estimator
 
+from streamts.base import wrapped
 from streamts.base.checks import (
     MAX_SCORED_HORIZON,
     check_count,
     check_target,
 )
-from streamts.base.features import Names
+from streamts.base.features import Names, rows_as_dicts
 from streamts.base.forecaster import Forecaster
-from streamts.base.wrapped import check_forecaster
-from streamts.kernels.intervals import conformal, intervals
+from streamts.kernels.intervals import conformal, intervals, tails
 from streamts.kernels.runtime.layout import Layout, Matrix, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series.naive import SeasonalNaive
-from streamts.time_series.quantiles import QuantileForecaster, check_levels
-from streamts.time_series.scored import ScoredModels
+from streamts.time_series.quantiles import QuantileForecaster, check_levels, columns
+from streamts.time_series.scored import ScoredModels, forecasts_of
 
-MAX_PENDING = 10**8  # twice the words that forecasts awaiting their values may take
+MIN_SCORED = 4  # steps ahead: enough to tell how errors grow over a gap
 
 
 class Conformal(QuantileForecaster):
     """Adaptive conformal intervals, and anomaly scores, around any forecaster or pipeline.
 
     It scores the model's own forecasts as their values arrive, so it needs no calibration set,
-    and keeps its coverage when the noise changes. Intervals are centred on the forecast, and
-    nested. Around a streamts forecaster it runs compiled. An update costs one forecast.
+    and keeps its coverage when the noise changes. Each tail is calibrated by itself, starting from
+    the model's quantiles if it has any. Around a streamts forecaster it runs compiled. An update
+    costs one forecast, and memory grows in proportion to `horizon`.
 
     Parameters
     ----------
@@ -42,7 +45,6 @@ class Conformal(QuantileForecaster):
 
     Examples
     --------
-    >>> import numpy as np
     >>> noise = np.random.default_rng(0).normal(size=2000)
     >>> model = Conformal(SeasonalNaive(), horizon=4, levels=(90,))
     >>> model.forecast_interval(1)
@@ -58,13 +60,14 @@ class Conformal(QuantileForecaster):
     _adapter: Any
 
     def __init__(self, model: Any, horizon: int = 1, levels: Sequence[float] = (90,)) -> None:
-        check_forecaster("model", model)
-        if isinstance(unwrap_estimator(model), Conformal):
+        wrapped.check_forecaster("model", model)
+        last = unwrap_estimator(model)
+        if isinstance(last, Conformal):
             raise ValueError("model already has intervals. Give all the levels to one Conformal.")
         self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
         self.levels = check_levels(levels)
-        if self.horizon**2 * (1 + len(self.levels)) > MAX_PENDING:
-            raise ValueError(f"horizon {horizon:,} is too long for {len(self.levels)} levels.")
+        self._grid = _grid(self.levels)
+        self._asked = self._grid[: None if isinstance(last, QuantileForecaster) else 0]
         self._template: Any = None  # a compiled model's settings; its state is part of ours
         if isinstance(model, Forecaster) and model._adapter is None:
             self._template = model._twin()
@@ -73,7 +76,7 @@ class Conformal(QuantileForecaster):
             if model._state.any():
                 state_of(self._fields.model)[:] = model._state
         else:
-            self._adapter = ScoredModels([model], self.horizon)
+            self._adapter = ScoredModels([model], self._scored)
             self._start()
 
     @classmethod
@@ -90,14 +93,14 @@ class Conformal(QuantileForecaster):
 
     @property
     def _periods(self) -> tuple[int, ...]:
-        return getattr(unwrap_estimator(self._settings()["model"]), "_periods", (1,))
+        return wrapped.periods_of(self._settings()["model"])
 
     def _settings(self) -> dict[str, Any]:
         model = self._adapter.models[0] if self._template is None else self._template
         return {"model": model, "horizon": self.horizon, "levels": self.levels}
 
     def _key(self) -> Any:
-        return super()._key(), self._limits
+        return super()._key(), self._limits, self._periods, len(self._asked)
 
     @property
     def _limits(self) -> tuple[float, float]:
@@ -105,19 +108,18 @@ class Conformal(QuantileForecaster):
         return last._limits if isinstance(last, Forecaster) else (-math.inf, math.inf)
 
     def _build_layout(self, n_features: int) -> Layout:
-        scores = intervals.layout(self.horizon, self.levels, self._limits)
+        period, has_base = min(self._periods), len(self._asked) > 0
+        scores = intervals.layout(self._scored, self._grid, self._limits, period, has_base)
         if self._template is None:
             return Layout("delegated", intervals=scores)
+        model = self._template._layout(n_features)
         return conformal.layout(
-            self._template._layout(n_features), scores, self.horizon, n_features
+            model, scores, self._scored, n_features, self._asked, columns(self.levels)
         )
 
     def _check_names(self, names: Names) -> None:
         if self._template is not None:
             self._template._check_names(names)
-
-    def _note(self, y: float, forecasts: Matrix) -> None:
-        conformal.note(self._plan, self._state, y, forecasts)
 
     def _combine(self, forecasts: Matrix) -> list[float]:
         return [y if y == y else self._adapter.last for y in forecasts[0].tolist()]
@@ -126,23 +128,51 @@ class Conformal(QuantileForecaster):
     def _reach(self) -> int:
         return self.horizon
 
+    @property
+    def _scored(self) -> int:
+        return max(self.horizon, MIN_SCORED)
+
+    def _ask(self, model: Any, horizon: int, xs: Any) -> tuple[Vector, Matrix]:
+        """The forecast and the quantiles of a model that runs in Python."""
+        xs = None if xs is None else rows_as_dicts(xs)
+        base = np.empty((horizon, len(self._asked)))
+        if not len(self._asked):
+            return forecasts_of([model], horizon, xs)[0], base
+        (last, xs), out = wrapped.unwrap(model, xs), np.empty(horizon)
+        last._tabulate(xs, self._asked, out, base)
+        return out, base
+
+    def _note(self, y: float, models: Sequence[Any], xs: Sequence[Any] | None) -> None:
+        conformal.note(self._plan, self._state, y, *self._ask(models[0], self._scored, xs))
+
+    def _see(self, y: float, behind: int) -> None:
+        conformal.see(self._plan, self._state, y, behind)
+
     def _tabulate(self, xs: Any, shares: Vector, out: Vector, table: Matrix) -> bool:
-        if len(out) > self.horizon:
-            raise ValueError(
-                f"horizon is {len(out)}, but intervals are kept for {self.horizon} steps. "
-                f"Build the model as Conformal(model, horizon={len(out)})."
-            )
         if self._template is not None:
             return super()._tabulate(xs, shares, out, table)
-        out[:] = self.forecast(len(out), xs)
-        return conformal.around(self._plan, self._state, shares, out, table)
+        forecasts, base = self._ask(self.model, len(out), xs)
+        out[:] = np.where(forecasts == forecasts, forecasts, self._adapter.last)
+        return conformal.quantiles_of(self._plan, self._state, forecasts, base, shares, table)
 
     def score_one(self, y: float | None, x: dict[Any, Any] | None = None) -> float:
-        """How unusual `y` would be as the next value: the share of recent errors that were smaller.
+        """How unusual `y` would be as the next value: the level, from 0 to 1, of the narrowest
+        interval that holds it.
 
         It changes nothing, so call it before `learn_one`. A missing value, and any value before
         there are errors enough, scores 0.
         """
+        y, xs = check_target(y), [x] if x else None
         with self._lock:
-            error = abs(check_target(y) - self.forecast(1, [x] if x else None)[0])
-            return conformal.score_of(self._plan, self._state, error)
+            if self._template is None:
+                return conformal.score_of(self._plan, self._state, *self._ask(self.model, 1, xs), y)
+            return self._score(self._read_future(xs, 1), y)
+
+    @functools.cached_property
+    def _score(self) -> Callable[[Matrix, float], float]:
+        return self._bind(conformal.score)
+
+
+@functools.lru_cache(64)
+def _grid(levels: tuple[float, ...]) -> Vector:
+    return tails.grid(columns(levels).shares)

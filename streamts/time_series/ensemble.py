@@ -11,7 +11,7 @@ from streamts.base.wrapped import check_forecaster
 from streamts.kernels.pool import ensemble, weighting
 from streamts.kernels.runtime.layout import Layout, Matrix
 from streamts.time_series.naive import SeasonalNaive
-from streamts.time_series.scored import ScoredModels
+from streamts.time_series.scored import ScoredModels, forecasts_of
 
 MAX_MODELS = 1_000
 
@@ -61,8 +61,11 @@ class Ensemble(Forecaster):
     def _build_layout(self, n_features: int) -> Layout:
         return ensemble.layout(len(self.models), self.horizon, self.pick_best)
 
-    def _note(self, y: float, forecasts: Matrix) -> None:
-        ensemble.note(self._plan, self._state, y, forecasts)
+    def _see(self, y: float, behind: int) -> None:
+        pass
+
+    def _note(self, y: float, models: Sequence[Any], xs: Sequence[Any] | None) -> None:
+        ensemble.note(self._plan, self._state, y, forecasts_of(models, self.horizon, xs))
 
     def _combine(self, forecasts: Matrix) -> list[float]:
         out = np.zeros(forecasts.shape[1])

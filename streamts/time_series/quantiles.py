@@ -46,6 +46,13 @@ class QuantileForecaster(Forecaster):
         """How many steps ahead have quantiles."""
         return MAX_HORIZON
 
+    def _check_reach(self, horizon: int) -> None:
+        if horizon > self._reach:
+            raise ValueError(
+                f"horizon is {horizon}, but intervals are kept for {self._reach} steps. "
+                f"Build the model with horizon={horizon}."
+            )
+
     @functools.cached_property
     def _quantiles(self) -> Callable[[Matrix, Vector, Vector, Matrix], bool]:
         return self._bind(drivers.quantiles)
@@ -57,6 +64,7 @@ class QuantileForecaster(Forecaster):
     def _distribution(self, horizon: int, wanted: Columns, xs: Any) -> tuple[Vector, Any]:
         """The forecast, and a column for each name, in which None is unknown."""
         horizon = check_horizon(horizon, xs)
+        self._check_reach(horizon)
         if horizon * len(wanted.names) > MAX_CELLS:
             raise ValueError(f"horizon {horizon:,} is too long for {len(wanted.names)} quantiles.")
         out, table = np.empty(horizon), np.empty((horizon, len(wanted.shares)))
@@ -182,8 +190,8 @@ def check_quantiles(quantiles: Any) -> tuple[float, ...]:
 def check_levels(levels: Any) -> tuple[float, ...]:
     """Return them distinct and ascending."""
     levels = _listed(levels)
-    if not 1 <= len(levels) <= MAX_LEVELS:
-        raise ValueError(f"levels must hold 1 to {MAX_LEVELS} percentages, such as (80, 95).")
+    if len(levels) > MAX_LEVELS:
+        raise ValueError(f"levels must hold at most {MAX_LEVELS} percentages, such as (80, 95).")
     checked = {
         float(f"{check_between('levels (in percent)', level, 1, 99.99):g}") for level in levels
     }

@@ -16,9 +16,10 @@ _LEARNED = "copies", "waiting", "last", "begun"
 
 
 class ScoredModels:
-    """Runs copies of `models`, and hands their forecasts, a row each, to its owner.
+    """Runs copies of `models`, and hands them to its owner.
 
-    The owner scores them in `_note(y, forecasts)`, and makes one of them in `_combine(forecasts)`.
+    The owner hears of each step in `_see(y, behind)`, and scores the models' forecasts `behind`
+    steps later in `_note(y, models, xs)`. It makes one of their forecasts in `_combine(forecasts)`.
 
     `learn_one` is given no future features. So once features appear, further copies trail by
     `horizon` steps, and forecast the steps since with the features that those really had.
@@ -38,7 +39,7 @@ class ScoredModels:
         vars(self).update({name: parts[name] for name in _LEARNED})
 
     def forecast(self, owner: Any, horizon: int, xs: Sequence[Any] | None) -> list[float]:
-        return owner._combine(_forecasts_of(self.models, horizon, xs))
+        return owner._combine(forecasts_of(self.models, horizon, xs))
 
     def learn(self, owner: Any, y: float, x: Any) -> None:
         if x is not None and not isinstance(x, Mapping):
@@ -53,6 +54,7 @@ class ScoredModels:
             wrapped.learn(member, y, x)
 
         self.copies, self.last = copies, y if y == y else self.last
+        owner._see(y, min(len(self.waiting) + 1, self.horizon) if copies else 0)
         if copies:
             self.waiting.append((y, dict(x) if x else None))
             if len(self.waiting) <= self.horizon:
@@ -62,12 +64,10 @@ class ScoredModels:
                 wrapped.learn(member, y, x)
         self.begun |= y == y
         if self.begun:
-            xs = [x for _, x in self.waiting] or None
-            forecasts = _forecasts_of(copies or self.models, self.horizon, xs)
-            owner._note(y, forecasts)
+            owner._note(y, copies or self.models, [x for _, x in self.waiting] or None)
 
 
-def _forecasts_of(models: Sequence[Any], horizon: int, xs: Sequence[Any] | None) -> Matrix:
+def forecasts_of(models: Sequence[Any], horizon: int, xs: Sequence[Any] | None) -> Matrix:
     """A row for each model, which is NaN if it cannot forecast yet."""
     rows = [wrapped.forecast(model, horizon, xs) or [math.nan] * horizon for model in models]
     return np.array(rows, np.float64)

@@ -2,23 +2,29 @@ import pickle
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from river import compose, time_series
-from scipy import signal
+from scipy import signal, stats
 
 import streamts as st
 from tests.series import load
 
 
-def walk(model, ys, horizon, xs=None, level=90):
+def bounds(model, ys, horizon, xs=None, level=90):
+    """From each origin: the low bounds, the truths and the high bounds."""
+    tail = (100 - level) / 200
+    table = st.evaluate.backtest(model, ys[:-horizon], horizon, xs, quantiles=(tail, 1 - tail))
+    return table[..., 0], sliding_window_view(np.array(ys, float)[1:], horizon), table[..., 1]
+
+
+def walk(*args, **options):
     """Whether each origin's intervals cover the truth, and how wide they are."""
-    covered, widths = np.full((2, len(ys) - horizon, horizon), np.nan)
-    for t in range(len(ys) - horizon):
-        for h, step in enumerate(model.forecast_interval(horizon, xs and xs[t : t + horizon])):
-            low, high = step[f"lo_{level}"], step[f"hi_{level}"]
-            if low is not None:
-                covered[t, h], widths[t, h] = low <= ys[t + h] <= high, high - low
-        model.learn_one(ys[t], xs and xs[t])
-    return covered, widths
+    low, truth, high = bounds(*args, **options)
+    return (low <= truth) & (truth <= high), high - low
+
+
+def width(step):
+    return step["hi_90"] - step["lo_90"]
 
 
 def seasonal():
@@ -84,14 +90,93 @@ def test_the_compiled_path_equals_the_python_one(with_features):
 
 def test_bounds_are_none_at_first_then_nested():
     model = st.Conformal(time_series.HoltWinters(0.3, 0.1, 0.1, 4), 3, levels=(95, 50, 80))
-    order = ["lo_95", "lo_80", "lo_50", "forecast", "hi_50", "hi_80", "hi_95"]
+    order = ["lo_95", "lo_80", "lo_50", "hi_50", "hi_80", "hi_95"]
     assert model.forecast_interval(1) == [dict.fromkeys(order) | {"step": 1, "forecast": 0.0}]
     for t, y in enumerate(load(300)):
         model.learn_one(y)
         for step in model.forecast_interval(3):
             known = [step[name] for name in order if step[name] is not None]
             assert known == sorted(known)
-            assert len(known) == 7 if t > 25 else t > 19 or len(known) < 7
+            assert len(known) == 6 if t > 25 else t > 19 or len(known) < 6
+
+
+def skewed(kind, n=4000):
+    rng = np.random.default_rng(0)
+    return {
+        "right": rng.lognormal(0, 1, n),
+        "left": 100 - rng.exponential(5, n),
+        "sparse": (rng.random(n) < 0.1) * (1 + rng.poisson(3, n)),
+        "rare": (rng.random(n) < 0.02) * (1 + rng.poisson(3, n)),
+    }[kind]
+
+
+@pytest.mark.parametrize("kind", ["right", "left"])
+def test_each_tail_is_missed_its_own_share(kind):
+    low, truth, high = bounds(st.Conformal(st.SNARIMAX(1, 0, 0), 7), skewed(kind), 7)
+    for missed in (truth < low, truth > high):
+        assert missed[500:].mean(0) == pytest.approx([0.05] * 7, abs=0.012)
+
+
+@pytest.mark.parametrize("kind", ["sparse", "rare"])
+def test_stock_for_sparse_sales_is_enough_and_never_negative(kind):
+    ys = skewed(kind)
+    low, truth, high = bounds(st.Conformal(st.SNARIMAX(1, 0, 0), 7), ys, 7)
+    assert np.all((truth <= high)[500:].mean(0) >= 0.94)
+    assert high[500:].mean() <= np.quantile(ys, 0.95) + 0.5
+    assert np.nanmin(low) == 0
+
+
+def test_one_negative_value_allows_negative_bounds():
+    model = st.Conformal(st.SNARIMAX(1, 0, 0), 1, levels=(99,))
+    model.learn_many(np.abs(np.random.default_rng(0).normal(size=100)))
+    assert model.forecast_quantiles(1, [0.005])[0][0] >= 0
+    model.learn_many(np.random.default_rng(1).normal(size=100))
+    assert model.forecast_quantiles(1, [0.005])[0][0] < -1
+
+
+def test_intervals_follow_the_noise_of_the_time_of_day():
+    day = np.arange(6000) % 24 < 12
+    covered, _ = walk(st.Conformal(seasonal(), 24), load(sigma=np.where(day, 5, 1)), 24)
+    by_day = sliding_window_view(day[1:], 24)[1000:]
+    for when in (by_day, ~by_day):
+        assert covered[1000:].mean(0, where=when) == pytest.approx([0.9] * 24, abs=0.05)
+
+
+@pytest.mark.parametrize(("horizon", "tolerance"), [(49, 1e-9), (24, 0.5), (1, 0.5)])
+def test_a_gap_widens_intervals_as_a_longer_horizon_does(horizon, tolerance):
+    ys = 1000 + np.random.default_rng(1).normal(size=3000).cumsum()
+    far, model = (st.Conformal(st.SNARIMAX(1, 1, 0), h) for h in (49, horizon))
+    far.learn_many(ys)
+    model.learn_many([*ys, *[None] * 48])
+    expected = width(far.forecast_interval(49)[-1])
+    assert width(model.forecast_interval(1)[0]) == pytest.approx(expected, rel=tolerance)
+
+
+def test_a_series_that_is_mostly_missing_is_covered():
+    ys = 1000 + np.random.default_rng(0).normal(size=20_000).cumsum()
+    ys[np.arange(20_000) % 10 > 0] = np.nan
+    low, truth, high = (part[9999::10] for part in bounds(st.Conformal(seasonal(), 1), ys, 1))
+    assert ((low <= truth) & (truth <= high)).mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_launch_is_not_judged_by_the_zeros_before_it():
+    model = st.Conformal(st.SNARIMAX(1, 0, 0), 14)
+    model.learn_many([0] * 400 + np.random.default_rng(0).poisson(80, 28).tolist())
+    assert all(50 < s["lo_90"] < 80 < s["hi_90"] < 110 for s in model.forecast_interval(14))
+
+
+def test_quantiles_off_the_grid_are_near_the_exact_ones():
+    shares = [0.002, 0.025, 0.25, 0.67, 0.975]
+    ys = np.random.default_rng(0).normal(size=8000)
+    table = st.evaluate.backtest(st.Conformal(st.SNARIMAX(1, 0, 0)), ys, 1, quantiles=shares)
+    assert table[2000:, 0].mean(0) == pytest.approx(stats.norm.ppf(shares), rel=0.12)
+
+
+def test_memory_grows_no_faster_than_the_horizon():
+    models = [st.Conformal(seasonal(), horizon) for horizon in (5, 50, 500, 5000)]
+    sizes = np.array([model._state.nbytes + model._plan.nbytes for model in models])
+    assert np.all(sizes[1:] <= 10 * sizes[:-1])
+    assert sizes[-1] <= 2e6
 
 
 def test_keeps_what_a_model_had_learned_and_leaves_it_alone():

@@ -7,14 +7,16 @@ features appear, a copy of the model trails by `horizon` steps and makes the sco
 from __future__ import annotations
 
 import math
+from typing import Any
 
 from streamts.kernels.intervals import intervals
 from streamts.kernels.intervals.drivers import all_known
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import entry, kernel_with
+from streamts.kernels.runtime.compiler import entry, generic, kernel_with
 from streamts.kernels.runtime.layout import (
     Array,
+    Fixed,
     Index,
     Layout,
     Matrix,
@@ -26,11 +28,17 @@ from streamts.kernels.runtime.layout import (
 from streamts.kernels.runtime.structs import state_of, view
 
 
-def layout(model: Layout, scores: Layout, horizon: int, n_features: int) -> Layout:
+def layout(
+    model: Layout, scores: Layout, horizon: int, n_features: int, shares: Vector, wanted: Any
+) -> Layout:
+    """`shares` is the grid at which the model is asked for quantiles, or empty if it has none."""
     fields = {
         "model": model,
         "intervals": scores,
+        "asking": Layout("for_quantiles" if len(shares) else "for_points", shares=Fixed(shares)),
+        "bounds": Fixed(wanted.shares[wanted.places]),
         "forecasts": scratch(horizon),
+        "base": scratch(horizon, len(shares)),
         "xs": scratch(horizon + 1, n_features),
     }
     if not n_features:
@@ -46,17 +54,35 @@ def layout(model: Layout, scores: Layout, horizon: int, n_features: int) -> Layo
     )
 
 
+@generic
+def _ask(asking: Struct, model: Struct, xs: Matrix, out: Vector, base: Matrix) -> None:
+    """Fill `out` with the model's forecasts, and `base` with its quantiles if it has any."""
+
+
+@_ask.register("for_points")
+def _ask_points(asking: Struct, model: Struct, xs: Matrix, out: Vector, base: Matrix) -> None:
+    verbs.forecast(model, xs, out)
+
+
+@_ask.register("for_quantiles")
+def _ask_quantiles(asking: Struct, model: Struct, xs: Matrix, out: Vector, base: Matrix) -> None:
+    steps = min(len(out), len(base))
+    verbs.quantiles(model, xs[:steps], asking.shares, out[:steps], base[:steps])
+    if steps < len(out):
+        verbs.forecast(model, xs, out)
+
+
 @kernel_with()
 def _rehearse(conformal: Struct, model: Struct, y: float, x: Vector) -> None:
     """Teach `model` a step, and score its forecast of the steps whose features are `xs[1:]`."""
     verbs.learn(model, y, x)
-    if y == y or conformal.intervals.clock:
-        verbs.forecast(model, conformal.xs[1:], conformal.forecasts)
-        intervals.advance(conformal.intervals, y, conformal.forecasts)
+    _ask(conformal.asking, model, conformal.xs[1:], conformal.forecasts, conformal.base)
+    intervals.advance(conformal.intervals, y, conformal.forecasts, conformal.base)
 
 
 @verbs.learn.register("conformal")
 def learn(conformal: Struct, y: float, x: Vector) -> None:
+    intervals.see(conformal.intervals, y, 0)
     _rehearse(conformal, conformal.model, y, x)
 
 
@@ -69,7 +95,7 @@ def learn_with_features(conformal: Struct, y: float, x: Vector) -> None:
     if newest == 0 and not any_known:
         for step in range(len(xs)):
             fill(xs[step], math.nan)
-        _rehearse(conformal, conformal.model, y, x)
+        learn(conformal, y, x)
         return
     if newest == 0:
         source, copy = state_of(conformal.model), state_of(conformal.copy)
@@ -77,6 +103,7 @@ def learn_with_features(conformal: Struct, y: float, x: Vector) -> None:
             copy[i] = source[i]
 
     verbs.learn(conformal.model, y, x)
+    intervals.see(conformal.intervals, y, min(newest + 1, len(ys) - 1))
     ys[newest] = y
     for k in range(len(x)):
         values[newest, k], known[newest, k] = (x[k], 1.0) if x[k] == x[k] else (0.0, 0.0)
@@ -102,30 +129,44 @@ def forecast(conformal: Struct, xs: Matrix, out: Vector) -> None:
 @verbs.quantiles.register("conformal")
 @verbs.quantiles.register("trailed_conformal")
 def quantiles(conformal: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
-    verbs.forecast(conformal.model, xs, out)
-    intervals.quantiles(conformal.intervals, shares, out, table)
+    _ask(conformal.asking, conformal.model, xs, out, conformal.base)
+    intervals.quantiles(conformal.intervals, out, conformal.base, shares, table)
 
 
 @verbs.bands.register("conformal")
 @verbs.bands.register("trailed_conformal")
 def bands(conformal: Struct, forecasts: Vector, out: Matrix) -> None:
-    intervals.bands(conformal.intervals, forecasts, out)
-
-
-# These entries need only the field `intervals`, so they also serve a model that runs in Python.
+    intervals.quantiles(conformal.intervals, forecasts, conformal.base, conformal.bounds, out)
 
 
 @entry
-def around(plan: Plan, state: Vector, shares: Vector, forecasts: Vector, table: Matrix) -> bool:
-    intervals.quantiles(view(plan, state).intervals, shares, forecasts, table)
+def score(plan: Plan, state: Vector, xs: Matrix, y: float) -> float:
+    conformal = view(plan, state)
+    _ask(conformal.asking, conformal.model, xs, conformal.forecasts[:1], conformal.base)
+    return intervals.score(conformal.intervals, conformal.forecasts, conformal.base, y)
+
+
+# These entries need only the field `intervals`, so they serve a model that runs in Python.
+
+
+@entry
+def see(plan: Plan, state: Vector, y: float, behind: int) -> None:
+    intervals.see(view(plan, state).intervals, y, behind)
+
+
+@entry
+def note(plan: Plan, state: Vector, y: float, forecasts: Vector, base: Matrix) -> None:
+    intervals.advance(view(plan, state).intervals, y, forecasts, base)
+
+
+@entry
+def quantiles_of(
+    plan: Plan, state: Vector, forecasts: Vector, base: Matrix, shares: Vector, table: Matrix
+) -> bool:
+    intervals.quantiles(view(plan, state).intervals, forecasts, base, shares, table)
     return all_known(table)
 
 
 @entry
-def score_of(plan: Plan, state: Vector, error: float) -> float:
-    return intervals.score(view(plan, state).intervals, error)
-
-
-@entry
-def note(plan: Plan, state: Vector, y: float, forecasts: Matrix) -> None:
-    intervals.advance(view(plan, state).intervals, y, forecasts[0])
+def score_of(plan: Plan, state: Vector, forecasts: Vector, base: Matrix, y: float) -> float:
+    return intervals.score(view(plan, state).intervals, forecasts, base, y)
