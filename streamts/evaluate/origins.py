@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-import collections
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from streamts.base import wrapped
-from streamts.base.checks import MAX_HORIZON, check_count, check_numbers, check_target
+from streamts.base.checks import LARGEST, MAX_HORIZON, check_count, check_numbers, check_target
 from streamts.base.features import is_frame
+from streamts.base.forecaster import Forecaster
 from streamts.evaluate.backtesting import Forecasts, walk
 from streamts.kernels.runtime.layout import Matrix, Vector
+from streamts.time_series.quantiles import Columns
 
+_PAIRS = (tuple, list)
 _BLOCK_ROWS = 4_096
 _BLOCK_CELLS = 2**18
 
@@ -49,28 +53,32 @@ class Origins:
         if hasattr(dataset, "__array__"):
             dataset = map(float, check_numbers("dataset", dataset))
         self._endless = getattr(dataset, "endless", False)
-        self._rows = (row if isinstance(row, tuple | list) else (None, row) for row in dataset)
+        self._dataset = iter(dataset)
+        self._rows = (row if isinstance(row, _PAIRS) else (None, row) for row in self._dataset)
+        self.warmed_on = np.empty(0)  # the targets up to the first origin
 
     def windows(self) -> Iterator[tuple[Any, float, list[Any], list[float]]]:
         """Learn each origin, then yield its `x` and `y` and those of the horizon after it."""
-        rows = ((x, check_target(y)) for x, y in itertools.chain(self._warm_up(), self._rows))
-        xs: collections.deque[Any] = collections.deque()
-        ys: collections.deque[float] = collections.deque()
-        for x, y in rows:
+        horizon, learn = self.horizon, _learner(self.model)
+        xs: list[Any] = []
+        ys: list[float] = []
+        for row in itertools.chain(self._warm_up(), self._dataset):
+            x, y = row if isinstance(row, _PAIRS) else (None, row)
             xs.append(x)
-            ys.append(y)
-            if len(ys) > self.horizon:
-                x, y = xs.popleft(), ys.popleft()
-                wrapped.learn(self.model, y, x)
-                yield x, y, list(xs), list(ys)
+            ys.append(y if type(y) is float and abs(y) <= LARGEST else check_target(y))
+            if len(ys) > horizon:
+                x, y = xs.pop(0), ys.pop(0)
+                learn(y, x)
+                yield x, y, xs, ys[:]
         self._learn(zip(xs, ys, strict=True))
 
-    def blocks(self, intervals: bool = False) -> Iterator[Block]:
-        """Learn and forecast from many origins at a time."""
+    def blocks(self, ask: Callable[[], Columns | None]) -> Iterator[Block]:
+        """Learn and forecast from many origins at a time. `ask` is called after the warm-up."""
         if self._endless:
             raise ValueError("dataset never ends. Use its take(n), or iter_evaluate.")
         size = max(min(_BLOCK_ROWS, _BLOCK_CELLS // self.horizon), 1)
         rows = self._warm_up()
+        wanted = ask()
         while True:
             rows += itertools.islice(self._rows, size + self.horizon - len(rows))
             if len(rows) == self.horizon:
@@ -78,26 +86,33 @@ class Origins:
             xs = [x for x, _ in rows]
             ys = check_numbers("y", [y for _, y in rows])
             X = xs if any(xs) else None
-            yield Block(ys[1:], walk(self.model, ys[: -self.horizon], X, self.horizon, intervals))
+            yield Block(ys[1:], walk(self.model, ys[: -self.horizon], X, self.horizon, wanted))
             del rows[: -self.horizon]
         self._learn(rows)
 
     def _warm_up(self) -> list[Any]:
         """Learn the rows before the first origin. Return that origin and its horizon."""
-        # The rows wait in a queue, so that a dataset that is too short leaves the model as it was.
+        # All are read first, so that a dataset that is too short leaves the model as it was.
         needed = self.warmup + self.horizon
-        rows = collections.deque(itertools.islice(self._rows, needed))
+        rows = list(itertools.islice(self._rows, needed))
         if len(rows) < needed:
             raise ValueError(
                 f"dataset has {len(rows)} rows, but at least {needed} are needed: {self.warmup} "
                 f"to warm up and {self.horizon} to score. Lower warmup or horizon."
             )
-        self._learn(rows.popleft() for _ in range(self.warmup - 1))
-        return list(rows)
+        self.warmed_on = check_numbers("y", [y for _, y in rows[: self.warmup]])
+        self._learn(rows[: self.warmup - 1])
+        return rows[self.warmup - 1 :]
 
     def _learn(self, rows: Iterable[Any]) -> None:
+        learn = _learner(self.model)
         for x, y in rows:
-            wrapped.learn(self.model, check_target(y), x)
+            learn(check_target(y), x)
+
+
+def _learner(model: Any) -> Callable[[float, Any], None]:
+    ours = isinstance(model, Forecaster)
+    return model.learn_one if ours else functools.partial(wrapped.learn, model)
 
 
 def check_scored(counts: Iterable[int]) -> None:

@@ -5,29 +5,31 @@ from __future__ import annotations
 import collections
 import copy
 import dataclasses
-import math
+import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from river import base, metrics, time_series
 
-from streamts.evaluate.backtesting import forecast_from
-from streamts.evaluate.metrics import MASE
+from streamts.base.forecaster import Forecaster
+from streamts.evaluate.backtesting import forecast_from, has_quantiles, quantiles_from
+from streamts.evaluate.metrics import Pinball, ScaledMetric
 from streamts.evaluate.origins import Origins, check_scored
 from streamts.kernels.runtime.layout import Vector
+from streamts.time_series.quantiles import columns
 
 Aggregate = Callable[[list[float]], float]
 
-# These metrics keep the mean of a loss, which NumPy works out faster than they do.
-_LOSSES: dict[type, np.ufunc] = {
-    metrics.MAE: np.abs,
-    metrics.MSE: np.square,
-    metrics.RMSE: np.square,
+# These metrics keep the mean of a loss, which we work out faster than they do.
+_LOSSES: dict[type, Callable[[Any], Any]] = {
+    metrics.MAE: abs,
+    metrics.MSE: lambda error: error * error,
+    metrics.RMSE: lambda error: error * error,
 }
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Scores:
     """A metric's value at each step ahead, or their aggregate, as it stood at one origin."""
 
@@ -37,7 +39,7 @@ class Scores:
         return self.value
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(slots=True)
 class Record:
     """What happened at one origin. It unpacks as River's tuple: `x, y, forecast, metric`.
 
@@ -90,7 +92,8 @@ def evaluate(
     model
         Any forecaster, or a pipeline that ends in one. It ends having learned every row.
     metric
-        A River regression metric, several joined with `+`, or `MASE`. Each step gets a fresh copy.
+        A River regression metric, several joined with `+`, or one of `MASE`, `RMSSE`, `Bias` and
+        `Pinball`. Each step gets a fresh copy.
     horizon
         How many steps to forecast from each origin.
     agg_func
@@ -106,13 +109,19 @@ def evaluate(
     """
     origins = Origins(dataset, model, horizon, warmup)
     result = _horizon_metric(metric, origins.horizon, agg_func)
+    asked = _asked(metric, model)
     counts = np.zeros(origins.horizon, int)
-    for block in origins.blocks():
-        truths = np.where(block.forecasts.made[:, None], block.truths, np.nan)
+    for block in origins.blocks(lambda: columns((), asked.values()) if asked else None):
+        points, made, quantiles = block.forecasts
+        truths = np.where(made[:, None], block.truths, np.nan)
         counts += (truths == truths).sum(axis=0)
         for step, step_metric in enumerate(result.metrics):
-            for member in _members(step_metric):
-                _update_many(member, truths[:, step], block.forecasts.points[:, step])
+            for i, member in enumerate(_members(step_metric)):
+                if i in asked:
+                    given = quantiles[:, step, list(asked).index(i)]
+                    _update_many(member, np.where(given == given, truths[:, step], np.nan), given)
+                else:
+                    _update_many(member, truths[:, step], points[:, step])
     check_scored(counts)
     return result
 
@@ -141,19 +150,46 @@ def iter_evaluate(
 
 
 def _records(origins: Origins, result: time_series.HorizonMetric) -> Iterator[Record]:
-    members = [
-        (step, member.update, _takes_gaps(member))
-        for step, step_metric in enumerate(result.metrics)
-        for member in _members(step_metric)
-    ]
+    model, horizon, asked = origins.model, origins.horizon, _asked(result.metric, origins.model)
+    shares, ours = list(asked.values()), isinstance(model, Forecaster)
+    of_forecasts, of_quantiles = [], []
+    for step, step_metric in enumerate(result.metrics):
+        for i, member in enumerate(_members(step_metric)):
+            if i in asked:
+                of_quantiles.append((step, member.update, list(asked).index(i)))
+            else:
+                of_forecasts.append((step, _updater(member), _takes_gaps(member)))
+    getters, aggregate = [m.get for m in result.metrics], getattr(result, "agg_func", None)
     for origin, (x, y, future, truth) in enumerate(origins.windows(), origins.warmup - 1):
-        forecast = forecast_from(origins.model, future)
-        if forecast is None:
+        if ours and not any(future):
+            forecast = model.forecast(horizon)
+        elif (forecast := forecast_from(model, future)) is None:
             continue
-        for step, update, takes_gaps in members:
-            if takes_gaps or not math.isnan(truth[step]):
+        for step, update, takes_gaps in of_forecasts:
+            if truth[step] == truth[step] or takes_gaps:
                 update(truth[step], forecast[step])
-        yield Record(origin, x, y, truth, list(forecast), Scores(result.get()))
+        if shares:
+            table = quantiles_from(model, future, shares)
+            for step, update, i in of_quantiles:
+                if truth[step] == truth[step] and table[step][i] is not None:
+                    update(truth[step], table[step][i])
+        scores = [*map(operator.call, getters)]
+        yield Record(
+            origin, x, y, truth, forecast, Scores(aggregate(scores) if aggregate else scores)
+        )
+
+
+def _asked(metric: Any, model: Any) -> dict[int, float]:
+    """The members of `metric` that score a quantile of the model, by their place."""
+    members = enumerate(map(_bare, _members(metric))) if has_quantiles(model) else ()
+    return {i: member.quantile for i, member in members if isinstance(member, Pinball)}
+
+
+def _updater(metric: Any) -> Callable[[float, float], None]:
+    if loss := _LOSSES.get(type(metric)):
+        add = metric._mean.update
+        return lambda truth, forecast: add(loss(truth - forecast))
+    return metric.update
 
 
 def _horizon_metric(
@@ -190,7 +226,7 @@ def _bare(metric: Any) -> Any:
 
 
 def _takes_gaps(metric: Any) -> bool:
-    return isinstance(_bare(metric), MASE)  # which needs them to keep its season
+    return isinstance(_bare(metric), ScaledMetric)  # which needs them to keep its season
 
 
 def _update_many(metric: Any, truths: Vector, forecasts: Vector) -> None:

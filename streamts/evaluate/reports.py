@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tabulate import tabulate
 
 from streamts.base.checks import MAX_PERIOD, check_count
-from streamts.evaluate.metrics import scaled
+from streamts.evaluate.backtesting import levels_of
+from streamts.evaluate.metrics import pinball
 from streamts.evaluate.origins import Block, Origins, check_scored
 from streamts.kernels.runtime.layout import Matrix, Vector
+from streamts.time_series.quantiles import Columns, check_quantiles, columns
+
+_SCALED = {"mase": ("mae", 1), "rmsse": ("rmse", 2)}  # the error that each scales, and its power
 
 
 class Report:
@@ -21,9 +25,10 @@ class Report:
     Attributes
     ----------
     columns
-        Arrays with a value for each step: `step`, `n` (forecasts scored), `mae`, `rmse`, `mase`
-        and, for each level of interval such as 90, `coverage_90` (from 0 to 1), `width_90` and
-        `interval_score_90`. A score with nothing to go on is NaN.
+        Arrays with a value for each step: `step`, `n` (forecasts scored), `mae`, `rmse`, `bias`,
+        `mase` and `rmsse`; `pinball` if quantiles were asked for; and, for each level of interval
+        such as 90, `coverage_90` (from 0 to 1), `width_90` and `interval_score_90`. A score with
+        nothing to go on is NaN.
     overall
         The same scores over all steps together.
     """
@@ -46,7 +51,7 @@ class Report:
             return NotImplemented
         ours, theirs = self._tallies, other._tallies
         if ours.keys() != theirs.keys() or ours["mae"].shape != theirs["mae"].shape:
-            raise ValueError("Reports can be pooled only if their horizons and levels are equal.")
+            raise ValueError("Reports can be pooled only if their horizons and columns are equal.")
         return Report({name: ours[name] + theirs[name] for name in ours})
 
     def __repr__(self) -> str:
@@ -58,48 +63,108 @@ class Report:
 
 
 def report(
-    dataset: Iterable[Any], model: Any, horizon: int, *, m: int = 1, warmup: int | None = None
+    dataset: Iterable[Any],
+    model: Any,
+    horizon: int,
+    *,
+    m: int = 1,
+    warmup: int | None = None,
+    quantiles: Iterable[float] = (),
 ) -> Report:
     """Score a forecaster as `evaluate` does, and its intervals if it has `forecast_interval`.
 
-    `m` is the season of `MASE`, and the other arguments are those of `evaluate`. An interval is
-    scored once it has bounds. Its interval score is its width, plus `2 / alpha` times the distance
-    by which it missed, where `alpha` is 0.1 for a level of 90. Lower is better.
+    `m` is the season of `MASE` and `RMSSE`. `pinball` is the mean loss over `quantiles`. The other
+    arguments are those of `evaluate`. An interval is scored once it has bounds. Its interval score
+    is its width, plus `2 / alpha` times the distance by which it missed, where `alpha` is 0.1 for a
+    level of 90. Lower is better.
 
     Examples
     --------
     >>> from streamts import SeasonalNaive
     >>> report(range(0, 100, 5), SeasonalNaive(), horizon=2)
-      step    n     mae    rmse    mase
-         1   17  5.0000  5.0000  1.0000
-         2   17  10.000  10.000  2.0000
-       all   34  7.5000  7.9057  1.5000
+      step    n     mae    rmse     bias    mase    rmsse
+         1   17  5.0000  5.0000  -5.0000  1.0000   1.0000
+         2   17  10.000  10.000  -10.000  2.0000   2.0000
+       all   34  7.5000  7.9057  -7.5000  1.5000   1.5811
     """
     origins = Origins(dataset, model, horizon, warmup)
     changes = _SeasonalChanges(check_count("m", m, 1, MAX_PERIOD), origins.horizon)
-    tallies: dict[str, Matrix] = {}
-    for block in origins.blocks(intervals=hasattr(model, "forecast_interval")):
-        changes.update(block)
-        with np.errstate(over="ignore", invalid="ignore"):  # a model that diverges scores inf
-            for name, tally in _tallies(block):
-                tallies[name] = tallies.get(name, 0) + tally
+    quantiles, levels = check_quantiles(quantiles), list[float]()
 
-    errors, counts = tallies["mae"]
-    check_scored(counts)
-    # Errors are scaled here, so that pooling weighs series of any size alike.
-    scales = _mean(changes.tally)
-    mase = np.array([[*map(scaled, errors.tolist(), scales.tolist())], counts])
-    points = {name: tallies.pop(name) for name in ("mae", "rmse")}
-    return Report(points | {"mase": np.where(np.isnan(scales), 0.0, mase)} | tallies)
+    def ask() -> Columns | None:
+        levels.extend(levels_of(model))  # a user's model may not tell before it has learned
+        return columns(levels, quantiles) if levels or quantiles else None
+
+    tallies: dict[str, Matrix] = {}
+    for block in origins.blocks(ask):
+        changes.update(block)
+        points, made, table = block.forecasts
+        truths = np.where(made[:, None], block.truths, np.nan)
+        for name, loss, scored in losses(truths, points, table, levels, quantiles):
+            tallies[name] = tallies.get(name, 0) + _tally(loss, scored)
+    check_scored(tallies["mae"][1])
+
+    early = np.abs(origins.warmed_on[m:] - origins.warmed_on[:-m])
+    scales = {
+        power: (changes.tallies[power], _tally(early**power, early == early)) for power in (1, 2)
+    }
+    return Report(with_scaled(tallies, scales))
+
+
+def losses(
+    truths: Any, points: Any, table: Any, levels: Sequence[float], quantiles: Sequence[float]
+) -> list[tuple[str, Any, Any]]:
+    """Each score's name, its loss for each forecast, and whether that forecast is scored.
+
+    `table` has one more axis than `points`: the two bounds of each level, and then the quantiles.
+    """
+    known = truths == truths
+    with np.errstate(over="ignore", invalid="ignore"):  # a model that diverges scores inf
+        errors = points - truths
+        found = [
+            ("mae", np.abs(errors), known),
+            ("rmse", errors**2, known),
+            ("bias", errors, known),
+        ]
+        if quantiles:
+            loss = pinball(truths[..., None] - table[..., 2 * len(levels) :], np.array(quantiles))
+            found.append(("pinball", loss.mean(axis=-1), (loss == loss).all(axis=-1)))
+        for i, level in enumerate(levels):
+            low, high = table[..., 2 * i], table[..., 2 * i + 1]
+            given = known & (low == low) & (high == high)
+            miss = np.maximum(low - truths, 0) + np.maximum(truths - high, 0)
+            found += [
+                (f"coverage_{level:g}", miss == 0, given),
+                (f"width_{level:g}", high - low, given),
+                (f"interval_score_{level:g}", high - low + 2 / (1 - level / 100) * miss, given),
+            ]
+    return found
+
+
+def with_scaled(
+    tallies: dict[str, Matrix], changes: dict[int, tuple[Matrix, Matrix]]
+) -> dict[str, Matrix]:
+    """Add MASE and RMSSE. They are scaled before pooling, so that series of any size weigh alike.
+
+    `changes` tallies each power of the seasonal changes among the targets, and in the warm-up. The
+    second serves where the targets never change. A series that never changes has no scaled score.
+    """
+    scaled = {}
+    for name, (error, power) in _SCALED.items():
+        late, early = map(_mean, changes[power])
+        scale, (total, count) = np.where(late > 0, late, early), tallies[error]
+        with np.errstate(all="ignore"):
+            scaled[name] = np.where(scale > 0, [total / scale, count], 0.0)
+    return {name: tallies[name] for name in ("mae", "rmse", "bias")} | scaled | tallies
 
 
 class _SeasonalChanges:
-    """Tallies `|y[t] - y[t - m]|` among the targets of each step ahead."""
+    """Tallies `|y[t] - y[t - m]|`, and its square, among the targets of each step ahead."""
 
     def __init__(self, m: int, horizon: int) -> None:
         self._m, self._horizon = m, horizon
         self._earlier = np.empty(0)  # the last season before the block's targets
-        self.tally = np.zeros((2, horizon))
+        self.tallies = {power: np.zeros((2, horizon)) for power in (1, 2)}
 
     def update(self, block: Block) -> None:
         unscored = np.count_nonzero(~block.forecasts.made)  # these origins come first
@@ -107,24 +172,9 @@ class _SeasonalChanges:
         self._earlier = targets[: len(targets) - self._horizon + 1][-self._m :]
         changes = np.abs(targets[self._m :] - targets[: -self._m])
         if len(changes) >= self._horizon:
-            by_step = sliding_window_view(changes, self._horizon)
-            self.tally += _tally(by_step, by_step == by_step)
-
-
-def _tallies(block: Block) -> Iterator[tuple[str, Matrix]]:
-    truths, (points, made, bounds) = block.truths, block.forecasts
-    known = (truths == truths) & made[:, None]
-    errors = np.abs(truths - points)
-    yield "mae", _tally(errors, known)
-    yield "rmse", _tally(errors**2, known)
-    for level in (name.removeprefix("lo_") for name in bounds if name.startswith("lo_")):
-        low, high = bounds[f"lo_{level}"], bounds[f"hi_{level}"]
-        given = known & (low == low) & (high == high)
-        miss = np.maximum(low - truths, 0) + np.maximum(truths - high, 0)
-        alpha = 1 - float(level) / 100
-        yield f"coverage_{level}", _tally(miss == 0, given)
-        yield f"width_{level}", _tally(high - low, given)
-        yield f"interval_score_{level}", _tally(high - low + 2 / alpha * miss, given)
+            for power, tally in self.tallies.items():
+                by_step = sliding_window_view(changes**power, self._horizon)
+                tally += _tally(by_step, by_step == by_step)
 
 
 def _tally(values: Any, scored: Any) -> Matrix:
@@ -138,4 +188,5 @@ def _mean(tally: Matrix) -> Vector:
 
 def _scores(tallies: dict[str, Matrix]) -> dict[str, Any]:
     means = {name: _mean(tally) for name, tally in tallies.items()}
-    return {"n": tallies["mae"][1].astype(int), **means, "rmse": np.sqrt(means["rmse"])}
+    roots = {name: np.sqrt(means[name]) for name in ("rmse", "rmsse")}
+    return {"n": tallies["mae"][1].astype(int), **means, **roots}

@@ -3,8 +3,9 @@ import math
 import numpy as np
 import pytest
 from river import utils
+from sklearn.metrics import mean_pinball_loss
 
-from streamts.evaluate import MASE
+from streamts.evaluate import MASE, RMSSE, Bias, Pinball
 from tests.series import load
 
 
@@ -35,3 +36,13 @@ def test_mase_without_a_scale():
     assert math.isnan(score(MASE(3), [1, 2, 3], [1, 2, 4]))
     assert score(MASE(), [5, 5], [5, 5]) == 0
     assert score(MASE(), [5, 5], [5, 6]) == math.inf
+
+
+def test_rmsse_bias_and_pinball_equal_their_definitions():
+    truths = load(200)
+    forecasts = truths + np.random.default_rng(0).normal(1, 2, 200)
+    ratio = np.mean((truths - forecasts) ** 2) / np.mean((truths[24:] - truths[:-24]) ** 2)
+    assert score(RMSSE(24), truths, forecasts) == pytest.approx(math.sqrt(ratio))
+    assert score(Bias(), truths, forecasts) == pytest.approx(np.mean(forecasts - truths))
+    expected = mean_pinball_loss(truths, forecasts, alpha=0.9)
+    assert score(Pinball(0.9), truths, forecasts) == pytest.approx(expected)

@@ -3,7 +3,17 @@ import pytest
 from river import metrics, time_series
 
 import streamts as st
-from streamts.evaluate import MASE, evaluate, origins, report
+from streamts.evaluate import (
+    MASE,
+    RMSSE,
+    Bias,
+    Pinball,
+    backtest,
+    evaluate,
+    iter_evaluate,
+    origins,
+    report,
+)
 from tests.series import load
 
 
@@ -33,9 +43,11 @@ def test_point_scores_equal_rivers_metrics(make, block_rows, monkeypatch):
     ys = load(200)
     ys[[60, 61, 130]] = np.nan
     columns = report(ys, make(), 4, m=24).columns
-    expected = evaluate(ys, make(), metrics.MAE() + metrics.RMSE() + MASE(24), 4).get()
+    expected = evaluate(
+        ys, make(), metrics.MAE() + metrics.RMSE() + MASE(24) + RMSSE(24) + Bias(), 4
+    ).get()
     np.testing.assert_allclose(
-        [columns[n] for n in ("mae", "rmse", "mase")], np.transpose(expected)
+        [columns[n] for n in ("mae", "rmse", "mase", "rmsse", "bias")], np.transpose(expected)
     )
 
 
@@ -68,6 +80,38 @@ def test_conformal_intervals_equal_a_plain_loop(kind, featured, monkeypatch):
     assert columns["width_80"][1] < columns["width_97.5"][1]
 
 
+@pytest.mark.parametrize("kind", [st.SNARIMAX, time_series.SNARIMAX])
+def test_every_way_to_quantiles_equals_a_plain_loop(kind):
+    ys, model, table = load(120), st.Conformal(kind(2, 1, 0), 2), []
+    for y in ys:
+        model.learn_one(y)
+        table.append(model.forecast_quantiles(2, (0.9, 0.2)))
+    table = np.array(table, float)
+    np.testing.assert_array_equal(backtest(model.clone(), ys, 2, quantiles=(0.9, 0.2)), table)
+
+    errors = ys[31:, None] - table[29:-2, 1]
+    losses = np.where(errors > 0, errors * [0.9, 0.2], errors * [-0.1, -0.8]).mean(0)
+    scores = report(ys, model.clone(), 2, warmup=30, quantiles=(0.9, 0.2))
+    assert scores.columns["pinball"][1] == pytest.approx(losses.mean())
+    metric = metrics.MAE() + Pinball(0.9) + Pinball(0.2)
+    assert evaluate(ys, model.clone(), metric, 2, warmup=30).get()[1][1:] == pytest.approx(losses)
+    *_, last = iter_evaluate(ys, model.clone(), metric, 2, warmup=30)
+    assert last.metric.get()[1][1:] == pytest.approx(losses)
+
+
+def test_quantiles_of_a_model_without_any_are_refused():
+    with pytest.raises(ValueError, match="Conformal"):
+        backtest(st.SeasonalNaive(), range(20), 2, quantiles=[0.5])
+
+
+def test_targets_that_never_change_are_scaled_by_the_warm_up():
+    stopped = report([0, 4, 0, 4, 0, 0, 0, 0], st.SeasonalNaive(), 1, warmup=4)
+    assert (stopped.overall["mase"], stopped.overall["rmsse"]) == (0.25, 0.5)
+    flat = report([0] * 8, st.SeasonalNaive(), 1)
+    assert np.isnan(flat.overall["rmsse"])
+    assert (stopped + flat).overall["rmsse"] == 0.5
+
+
 def test_a_horizon_beyond_the_intervals_is_refused():
     with pytest.raises(ValueError, match="kept for 1 step"):
         report(range(20), st.Conformal(st.SeasonalNaive(), 1), 2)
@@ -82,7 +126,7 @@ def test_pooling_weighs_forecasts_alike_and_scales_each_series_alone():
     large = report(range(0, 3100, 100), st.SeasonalNaive(), 1)
     rmse = ((10 + 30 * 100**2) / 40) ** 0.5
     assert (small + large).overall == pytest.approx(
-        {"n": 40, "mae": 75.25, "rmse": rmse, "mase": 1}
+        {"n": 40, "mae": 75.25, "rmse": rmse, "bias": -75.25, "mase": 1, "rmsse": 1}
     )
     with pytest.raises(ValueError, match="horizons"):
         small + report(range(11), st.SeasonalNaive(), 2)
