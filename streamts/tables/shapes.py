@@ -13,8 +13,10 @@ from streamts.tables.cells import Cells
 from streamts.tables.messages import count, note, quote
 from streamts.tables.sheet import Kind, fetch, kind_of, trimmed, usual_kind
 
-_TOP = 50  # rows among which a header of times may be
+_TOP = 60  # rows that show a header of times, or periods of several lengths
 _FEWEST = 3  # times that make a header
+_FEW = 10  # rows that show what lies under it
+_PERIODS = ("month", "quarter", "year")
 _LEADING = 8  # columns that may name a row's period
 _NUMBERED = {"serial": 31, "year": 10}  # headings that could be data, and their longest gaps
 _YEAR = r"(?:1[6-9]|2[01])\d\d"
@@ -45,18 +47,20 @@ def _grain(label: str) -> str | None:
 
 def keep_one_period(cells: Cells) -> None:
     """Where months, quarters and years share a column, keep the length that has most rows."""
-    rows = [row for order in ("ASC", "DESC") for row in fetch(cells, "cells", order=order)]
+    rows = fetch(cells, "cells", limit=_TOP) + fetch(cells, "cells", order="DESC", limit=_TOP)
     for i in range(min(len(cells.types), _LEADING)):
         grains = [*map(_grain, {row.cells[i] for row in rows})]
-        periods = [grain for grain in grains if grain in ("month", "quarter", "year")]
-        if len(set(periods)) < 2 or 2 * len(periods) < len(grains):
+        periods = [grain for grain in grains if grain in _PERIODS]
+        if not periods or 2 * len(periods) < len(grains) or set(periods) == {"year"}:
             continue
+        sizes = collections.Counter(dict.fromkeys(_PERIODS, 0))
         labels = cells.rows(f"SELECT {trimmed(i)}, count(*) FROM cells GROUP BY 1 ORDER BY 1")
-        sizes = collections.Counter(dict.fromkeys(["month", "quarter", "year"], 0))
-        for label, n in labels:
-            sizes[_grain(label) or ""] += n * (_grain(label) in periods)
+        labels = [(label, grain, n) for label, n in labels if (grain := _grain(label)) in _PERIODS]
+        for _, grain, n in labels:
+            sizes[grain] += n
         [(kept, n_kept)] = sizes.most_common(1)
-        others = [label for label, _ in labels if _grain(label) in set(periods) - {kept}]
+        if not (others := [label for label, grain, _ in labels if grain != kept]):
+            continue
         cells.db.execute(f"DELETE FROM cells WHERE {trimmed(i)} IN (SELECT unnest(?))", [others])
         note(
             f"Kept the {n_kept:,} {kept}ly rows, and left out "
@@ -115,7 +119,7 @@ def _heads_numbers(rows: list[list[str]], i: int) -> bool:
     """Whether the times in row `i` are a header. A row of data may have several too."""
     headings = _headings(rows[i])
     grain = _grain(next(iter(headings.values())))
-    below = [row[j] for row in rows[i + 1 :] for j in headings if row[j]]
+    below = [row[j] for row in rows[i + 1 :][:_FEW] for j in headings if row[j]]
     if usual_kind(below) is not Kind.NUMBER:
         return False
     if grain not in _NUMBERED:
