@@ -124,7 +124,6 @@ def _walk_in_python(
             last, future_xs = wrapped.unwrap(model, future if any(future) else None)
             steps = last.forecast_interval(horizon, xs=future_xs)
             tables[t] = [[step[name] for name in names] for step in steps]
-            points[t] = [step["forecast"] for step in steps]
     return Forecasts(points, made, tables)
 
 

@@ -134,5 +134,5 @@ def test_pooling_weighs_forecasts_alike_and_scales_each_series_alone():
 
 def test_a_model_that_diverges_is_not_let_off():
     model = FixedBands()
-    model.forecast_interval = lambda horizon, xs: [{"forecast": float("nan")}]
+    model.forecast = lambda horizon, xs: [float("nan")]
     assert np.isnan(report(range(9), model, 1).overall["mae"])
