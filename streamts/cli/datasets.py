@@ -22,11 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.name is None:
-        writing.write(_catalogue(), args, default="table")
+        writing.write(_catalogue(), args.output, args.format, default="table")
         return
     dataset = streamts.datasets.load(args.name)
     columns = exported(dataset)
-    writing.write(columns, args)
+    writing.write(columns, args.output, args.format)
     rows = count(len(columns["y"]), "row")
     note(f"Wrote {rows}. Source: {dataset.source.rstrip('.')}. Licence: {dataset.licence}.")
 

@@ -11,8 +11,8 @@ from __future__ import annotations
 
 import argparse
 import functools
-import itertools
 import math
+import operator
 import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 BASELINE = "seasonal-naive"
 DEFAULT_MODELS = ("auto", "snarimax", "holtwinters")
+_DECILES = tuple(i / 10 for i in range(1, 10))
+_SPARSE = 0.2  # the share of zeros from which absolute errors favour forecasts that are too low
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,45 +44,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--metric",
         type=str.lower,
-        choices=["mae", "rmse", "mase"],
-        help="what models are compared by (default: mae, or mase for several series)",
+        choices=["mae", "rmse", "mase", "rmsse", "pinball"],
+        help="what models are compared by (default: mae, or mase for several series; "
+        "rmse or rmsse if zeros are common; pinball with --quantiles)",
     )
+    models.add_quantiles_argument(group.add_argument, "to score by their pinball loss")
     output = writing.add_output_arguments(parser, ["table", "csv", "jsonl"])
+    output.add_argument("--scores", metavar="FILE", help="write each series' own scores here")
     figures.add_plot_argument(output, "the error at each step ahead")
 
 
 def run(args: argparse.Namespace) -> None:
-    writing.check_destinations(args.input, output=args.output, plot=args.plot)
+    writing.check_destinations(args.input, output=args.output, plot=args.plot, scores=args.scores)
     figures.check_plot(args.plot)
+    quantiles = args.quantiles or (_DECILES if args.metric == "pinball" else ())
     past, _, periods = read = inputs.read_series(args)
     horizon = args.horizon or read.usual_horizon
     contenders = {
-        name: models.build_model(name, periods, horizon, args.levels or ())
+        name: models.build_model(name, periods, horizon, args.levels or (), quantiles)
         for name in [BASELINE, *(args.model or DEFAULT_MODELS)]
     }
     series = _long_enough(past, horizon, args.warmup)
-    metric = args.metric or ("mase" if len(series) > 1 else "mae")
+    metric = args.metric or ("pinball" if quantiles else _usual_metric(past, len(series)))
     warmup = count(args.warmup, "step") if args.warmup else "a third of the steps"
     note(f"Scoring {count(horizon, 'step')} ahead, after a warm-up of {warmup}:")
     for name, model in contenders.items():
         note(f"{name} is {models.describe(model)}.")
 
-    reports: dict[str, Report] = {}
+    by_key: dict[str, list[Report]] = {name: [] for name in contenders}
     n_runs = len(series) * len(contenders)
     with progress("Evaluating", n_runs) as bar, ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, model in contenders.items():
-            score = functools.partial(_score, model, horizon, periods[0], args.warmup)
-            for report in itertools.accumulate(pool.map(score, series)):
-                reports[name] = report
+            score = functools.partial(_score, model, horizon, periods[0], args.warmup, quantiles)
+            for report in pool.map(score, series):
+                by_key[name].append(report)
                 bar.update()
+    reports = {name: functools.reduce(operator.add, each) for name, each in by_key.items()}
+    _name_best(reports, metric)
 
+    if args.scores:
+        writing.write(_by_key(by_key, series, metric), args.scores)
     if args.plot:
         errors = {name: report.columns[metric] for name, report in reports.items()}
         figures.plot_errors(args.plot, errors, metric, past.name)
-    if writing.chosen_format(args, "table") == "table":
+    if writing.chosen_format(args.output, args.format, "table") == "table":
         writing.write_tables([_by_step(reports, metric), _overall(reports, metric)], args.output)
     else:
-        writing.write(_long(reports, metric), args)
+        writing.write(_long(reports, metric), args.output, args.format)
+
+
+def _usual_metric(past: Grid, n_series: int) -> str:
+    if (share := (past.y == 0).sum() / (past.y == past.y).sum()) < _SPARSE:
+        return "mase" if n_series > 1 else "mae"
+    note(f"{share:.0%} of the values are zero, so models are compared by squared errors.")
+    return "rmsse" if n_series > 1 else "rmse"
+
+
+def _name_best(reports: dict[str, Report], metric: str) -> None:
+    scores = {name: report.overall[metric] for name, report in reports.items()}
+    if scored := [name for name, score in scores.items() if not math.isnan(score)]:
+        note(f"The best by {metric} is {min(scored, key=scores.__getitem__)}.")
 
 
 def _warmup(n_steps: int, given: int | None) -> int:
@@ -109,15 +132,13 @@ def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
     return series
 
 
-def _score(model: Any, horizon: int, m: int, warmup: int | None, series: Grid) -> Report:
+def _score(
+    model: Any, horizon: int, m: int, warmup: int | None, quantiles: Any, series: Grid
+) -> Report:
     y = series.filled(series.y)
-    rows: Any = y
-    if series.features:
-        columns = [map(float, series.filled(values)) for values in series.features.values()]
-        xs = (dict(zip(series.features, x, strict=True)) for x in zip(*columns, strict=True))
-        rows = zip(xs, map(float, y), strict=True)
+    rows: Any = zip(xs, y.tolist(), strict=True) if (xs := series.xs()) else y
     return streamts.evaluate.report(
-        rows, model.clone(), horizon, m=m, warmup=_warmup(len(y), warmup)
+        rows, model.clone(), horizon, m=m, warmup=_warmup(len(y), warmup), quantiles=quantiles
     )
 
 
@@ -128,10 +149,23 @@ def _by_step(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
     }
 
 
+def _pooled(reports: list[Report]) -> dict[str, list[Any]]:
+    """A row for each report, with its steps taken together."""
+    scores = [report.overall for report in reports]
+    return {name: [score[name] for score in scores] for name in scores[0]}
+
+
 def _overall(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
-    scores = [report.overall for report in reports.values()]
-    columns = {name: [score[name] for score in scores] for name in scores[0]}
+    columns = _pooled([*reports.values()])
     return {"all steps": list(reports), **columns, "vs_naive": _ratios(columns[metric], 1)}
+
+
+def _by_key(by_key: dict[str, list[Report]], series: list[Grid], metric: str) -> dict[str, Any]:
+    """A row for each model and series."""
+    columns = _pooled([report for reports in by_key.values() for report in reports])
+    keys = {"unique_id": [each.key for each in series] * len(by_key)} if series[0].key else {}
+    names = [name for name in by_key for _ in series]
+    return {"model": names, **keys, **columns, "vs_naive": _ratios(columns[metric], len(series))}
 
 
 def _long(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:

@@ -68,7 +68,7 @@ def run(args: argparse.Namespace) -> None:
     forecasts["ds"] = past.aligned(forecasts["unique_id"], forecasts["ds"])
     if args.plot:
         figures.plot_forecasts(args.plot, past, forecasts)
-    writing.write(_columns(forecasts, past), args)
+    writing.write(_columns(forecasts, past), args.output, args.format)
     if args.state:  # last, so that a run that fails can be repeated
         streamts.save(panel, args.state)
 

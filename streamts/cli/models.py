@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import argparse
 import ast
+import contextlib
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import streamts
@@ -46,15 +47,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, several: bool = Fals
         action="append" if several else "store",
         help=f"{MODEL_HELP} ({'repeat it to compare several' if several else 'default: auto'})",
     )
-    group.add_argument(
-        "--period",
-        "--periods",
-        dest="periods",
-        type=_periods,
-        action="extend",
-        metavar="M[,M]",
-        help="the length of each season in steps, such as 24,168; 1 for none",
-    )
+    add_period_argument(group.add_argument)
     group.add_argument("--horizon", type=positive, metavar="N", help="how many steps to forecast")
     group.add_argument(
         "--levels",
@@ -65,6 +58,23 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, several: bool = Fals
         help="the coverage of each interval in percent, or 'none' "
         f"(default: {'none' if several else DEFAULT_LEVELS[0]})",
     )
+
+
+def add_period_argument(add: Callable[..., Any]) -> None:
+    add(
+        "--period",
+        "--periods",
+        dest="periods",
+        type=_periods,
+        action="extend",
+        metavar="M[,M]",
+        help="the length of each season in steps, such as 24,168; 1 for none",
+    )
+
+
+def add_quantiles_argument(add: Callable[..., Any], purpose: str) -> None:
+    about = f"quantiles {purpose}, such as 0.5,0.95"
+    add("--quantiles", "--quantile", type=_quantiles, action="extend", metavar="Q[,Q]", help=about)
 
 
 def positive(text: str) -> int:
@@ -83,24 +93,30 @@ def _periods(text: str) -> list[int]:
     return [positive(part) for part in text.split(",")]
 
 
+def _numbers(text: str, fits: Callable[[float], bool], needs: str) -> list[float]:
+    with contextlib.suppress(ValueError):
+        numbers = [] if text.lower() == "none" else [float(part) for part in text.split(",")]
+        if all(map(fits, numbers)):
+            return [int(number) if number.is_integer() else number for number in numbers]
+    raise argparse.ArgumentTypeError(f"needs {needs}, or 'none', not {quote(text)}")
+
+
 def _levels(text: str) -> list[float]:
-    if text.lower() == "none":
-        return []
-    try:
-        levels = [float(part) for part in text.split(",")]
-    except ValueError:
-        levels = []
-    if not levels or not all(1 <= level < 100 for level in levels):
-        raise argparse.ArgumentTypeError(
-            f"needs percentages from 1 to below 100, such as 80,95, or 'none', not {quote(text)}"
-        )
-    return [int(level) if level.is_integer() else level for level in levels]
+    return _numbers(text, lambda x: 1 <= x < 100, "percentages from 1 to below 100, such as 80,95")
+
+
+def _quantiles(text: str) -> list[float]:
+    return _numbers(text, lambda x: 0 < x < 1, "numbers between 0 and 1, such as 0.5,0.95")
 
 
 def build_model(
-    spec: str | None, periods: Sequence[int] | None, horizon: int, levels: Sequence[float] | None
+    spec: str | None,
+    periods: Sequence[int] | None,
+    horizon: int,
+    levels: Sequence[float] | None,
+    quantiles: Sequence[float] | None = None,
 ) -> Any:
-    """The forecaster that the flags describe, inside `Conformal` unless `levels` is empty.
+    """The forecaster that the flags describe, inside `Conformal` if it needs that for bounds.
 
     `periods` and `horizon` fill the arguments that `spec` leaves out. None means the default.
 
@@ -118,7 +134,7 @@ def build_model(
     except (TypeError, ValueError) as error:
         raise CommandError(f"--model {quote(spec)}: {error}") from None
     levels = DEFAULT_LEVELS if levels is None else tuple(sorted(set(levels)))
-    return streamts.Conformal(model, horizon, levels) if levels else model
+    return streamts.Conformal(model, horizon, levels) if levels or quantiles else model
 
 
 def describe(model: Any) -> str:

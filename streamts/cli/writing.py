@@ -43,21 +43,23 @@ def check_destinations(source: str | None, **flags: str | None) -> None:
         path = Path(name).resolve()
         if path in taken:
             raise CommandError(f"--{flag} would overwrite {taken[path]}. Choose another file.")
-        if flag == "output" and path.suffix.lower() in _UNWRITTEN:
-            raise CommandError(f"--output cannot write {path.suffix}. Name a .csv or .jsonl file.")
+        if flag in ("output", "scores") and path.suffix.lower() in _UNWRITTEN:
+            raise CommandError(f"--{flag} cannot write {path.suffix}. Name a .csv or .jsonl file.")
         if path.is_dir() or not path.parent.is_dir():
             raise CommandError(f"--{flag} {quote(name)} must name a file in a folder that exists.")
         taken[path] = f"--{flag}"
 
 
-def chosen_format(args: argparse.Namespace, default: str) -> str:
-    return args.format or _SUFFIXES.get(Path(args.output or "").suffix.lower(), default)
+def chosen_format(output: str | None, form: str | None, default: str) -> str:
+    return form or _SUFFIXES.get(Path(output or "").suffix.lower(), default)
 
 
-def write(columns: Columns, args: argparse.Namespace, default: str = "csv") -> None:
+def write(
+    columns: Columns, output: str | None, form: str | None = None, default: str = "csv"
+) -> None:
     writers = {"csv": write_csv, "jsonl": _write_json_lines, "table": _write_table}
-    with _destination(args.output) as out:
-        writers[chosen_format(args, default)](columns, out)
+    with _destination(output) as out:
+        writers[chosen_format(output, form, default)](columns, out)
 
 
 def write_tables(tables: Sequence[Columns], output: str | None) -> None:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from streamts.tables.messages import TableError, count, listing, note, quote, warn
 from streamts.tables.numbers import Floats
@@ -38,6 +39,11 @@ class Grid:
     @property
     def dated(self) -> bool:
         return isinstance(self.freq, str)
+
+    @property
+    def key(self) -> str | None:
+        """That of the first row."""
+        return self.keys[self.codes[0]] if self.keys else None
 
     @property
     def step(self) -> frequency.Frequency:
@@ -74,6 +80,13 @@ class Grid:
         out[self.steps - self.steps[0]] = values
         return out
 
+    def xs(self) -> list[dict[str, float]] | None:
+        """The features of each step of one series, if it has any."""
+        columns = [self.filled(values).tolist() for values in self.features.values()]
+        return [
+            dict(zip(self.features, x, strict=True)) for x in zip(*columns, strict=True)
+        ] or None
+
     def split(self) -> tuple[Grid, Grid]:
         """The rows up to the last value of each series, and those after it."""
         starts, stops = _runs(self.codes)
@@ -108,8 +121,9 @@ class Grid:
         shift = zones.offsets_at(times, self.zone) if self.is_utc else 0
         return (times + shift).astype("M8[us]") if self.dated else times
 
-    def labels(self, times: Ints) -> list[Any]:
+    def labels(self, times: ArrayLike) -> list[Any]:
         """ISO 8601 text, or step numbers. Midnights are dates if steps are whole days."""
+        times = np.asarray(times, np.int64)
         if not self.dated:
             return times.tolist()
         distinct, which = np.unique(times, return_inverse=True)

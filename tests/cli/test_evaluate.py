@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import streamts as st
@@ -52,3 +53,33 @@ def test_features_and_intervals(command, saved):
 
 def test_too_short_a_series_is_refused(command, saved):
     assert "--horizon" in command("evaluate", saved(table()), "--horizon", 30).error
+
+
+def test_a_forecast_of_zero_does_not_win_on_sparse_sales(command, saved, tmp_path):
+    sales = np.random.default_rng(0).poisson(0.4, (3, 200))
+    sales[1, :90] = sales[2] = 0
+    text = "unique_id,ds,y\n"
+    text += "".join(
+        table("", key + ",{i},{y}", HOURS, y) for key, y in zip("abc", sales, strict=True)
+    )
+    zero, rate = "auto(bounds=(0, 1e-9))", "auto"
+    flags = "--model", zero, "--model", rate, "--horizon", 2, "--period", 1
+    result = command("evaluate", saved(text), *flags, "--scores", tmp_path / "scores.csv")
+    assert f"The best by rmsse is {rate}." in result.err and "bias" in result.out
+
+    scores = pd.read_csv(tmp_path / "scores.csv").set_index(["model", "unique_id"])
+    assert scores.loc[zero].mase.mean() < scores.loc[rate].mase.mean()
+    assert scores.rmsse.isna().tolist() == [False, False, True] * 3
+    for key, y in zip("abc", sales, strict=True):
+        targets = np.concatenate([y[66:-1], y[67:]])
+        assert scores.bias[zero, key] == pytest.approx(-targets.mean(), abs=1e-6)
+
+
+def test_quantiles_are_scored_by_their_pinball_loss(command, saved):
+    y = np.random.default_rng(0).normal(size=150)
+    flags = "--model", "naive", "--horizon", 1, "--quantiles", "0.5,0.9"
+    result = command("evaluate", saved(table("y", "{y}", HOURS, y)), *flags, *CSV)
+    model = st.Conformal(st.SeasonalNaive(), 1)
+    expected = st.evaluate.report(y, model, 1, warmup=50, quantiles=[0.5, 0.9]).overall["pinball"]
+    assert result.column("pinball", float)[1] == pytest.approx(expected)
+    assert "best by pinball" in result.err and "coverage" not in result.out
