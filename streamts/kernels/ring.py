@@ -39,5 +39,19 @@ def add(values: Vector, amount: float) -> None:
         values[i] += amount
 
 
+@kernel
+def remap(values: Vector, old: float, new: float, factor: float) -> None:
+    for i in range(len(values)):
+        values[i] = new + factor * (values[i] - old)
+
+
+@kernel
+def add_periodic(ring: Struct, period: int, lag: int, amount: float) -> None:
+    """Add to each value whose lag is `lag`, give or take whole periods."""
+    values = ring.values
+    for back in range((lag - 1) % period + 1, len(values) + 1, period):
+        values[slot(ring.newest, len(values), back)] += amount
+
+
 def newest_first(ring: Struct, count: int) -> list[float]:
     return np.roll(ring.values, -ring.newest)[:count].tolist()

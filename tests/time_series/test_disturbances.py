@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import streamts as st
-from tests.series import CYCLE, load
+from tests.series import CYCLE, ar1, load
 
 ORDERS = {
     "arma": dict(p=2, d=0, q=1, sp=1),
@@ -22,6 +22,7 @@ GUARDED = ADAPTIVE | {
     "additive": lambda m: st.HoltWinters(0.5, 0.01, 0.1, seasonality=m),
     "multiplicative": lambda m: st.HoltWinters(0.5, 0.01, 0.1, m, multiplicative=True),
 }
+SEASONAL = {name: GUARDED[name] for name in ["sdiff", "airline", "additive", "multiplicative"]}
 
 
 def each(models):
@@ -55,11 +56,83 @@ def test_one_glitch_does_no_lasting_harm(make, at, glitch):
 
 
 @each(GUARDED)
-def test_a_burst_of_glitches_is_held_back(make):
+def test_a_burst_of_glitches_is_not_learned(make):
     clean, dirty = load(), load()
     dirty[3000:3005] = 1e6
-    after = slice(3005, 3505)
+    after = slice(3006, 3506)
     assert errors(make(m=24), dirty)[after].mean() <= 1.1 * errors(make(m=24), clean)[after].mean()
+
+
+@each(GUARDED)
+@pytest.mark.parametrize("length", [3, 8, 20, 200])
+def test_recovers_from_a_stuck_sensor(make, length):
+    clean, dirty, model = load(), load(), make(m=24)
+    dirty[3000 : 3000 + length] = -9999
+    after = slice(3030 + length, 3530 + length)
+    assert errors(model, dirty)[after].mean() <= 1.25 * errors(make(m=24), clean)[after].mean()
+    assert model.n_glitches == length
+
+
+@each(GUARDED)
+def test_two_wild_values_do_not_move_the_forecast(make):
+    model = make(m=24)
+    model.learn_many([*load(500), 1e6, 1e6])
+    assert model.forecast(24) == pytest.approx(load(526, sigma=0)[502:], abs=15)
+    assert model.n_glitches == 2
+
+
+@pytest.mark.parametrize("model", [st.HoltWinters(0.05), st.SNARIMAX(1, 0, 0)], ids=type)
+def test_rare_sales_are_learned(model):
+    forecasts = st.evaluate.backtest(model, ([0] * 19 + [5]) * 20, 1)
+    assert 0.1 < forecasts[200:].mean() < 0.3
+
+
+@each(GUARDED)
+@pytest.mark.parametrize("m", [1, 7])
+def test_a_steep_rise_is_followed(make, m):
+    model = make(m=m)
+    model.learn_many([*np.random.default_rng(0).poisson(10, 100), 595, 1071, 1928])
+    assert model.forecast(1)[0] >= 1500
+
+
+@each(SEASONAL)
+@pytest.mark.parametrize(("m", "first", "length"), [(12, 11, 1), (12, 0, 1), (96, 40, 30)])
+@pytest.mark.parametrize("quiet", [0, 3])
+def test_a_peak_that_came_twice_is_forecast(make, m, first, length, quiet):
+    steps = np.arange((quiet + 3) * m)
+    clean = 100 + 500.0 * ((steps - first) % m < length) * (steps >= quiet * m)
+    model = make(m=m)
+    model.learn_many(clean[:-m] + np.random.default_rng(0).normal(size=len(steps) - m))
+    assert model.forecast(m) == pytest.approx(clean[-m:], abs=75)
+
+
+@each({name: GUARDED[name] for name in ["sdiff", "auto"]})
+def test_a_peak_on_one_day_of_the_week_is_forecast(make):
+    clean = 50 + 100.0 * (np.arange(168 * 13) % 168 == 100)
+    model = make(m=168) if make is SNARIMAX["sdiff"] else st.AutoForecaster((24, 168), 168)
+    model.learn_many(clean[:-168] + np.random.default_rng(0).normal(size=168 * 12))
+    assert model.forecast(168) == pytest.approx(clean[-168:], abs=20)
+
+
+@each(SEASONAL)
+def test_the_season_shrinks_with_the_series(make):
+    ys, model = load(1060), make(m=24)
+    model.learn_many(ys * np.where(np.arange(1060) < 1000, 300, 1))
+    assert model.forecast(24) == pytest.approx(load(1084, sigma=0)[1060:], abs=20)
+
+
+@pytest.mark.parametrize("guard", [True, False])
+@pytest.mark.parametrize("whole", [True, False])
+def test_steady_growth_is_not_bent(guard, whole):
+    disk, model = 20 + 0.02 * np.arange(2160), SNARIMAX["sdiff"](m=24, guard=guard)
+    model.learn_many(np.floor(disk[:720]) if whole else disk[:720])
+    assert model.forecast(1440)[-1] - disk[720] == pytest.approx(28.8, rel=0.25)
+
+
+def test_growth_goes_on_after_a_cleanup():
+    steps, model = np.arange(720), SNARIMAX["sdiff"](m=24)
+    model.learn_many(40 + 0.02 * steps - 10 * (steps > 500) + ar1(720, 0, phi=0, sigma=0.05))
+    assert model.forecast(1440)[-1] == pytest.approx(30 + 0.02 * 2160, abs=3)
 
 
 @each(ADAPTIVE | {"additive": GUARDED["additive"]})

@@ -12,7 +12,7 @@ from streamts.kernels.arima import exogenous
 from streamts.kernels.arima import history as hist
 from streamts.kernels.running import ROUNDING, mean_square, rate_after
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import kernel
+from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 
 CENTRE_RATE = 0.0005
@@ -118,12 +118,28 @@ def _track(core: Struct, change: float, step: float, error: float) -> None:
 
 
 @verbs.shift.register("arima")
-def shift(core: Struct, amount: float) -> None:
-    ring.add(core.history.levels.values, amount)
-    if core.order == 0:
-        ring.add(core.history.changes.values, amount)
-        core.mean += amount
-        core.centre += amount
+@rare_kernel
+def shift(core: Struct, old: float, new: float, factor: float) -> None:
+    history = core.history
+    ring.remap(history.levels.values, old, new, factor)
+    if core.order:  # differences have no level
+        old = new = 0.0
+    ring.remap(history.changes.values, old, new, factor)
+    ring.remap(history.errors.values, 0.0, 0.0, factor)
+    core.mean, core.centre = new + factor * (core.mean - old), new + factor * (core.centre - old)
+    core.mean_step *= factor
+    core.change_square *= factor * factor
+
+
+@verbs.restore.register("arima")
+@rare_kernel
+def restore(core: Struct, period: int, lag: int, amount: float) -> None:
+    history = core.history
+    ring.add_periodic(history.levels, period, lag, amount)
+    ring.add_periodic(history.changes, period, lag, amount)
+    for i in range(len(history.diff_lags)):
+        later = lag - history.diff_lags[i]
+        ring.add_periodic(history.changes, period, later, history.diff_coeffs[i] * amount)
 
 
 @verbs.project.register("arima")

@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.learners import kalman, moments, rls
-from streamts.kernels.robust import opening
+from streamts.kernels.robust import runs, warmup
 from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector, scratch
 from streamts.kernels.runtime.structs import state_of, view
-
-RUN = 10
 
 
 def layout(n_features: int, forgetting: float) -> Layout:
@@ -20,11 +18,10 @@ def layout(n_features: int, forgetting: float) -> Layout:
     return Layout(
         "linear",
         level=float,  # the prediction when each feature is at its mean
-        run=int,
-        shift=float,
+        run=runs.LAYOUT,
         moments=moments.layout(n, 1.0 - forgetting),
         learner=rls.layout([1.0], n_features, forgetting),
-        opening=opening.layout(n_features),
+        warmup=warmup.layout(n_features),
         row=scratch(n),
     )
 
@@ -54,17 +51,14 @@ def predict(model: Struct, x: Vector) -> float:
 
 
 @kernel
-def _watch_level(model: Struct, error: float) -> None:
-    """Move the level at once after a run of large errors that agree."""
-    if error * error <= CLIP * CLIP * model.learner.noise.fast:
-        model.run = 0
-    elif model.run and abs(error - model.shift) < 0.25 * abs(error):
-        model.run += 1
-    else:
-        model.run, model.shift = 1, error
-    if model.run >= RUN:
-        model.level += model.shift
-        model.run = 0
+def _watch_level(model: Struct, y: float, expected: float) -> None:
+    """Move the level at once when a run of large errors has settled."""
+    run, limit = model.run, CLIP * math.sqrt(model.learner.noise.fast)
+    if abs(y - expected) <= limit and not runs.continues(run, y - expected):
+        runs.end(run)
+    elif runs.add(run, y, expected, limit) == runs.SETTLED:
+        model.level += run.mean_value - run.mean_expected
+        runs.end(run)
 
 
 @kernel_with()
@@ -79,7 +73,7 @@ def _step(model: Struct, x: Vector, y: float) -> None:
     if stats.counts[0] == 0.0:
         model.level = y
     elif doubt < math.inf:
-        _watch_level(model, y - model.level - prediction)
+        _watch_level(model, y, model.level + prediction)
         verbs.update(learner, model.row, y - model.level, prediction, doubt)
         # The constant's weight goes into the level at once, since its input drifts.
         model.level += learner.weights[0] * model.row[0]
@@ -103,7 +97,7 @@ def _step(model: Struct, x: Vector, y: float) -> None:
 def learn(model: Struct, x: Vector, y: float) -> None:
     if y != y:
         return
-    if model.opening.count < opening.STEPS and opening.add(model.opening, y, x):
+    if model.warmup.count < warmup.STEPS and warmup.add(model.warmup, y, x):
         _replay(model)
     else:
         _step(model, x, y)
@@ -113,11 +107,11 @@ def learn(model: Struct, x: Vector, y: float) -> None:
 def _replay(model: Struct) -> None:
     fill(state_of(model.learner), 0.0)
     fill(state_of(model.moments), 0.0)
-    model.run = 0
-    for t in range(model.opening.count):
-        y = opening.recall(model.opening, t)
+    runs.end(model.run)
+    for t in range(model.warmup.count):
+        y = warmup.recall(model.warmup, t)
         if y == y:
-            _step(model, model.opening.x, y)
+            _step(model, model.warmup.x, y)
 
 
 @entry

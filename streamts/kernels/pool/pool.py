@@ -148,18 +148,31 @@ def _note_forecasts(pool: Struct) -> None:
 
 @verbs.shift.register("pool")
 @rare_kernel
-def shift(pool: Struct, amount: float) -> None:
+def shift(pool: Struct, old: float, new: float, factor: float) -> None:
+    pool.last = new + factor * (pool.last - old)
     for w in range(2 if pool.offset else 1):
         wing = item(pool.wings, w)
-        moved = _into_wing(pool, w, pool.last + amount) - _into_wing(pool, w, pool.last)
+        if w:  # to the logarithms, every shift is a change of scale
+            old, new, factor = _into_wing(pool, w, old), _into_wing(pool, w, new), 1.0
         for i in range(wing.arimas.size):
-            verbs.shift(item(wing.arimas, i), moved)
+            verbs.shift(item(wing.arimas, i), old, new, factor)
         for i in range(wing.smoothers.size):
-            verbs.shift(item(wing.smoothers, i), moved)
-        bounds.observe(wing.bounds, _into_wing(pool, w, pool.last + amount))
-    pool.last += amount
+            verbs.shift(item(wing.smoothers, i), old, new, factor)
+        bounds.include(wing.bounds, new)
     weighting.discard_pending(pool.weighting)
-    verbs.expect(pool, pool.first[:0])  # `absorb` follows, and needs what each member now expects
+
+
+@verbs.restore.register("pool")
+@rare_kernel
+def restore(pool: Struct, period: int, lag: int, amount: float) -> None:
+    for w in range(2 if pool.offset else 1):
+        wing, value = item(pool.wings, w), _into_wing(pool, w, pool.last + amount)
+        moved = value - _into_wing(pool, w, pool.last)
+        for i in range(wing.arimas.size):
+            verbs.restore(item(wing.arimas, i), period, lag, moved)
+        for i in range(wing.smoothers.size):
+            verbs.restore(item(wing.smoothers, i), period, lag, moved)
+        bounds.include(wing.bounds, value)
 
 
 @verbs.project.register("pool")
@@ -169,7 +182,7 @@ def project(pool: Struct, xs: Matrix, out: Vector) -> float:
         _blend_paths(pool, pool.paths, out)
     else:
         _blend_long_paths(pool, out)
-    return 0.0
+    return math.inf  # each member has been bounded in its own terms
 
 
 @kernel_with(_nrt=True)  # the one kernel that allocates

@@ -9,7 +9,7 @@ from streamts.kernels.runtime.layout import Fixed, Layout, Struct, Vector
 MARGIN = 0.1  # of the width between the marks
 DECAY = 0.001
 RECORD_RATE = 0.01
-RECORD_ROOM = 2.0  # times the recent pace of new records
+PACE_ROOM = 2.0  # times the pace at which the series has moved
 
 
 def layout(period: int) -> Layout:
@@ -37,11 +37,28 @@ def observe(bounds: Struct, y: float) -> None:
 
 
 @kernel
+def include(bounds: Struct, y: float) -> None:
+    """Move the marks out to a value of the past."""
+    bounds.low, bounds.high = min(bounds.low, y), max(bounds.high, y)
+
+
+@kernel
+def _paces(bounds: Struct) -> tuple[float, float]:
+    """How fast the bounds widen below and above, with each step ahead.
+
+    New records show a trend that has just begun. The range over the time that it took shows a
+    steady one, even while the series is making up for a setback.
+    """
+    steady = (bounds.high - bounds.low) * rate_after(max(bounds.count, 1), bounds.decay)
+    return PACE_ROOM * max(bounds.fall, steady), PACE_ROOM * max(bounds.rise, steady)
+
+
+@kernel
 def clamp(bounds: Struct, value: float, steps: int, room: float, fallback: float) -> float:
     """Bring a forecast for `steps` ahead within bounds that are `room` wider. NaN falls back."""
     margin = MARGIN * (bounds.high - bounds.low) + room
-    low = bounds.low - margin - RECORD_ROOM * steps * bounds.fall
-    high = bounds.high + margin + RECORD_ROOM * steps * bounds.rise
+    fall, rise = _paces(bounds)
+    low, high = bounds.low - margin - steps * fall, bounds.high + margin + steps * rise
     return low if value < low else high if value > high else value if value == value else fallback
 
 
@@ -50,7 +67,7 @@ def clamp_path(bounds: Struct, path: Vector) -> None:
     """As `clamp`, in place, for each step from the next. NaN becomes the low bound."""
     margin = MARGIN * (bounds.high - bounds.low)
     low, high = bounds.low - margin, bounds.high + margin
-    fall, rise = RECORD_ROOM * bounds.fall, RECORD_ROOM * bounds.rise
+    fall, rise = _paces(bounds)
     for step in range(len(path)):
         floor, ceiling = low - (step + 1) * fall, high + (step + 1) * rise
         value = path[step] if path[step] > floor else floor

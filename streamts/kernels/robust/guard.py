@@ -1,7 +1,11 @@
 """Makes a forecaster of a core: fills gaps, holds back glitches, follows shifts, bounds forecasts.
 
-A value is *suspect* if it is far from both its forecast and the last accepted value. A suspect
-counts as missing. A run of `RUN` suspects is real: the series has shifted, or grown noisier.
+The core takes its own forecast for a value with a large error, and the value itself is kept. What
+comes next settles it:
+
+- The series comes back: it was a glitch.
+- More values agree with it: forecasts follow that run, and the core is shifted once it settles.
+- The same jump comes a period later: both were real, and the core is given the first as well.
 """
 
 from __future__ import annotations
@@ -9,28 +13,15 @@ from __future__ import annotations
 import math
 
 from streamts.kernels import ring
-from streamts.kernels.robust import bounds, opening
-from streamts.kernels.running import CLIP, LARGEST, ROUNDING, clip, fill, rate_after, sort_into
+from streamts.kernels.robust import bounds, jumps, runs, warmup
+from streamts.kernels.running import CLIP, LARGEST, ROUNDING, clip, fill, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
-from streamts.kernels.runtime.layout import (
-    Array,
-    Fixed,
-    Index,
-    Layout,
-    Matrix,
-    Struct,
-    Vector,
-    scratch,
-)
+from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
 
 FAR = 12.0  # in mean absolute one-step errors, which jumps inflate less than a standard deviation
-RUN = 10
-RECURRENCES = 3  # periods in a row after which a jump belongs to the season
 ERROR_RATE = 0.01
-ABSURD = 20.0  # widths of the series' range, beyond which no forecast follows a suspect
-MEMORY = 0.98  # discount, per suspect, on the record of whether suspects last
 
 
 def layout(
@@ -40,180 +31,202 @@ def layout(
     n_features: int,
     limits: tuple[float, float] = (-math.inf, math.inf),
 ) -> Layout:
-    period = min(periods)
     return Layout(
         "guarded",
         screening=Fixed(int(screening)),
-        period=Fixed(period),
+        period=Fixed(min(periods)),
         floor=Fixed(limits[0]),
         ceiling=Fixed(limits[1]),
         steps=int,  # since the first value
         n_glitches=int,
-        gap=int,
-        repeats=int,
-        run=Index(RUN),
-        phase=Index(period),
-        last=float,
+        gap=int,  # steps since the core last learned a value
+        held=int,  # values among them
+        repeats=int,  # of the last value that it learned
+        last=float,  # held back or not
         errors_seen=int,
         scale=float,
-        lasted=float,
-        ended=float,
-        held=Array(RUN),  # the errors of a run of suspects
-        opening=opening.layout(n_features),
-        jumps=Array(period if period > 1 else 0),  # periods in a row with a jump at each phase
+        lasting=float,  # the recent size of runs, where a glitch counts as zero
+        following=int,  # whether forecasts follow the run
+        run=runs.LAYOUT,
+        jumps=jumps.layout(periods),
+        warmup=warmup.layout(n_features),
         bounds=bounds.layout(max(periods)),
         core=core,
-        ordered=scratch(RUN),
     )
 
 
 @verbs.learn.register("guarded")
 def learn(guard: Struct, y: float, x: Vector) -> None:
-    if guard.opening.count == opening.STEPS:
+    if guard.warmup.count == warmup.STEPS:
         _step(guard, y, x, guard.screening)
-    elif guard.opening.count or y == y:
-        _open(guard, y, x)
+    elif guard.warmup.count or y == y:
+        _warm_up(guard, y, x)
 
 
 @kernel
 def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
     expected, doubt = verbs.expect(guard.core, x)
     real = y == y
-    if not real:
-        guard.gap += 1
-    elif screening:
-        error, step = y - expected, y - guard.last
-        limit = FAR * FAR * (guard.scale * guard.scale * (1 + guard.gap) + doubt)
-        if error * error > limit and step * step > limit:
-            real, moved = _judge(guard, error, min(error * error, step * step) / limit)
-            expected += moved
-        else:
-            _clear(guard)
+    if real and screening:
+        error = y - expected
+        if guard.held or error * error > _squared_limit(guard, doubt):
+            real, expected = _judge(guard, y, x, expected, doubt)
 
     if real:
-        error = y - expected
         if guard.bounds.count == 0:
             bounds.observe(guard.bounds, y)
-        elif y == guard.last:  # a value that is held says nothing of the noise or the range
-            guard.repeats += 1
-        else:
-            guard.repeats = 0
-            guard.errors_seen += 1
-            rate = rate_after(guard.errors_seen, ERROR_RATE)
-            size = min(abs(error), LARGEST) if abs(error) > ROUNDING * abs(y) else 0.0
-            size = min(size, CLIP * guard.scale) if guard.scale else size
-            guard.scale += rate * (size - guard.scale)
+        elif y != guard.last or guard.gap:  # a repeated value says nothing of noise or range
+            _track_noise(guard, y, y - expected)
             bounds.observe(guard.bounds, y)
-        guard.gap, guard.last = 0, y
+            guard.repeats = 0
+        else:
+            guard.repeats += 1
+        jumps.record(guard.jumps, y - guard.last, 0.0)
+        guard.gap, guard.held, guard.last = 0, 0, y
     else:
-        y = bounds.clamp(guard.bounds, expected, guard.gap + guard.run, 0.0, guard.last)
+        y = _stand_in(guard, y, expected)
     if not abs(expected) < math.inf:
-        expected = guard.last
+        expected = y
     verbs.absorb(guard.core, y, x, expected, doubt, real)
-    guard.phase = guard.phase + 1 if guard.phase + 1 < guard.period else 0
     guard.steps += 1
 
 
 @kernel
-def _clear(guard: Struct) -> None:
-    """Note an ordinary value."""
-    if guard.period > 1:
-        guard.jumps[guard.phase] = 0.0
-    if guard.run:
-        guard.run = 0
-        guard.ended = MEMORY * guard.ended + 1.0
-        guard.lasted *= MEMORY
+def _squared_limit(guard: Struct, doubt: float) -> float:
+    return FAR * FAR * (guard.scale * guard.scale * (1 + guard.gap) + doubt)
+
+
+@kernel
+def _track_noise(guard: Struct, y: float, error: float) -> None:
+    guard.errors_seen += 1
+    size = min(abs(error), LARGEST) if abs(error) > ROUNDING * abs(y) else 0.0
+    size = min(size, CLIP * guard.scale) if guard.scale else size
+    guard.scale += rate_after(guard.errors_seen, ERROR_RATE) * (size - guard.scale)
 
 
 @rare_kernel
-def _judge(guard: Struct, error: float, excess: float) -> tuple[bool, float]:
-    """Return whether a suspect is real, and how far the core was shifted to meet it.
-
-    `excess` is its squared distance over the limit's.
-    """
-    if guard.period > 1:
-        # A season is unknown at first, and each return of a jump makes it more believable.
-        seen = guard.jumps[guard.phase]
-        guard.jumps[guard.phase] = 0.0 if guard.run else seen + 1.0  # a run is one jump
-        young = guard.steps < 2 * guard.period
-        if seen >= RECURRENCES or excess < 25.0 ** (seen + young):
-            guard.run = 0
-            return True, 0.0
-
-    run = guard.run
-    guard.held[run] = error
-    if run:
-        guard.ended *= MEMORY
-        guard.lasted = MEMORY * guard.lasted + 1.0
-    elif guard.scale > 0.0:
-        guard.scale *= 1.0 + 2.0 * ERROR_RATE  # so that frequent glitches get in at last
-    elif guard.ended > 2.0:
-        guard.scale = 0.5 * min(abs(error), LARGEST) / FAR
-    if run + 1 < RUN:
-        guard.run = run + 1
-        guard.n_glitches += 1
-        return False, 0.0
-
-    guard.run = 0
-    guard.n_glitches -= min(run, guard.n_glitches)
-    ordered = guard.ordered
-    sort_into(ordered, guard.held, RUN)
-    middle = (ordered[RUN // 2 - 1] + ordered[RUN // 2]) / 2.0
-    scatter = (ordered[RUN - 2] - ordered[1]) / 2.0
-    if scatter >= 0.25 * abs(middle):
-        guard.scale = max(guard.scale, max(scatter, abs(middle)) / 4.0)
-        middle = 0.0
+def _stand_in(guard: Struct, y: float, expected: float) -> float:
+    """Pass a step that is missing or held back. Return the value that the core takes for it."""
+    guard.gap += 1
+    stand_in = bounds.clamp(guard.bounds, expected, guard.gap, 0.0, guard.last)
+    if y == y:
+        jumps.record(guard.jumps, y - guard.last, y - stand_in)
+        guard.last = y
     else:
-        guard.scale = max(guard.scale, scatter / 4.0)
-        verbs.shift(guard.core, middle)
-        guard.last += middle
-        bounds.observe(guard.bounds, guard.last)
-    real = abs(error - middle) <= max(FAR * guard.scale, 0.5 * abs(middle))
-    guard.n_glitches += not real  # the last of the run may be a glitch on top of the change
-    return real, middle
+        jumps.record(guard.jumps, 0.0, 0.0)
+    return stand_in
 
 
 @rare_kernel
-def _open(guard: Struct, y: float, x: Vector) -> None:
+def _judge(guard: Struct, y: float, x: Vector, expected: float, doubt: float) -> tuple[bool, float]:
+    """Take a value that has a large error, or follows one.
+
+    Return whether the core is to learn it, and what the core expects by now.
+    """
+    stand_in = bounds.clamp(guard.bounds, expected, guard.gap + 1, 0.0, guard.last)
+    error, step = y - stand_in, y - guard.last
+    limit = max(math.sqrt(_squared_limit(guard, doubt)), ROUNDING * abs(y))
+    if not runs.continues(guard.run, error):
+        guard.n_glitches += guard.run.length if guard.run.length >= runs.REAL else 0
+        _end_run(guard)
+        if min(abs(error), abs(y - expected)) <= limit:
+            return True, expected
+        period = jumps.period_of(guard.jumps, step, error)
+        if period:
+            guard.n_glitches -= min(_restore(guard, period, period, error), guard.n_glitches)
+            return True, verbs.expect(guard.core, x)[0]
+        if guard.held == 0 and abs(step) <= limit:  # the forecast jumped, not the series
+            return True, expected
+        _track_noise(guard, y, error)
+    elif step:
+        _track_noise(guard, y, error - (guard.run.value - guard.run.expected))
+
+    length = runs.add(guard.run, y, stand_in, limit)
+    guard.held += 1
+    if length < runs.REAL:
+        guard.n_glitches += 1
+    elif length == runs.REAL:
+        guard.n_glitches -= min(length - 1, guard.n_glitches)
+    if length == runs.REAL and guard.steps < guard.period:  # it may well be the season
+        _restore(guard, guard.period, length - 1, error)
+    elif guard.held >= runs.SETTLED and runs.is_shift(guard.run):
+        _shift(guard)
+    else:
+        guard.following |= _will_last(guard, abs(error))
+        return False, expected
+    _end_run(guard)
+    return True, verbs.expect(guard.core, x)[0]
+
+
+@kernel
+def _end_run(guard: Struct) -> None:
+    run = guard.run
+    if run.length:
+        size = abs(run.mean_value - run.mean_expected) if run.length >= runs.REAL else 0.0
+        guard.lasting += (size - guard.lasting) / runs.REAL
+        guard.following = 0
+        runs.end(run)
+
+
+@kernel
+def _will_last(guard: Struct, size: float) -> bool:
+    """Whether the run is real, or likely enough to be so that forecasts should follow it now."""
+    if guard.run.length >= runs.REAL or size < 2.0 * guard.lasting:
+        return True
+    plausible = size < FAR * (guard.bounds.high - guard.bounds.low)
+    return plausible and (guard.run.length > 1 or guard.repeats >= runs.SETTLED)
+
+
+@kernel
+def _shift(guard: Struct) -> None:
+    old, new, factor = guard.run.mean_expected, guard.run.mean_value, runs.factor(guard.run)
+    verbs.shift(guard.core, old, new, factor)
+    ring.add(guard.jumps.withheld, old - new)
+    guard.scale = max(factor * guard.scale, runs.noise(guard.run))
+
+
+@rare_kernel
+def _restore(guard: Struct, period: int, start: int, error: float) -> int:
+    """Add to the core's season the run that was held back `start` steps ago. Return its length."""
+    withheld = guard.jumps.withheld
+    for lag in range(start, 0, -1):
+        at = jumps.slot(guard.jumps, lag)
+        if not runs.agree(withheld[at], error):
+            return start - lag
+        error, withheld[at] = withheld[at], 0.0
+        verbs.restore(guard.core, period, lag, error)
+        bounds.include(guard.bounds, guard.last + error)
+    return start
+
+
+@rare_kernel
+def _warm_up(guard: Struct, y: float, x: Vector) -> None:
     """Take one of the first steps, and replay them all if any holds a glitch."""
-    first, last = guard.opening.count, guard.opening.count + 1
-    replay = opening.add(guard.opening, y, x) and guard.screening == 1
+    first, last = guard.warmup.count, guard.warmup.count + 1
+    replay = warmup.add(guard.warmup, y, x) and guard.screening == 1
     if replay:
         fill(state_of(guard.core), 0.0)
         fill(state_of(guard.bounds), 0.0)
-        guard.steps = guard.phase = guard.gap = guard.n_glitches = 0
-        guard.repeats = guard.errors_seen = first = 0
+        guard.steps = guard.gap = guard.n_glitches = guard.errors_seen = first = 0
         guard.scale = 0.0
     for t in range(first, last):
         if replay:
-            y, x = opening.recall(guard.opening, t), guard.opening.x
-            guard.n_glitches += y != y and guard.opening.ys[t] == guard.opening.ys[t]
-        if y == y or guard.steps:
-            _step(guard, y, x, 0)
+            y, x = warmup.recall(guard.warmup, t), guard.warmup.x
+        came = guard.warmup.ys[t]
+        glitch = y != y and came == came
+        _step(guard, warmup.middle(guard.warmup) if glitch else y, x, 0)
+        if glitch:
+            guard.n_glitches += 1
+            jumps.amend(guard.jumps, came - guard.last)
 
 
 @verbs.forecast.register("guarded")
 def forecast(guard: Struct, xs: Matrix, out: Vector) -> None:
     room = verbs.project(guard.core, xs, out)
-    room = room if room < math.inf else 0.0
-    if guard.run:
-        room += _follow(guard, out)
     for step in range(len(out)):
         value = bounds.clamp(guard.bounds, out[step], guard.gap + step + 1, room, guard.last)
         out[step] = clip(value, guard.floor, guard.ceiling)
-
-
-@rare_kernel
-def _follow(guard: Struct, out: Vector) -> float:
-    """Move forecasts with the latest suspect while it is likely to last. Return how far."""
-    error, marks = guard.held[guard.run - 1], guard.bounds
-    width = marks.high - marks.low
-    if abs(error) > ABSURD * width and (width > 0.0 or guard.run == 1):
-        return 0.0
-    agrees = guard.run > 1 and abs(error - guard.held[guard.run - 2]) < 0.25 * abs(error)
-    # With no record to go by, a series that holds its values is taken to hold this one too.
-    credit = 1.5 if guard.repeats >= RUN else -0.5
-    if not agrees and guard.lasted + credit <= guard.ended:
-        return 0.0
-    ring.add(out, error)
-    return abs(error)
+    if guard.following:
+        runs.follow(guard.run, out)
+        for step in range(len(out)):
+            out[step] = clip(out[step], guard.floor, guard.ceiling)

@@ -51,13 +51,18 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
 
 
 @generic
-def shift(core: Struct, amount: float) -> None:
-    """Move the past as if the series had always run `amount` higher."""
+def shift(core: Struct, old: float, new: float, factor: float) -> None:
+    """Move the past as if each value `y` had been `new + factor * (y - old)`."""
+
+
+@generic
+def restore(core: Struct, period: int, lag: int, amount: float) -> None:
+    """Add to the value `lag` steps ago, and to those whole periods before it."""
 
 
 @generic
 def project(core: Struct, xs: Matrix, out: Vector) -> float:
-    """Fill `out` with forecasts. Return how far unusual features may carry them out of bounds."""
+    """Fill `out` with forecasts. Return how far they may rightly lie outside the usual bounds."""
     raise NotImplementedError
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamts.kernels import ring
 from streamts.kernels.running import clip, rate_after
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector
 
 SMALLEST_FACTOR = 0.1  # to divide by: an error at a dead time of the season says little
@@ -153,16 +154,33 @@ def _close_season(core: Struct) -> None:
 
 
 @verbs.shift.register("smoother")
-def shift(core: Struct, amount: float) -> None:
+@rare_kernel
+def shift(core: Struct, old: float, new: float, factor: float) -> None:
+    if core.count < len(core.season):
+        ring.remap(core.season, old, new, factor)
+    elif not core.multiplicative:
+        ring.remap(core.season, 0.0, 0.0, factor)
+    elif new * old > 0.0:  # the season scales with the level
+        factor, old, new = new / old, 0.0, 0.0
+    core.level = new + factor * (core.level - old)
+    core.last = new + factor * (core.last - old)
+    core.mean = new + factor * (core.mean - old)
+    core.trend *= factor
+    core.slope *= factor
+    core.residual *= factor
+    core.swing *= factor
+
+
+@verbs.restore.register("smoother")
+@rare_kernel
+def restore(core: Struct, period: int, lag: int, amount: float) -> None:
     season = core.season
-    if core.count < len(season):
-        for i in range(len(season)):
-            season[i] += amount
-    elif core.multiplicative:
-        amount /= max(season[core.phase], SMALLEST_FACTOR)
-    core.level += amount
-    core.last += amount
-    core.mean += amount
+    if len(season) % period == 0:
+        core.travel += abs(amount)
+        if core.multiplicative and core.count >= len(season):
+            amount = amount / core.level if core.level else 0.0
+        for phase in range((core.phase - lag) % period, len(season), period):
+            season[phase] += amount
 
 
 @verbs.project.register("smoother")

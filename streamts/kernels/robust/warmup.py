@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.running import sort_into
-from streamts.kernels.runtime.compiler import rare_kernel
+from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Struct, Vector, scratch
 
 STEPS = 8
@@ -19,7 +19,7 @@ FAR = 50.0  # times the range of the other values
 
 def layout(n_features: int) -> Layout:
     return Layout(
-        "opening",
+        "warmup",
         count=Index(STEPS + 1),
         replayed=int,
         ys=Array(STEPS),
@@ -33,44 +33,50 @@ def layout(n_features: int) -> Layout:
 
 
 @rare_kernel
-def add(opening: Struct, y: float, x: Vector) -> bool:
+def add(warmup: Struct, y: float, x: Vector) -> bool:
     """Keep a step. Return whether the model has to start again."""
-    t, column = opening.count, opening.column
-    opening.count += 1
-    opening.ys[t] = y
-    opening.replayed |= _screen(opening, opening.ys, 0)
+    t, column = warmup.count, warmup.column
+    warmup.count += 1
+    warmup.ys[t] = y
+    warmup.replayed |= _screen(warmup, warmup.ys, 0)
     for k in range(len(x)):
         if x[k] == x[k]:
-            opening.xs[k, t], opening.known[k, t] = x[k], 1.0
+            warmup.xs[k, t], warmup.known[k, t] = x[k], 1.0
         for i in range(t + 1):
-            column[i] = opening.xs[k, i] if opening.known[k, i] else math.nan
-        opening.replayed |= _screen(opening, column, 1 + k)
-    return opening.replayed == 1
+            column[i] = warmup.xs[k, i] if warmup.known[k, i] else math.nan
+        warmup.replayed |= _screen(warmup, column, 1 + k)
+    return warmup.replayed == 1
 
 
 @rare_kernel
-def _screen(opening: Struct, values: Vector, i: int) -> bool:
+def _screen(warmup: Struct, values: Vector, i: int) -> bool:
     """Write the limits of a column's ordinary values. Return whether any lies beyond them."""
-    ordered, reach = opening.ordered, math.inf
-    n = sort_into(ordered, values, opening.count) if opening.count >= FEWEST else 0
+    ordered, reach = warmup.ordered, math.inf
+    n = sort_into(ordered, values, warmup.count) if warmup.count >= FEWEST else 0
     if n < FEWEST:
-        opening.limits[i, 0], opening.limits[i, 1] = -reach, reach
+        warmup.limits[i, 0], warmup.limits[i, 1] = -reach, reach
         return False
     low, high = ordered[1], ordered[n - 2]
     if high > low:
         reach = FAR * (high - low)
     elif low:  # equal values give no scale but their own size
         reach = FAR * abs(low)
-    opening.limits[i, 0], opening.limits[i, 1] = low - reach, high + reach
+    warmup.limits[i, 0], warmup.limits[i, 1] = low - reach, high + reach
     return ordered[0] < low - reach or ordered[n - 1] > high + reach
 
 
 @rare_kernel
-def recall(opening: Struct, t: int) -> float:
-    """After `add`: return step `t`'s target and write `opening.x`, with NaN for glitches."""
-    limits = opening.limits
-    for k in range(len(opening.x)):
-        value = opening.xs[k, t]
-        ordinary = opening.known[k, t] and limits[1 + k, 0] <= value <= limits[1 + k, 1]
-        opening.x[k] = value if ordinary else math.nan
-    return opening.ys[t] if limits[0, 0] <= opening.ys[t] <= limits[0, 1] else math.nan
+def recall(warmup: Struct, t: int) -> float:
+    """After `add`: return step `t`'s target and write `warmup.x`, with NaN for glitches."""
+    limits = warmup.limits
+    for k in range(len(warmup.x)):
+        value = warmup.xs[k, t]
+        ordinary = warmup.known[k, t] and limits[1 + k, 0] <= value <= limits[1 + k, 1]
+        warmup.x[k] = value if ordinary else math.nan
+    return warmup.ys[t] if limits[0, 0] <= warmup.ys[t] <= limits[0, 1] else math.nan
+
+
+@kernel
+def middle(warmup: Struct) -> float:
+    """After `add` has found a glitch: the middle of the ordinary targets."""
+    return 0.5 * (warmup.limits[0, 0] + warmup.limits[0, 1])

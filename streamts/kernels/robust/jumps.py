@@ -1,0 +1,54 @@
+"""The steps of the last season as they came, so that a jump that returns can be recognised."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamts.kernels import ring
+from streamts.kernels.robust import runs
+from streamts.kernels.runtime.compiler import kernel, rare_kernel
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct
+
+
+def layout(periods: tuple[int, ...]) -> Layout:
+    seasons = sorted(period for period in periods if period > 1)
+    size = max(seasons, default=0)
+    return Layout(
+        "jumps",
+        periods=Fixed(np.array(seasons, np.int64)),
+        newest=Index(max(size, 1)),
+        steps=Array(size),  # each value less the one before
+        withheld=Array(size),  # each value less what the core remembers of it
+    )
+
+
+@kernel
+def record(jumps: Struct, step: float, withheld: float) -> None:
+    if len(jumps.steps):
+        newest = jumps.newest = ring.advance(jumps.newest, len(jumps.steps))
+        jumps.steps[np.uint64(newest)], jumps.withheld[np.uint64(newest)] = step, withheld
+
+
+@kernel
+def slot(jumps: Struct, lag: int) -> np.uint64:
+    return ring.slot(jumps.newest, len(jumps.steps), lag)
+
+
+@rare_kernel
+def period_of(jumps: Struct, step: float, error: float) -> int:
+    """The period after which a `step` with a large `error` repeats an earlier jump, or 0."""
+    for i in range(len(jumps.periods)):
+        period = jumps.periods[i]
+        at = slot(jumps, period)
+        before = jumps.steps[at]
+        alike = 2.0 * abs(step - before) < max(abs(error), abs(step) + abs(before))
+        if alike and (runs.agree(error, jumps.withheld[at]) or runs.agree(step, before)):
+            return period
+    return 0
+
+
+@kernel
+def amend(jumps: Struct, withheld: float) -> None:
+    """Note that the newest step was a jump that the core did not get."""
+    if len(jumps.steps):
+        jumps.steps[jumps.newest] = jumps.withheld[jumps.newest] = withheld
