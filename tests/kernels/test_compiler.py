@@ -36,18 +36,38 @@ def python(tmp_path):
     return run
 
 
-def test_a_later_process_compiles_nothing(python):
-    python(NAIVE)
-    log = python(NAIVE, NUMBA_DEBUG_CACHE="1")
-    assert "data loaded" in log
-    assert "saved" not in log
+TERMINAL = """
+import io, sys
+sys.stderr = type("Terminal", (io.StringIO,), {"isatty": lambda self: True})()
+"""
+WATCHED = f"{TERMINAL}{NAIVE}; print('is compiling' in sys.stderr.getvalue())"
+COMPILED, LOADED = "[3.0]\nTrue", "[3.0]\nFalse"
 
 
-def test_an_upgrade_never_runs_stale_code(python, tmp_path):
-    assert python(NAIVE) == "[3.0]"
-    callee = tmp_path / "streamts/kernels/ring.py"  # not the file that Numba watches
+def test_code_is_compiled_once_and_again_if_its_file_is_damaged(python, tmp_path):
+    assert python(WATCHED) == COMPILED
+    assert python(WATCHED) == LOADED
+    emptied, blocked = tmp_path.rglob("*.nbc")
+    emptied.write_bytes(b"")
+    blocked.unlink()
+    blocked.mkdir()  # root may write to any file, but not to this
+    elsewhere = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    assert python(WATCHED, **elsewhere) == COMPILED
+    assert python(WATCHED, **elsewhere) == LOADED
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_an_upgrade_never_runs_stale_code(python, tmp_path, zipped):
+    def forecast():
+        if zipped:
+            shutil.make_archive(tmp_path / "app", "zip", tmp_path, "streamts")
+        path = "import sys; sys.path.insert(0, 'app.zip'); "
+        return python(path + NAIVE, HOME=str(tmp_path), XDG_CACHE_HOME=str(tmp_path))
+
+    assert forecast() == "[3.0]"
+    callee = tmp_path / "streamts/kernels/ring.py"  # not the entry's own file
     callee.write_text(callee.read_text().replace("] = value\n", "] = 2 * value\n"))
-    assert python(NAIVE) == "[6.0]"
+    assert forecast() == "[6.0]"
 
 
 def test_works_with_nowhere_to_write(python, tmp_path):
@@ -55,7 +75,7 @@ def test_works_with_nowhere_to_write(python, tmp_path):
     blocked = tmp_path / "streamts/kernels/__pycache__"
     blocked.touch()
     assert python(NAIVE, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == "[3.0]"
-    assert not list(tmp_path.rglob("*.nbi"))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 def test_processes_that_start_together_keep_their_own_code(python):

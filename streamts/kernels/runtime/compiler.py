@@ -9,22 +9,22 @@ Set `NUMBA_DISABLE_JIT=1` to run all three as plain Python under a debugger.
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import gc
-import hashlib
 import inspect
+import sys
 from collections.abc import Callable
-from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 
+from streamts.kernels.runtime import cache
 from streamts.kernels.runtime.layout import Kind, Plan
 from streamts.kernels.runtime.linking import Translator, link
+from streamts.kernels.runtime.pipeline import translate
 from streamts.kernels.runtime.structs import plan_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -85,11 +85,10 @@ def generic(declaration: Callable[..., Any]) -> Any:
 
 
 @functools.cache
-def _sources_digest() -> str:
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+def _announce() -> None:
+    if sys.stderr is not None and sys.stderr.isatty():
+        notice = "streamts is compiling. That takes some seconds, once for each kind of model."
+        print(f"\r\x1b[K{notice}", file=sys.stderr, flush=True)  # over any progress bar
 
 
 class Entry:
@@ -108,6 +107,7 @@ class Entry:
             if isinstance(array, types.Array)
         ]
         self._compiled: dict[Kind | None, Callable[..., Any]] = {}
+        self._results: dict[str, Any] = {}  # keeps the code alive
 
     def __call__(self, *args: Any) -> Any:
         for i, dtype, ndim in self._arrays:
@@ -129,24 +129,17 @@ class Entry:
             return self._function
         known = _ARGUMENTS if kind is None else _ARGUMENTS | {"Plan": plan_type(kind)}
         signature = tuple(known[name] for name in self._annotations)
-
-        # Numba's cache watches only the entry's own file, and processes that save two signatures
-        # of one name can swap them. So the name covers every kernel's source and the signature.
-        checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-        identity = f"{_sources_digest()} {signature} {checked}".encode()
-        function = FunctionType(self._function.__code__, self._function.__globals__)
-        function.__qualname__ += "_" + hashlib.sha256(identity).hexdigest()[:16]
-
-        dispatcher = numba.njit(**self._options)(function)
-        with contextlib.suppress(RuntimeError):  # no writable folder: compile in each process
-            dispatcher.enable_caching()
-        collecting = gc.isenabled()
-        gc.disable()  # Numba makes millions of objects, and looking through them frees next to none
-        try:
-            return dispatcher.compile(signature)
-        finally:
-            if collecting:
-                gc.enable()
+        name = cache.name_for(self._function, signature)
+        with global_compiler_lock:
+            result = self._results.get(name) or cache.load(name)
+            if result is None:
+                _announce()
+                function = FunctionType(self._function.__code__, self._function.__globals__)
+                function.__qualname__ = name  # symbols from different processes must not clash
+                result = translate(function, signature, self._options, entry=True)
+                cache.save(name, result)
+            self._results[name] = result
+        return result.entry_point
 
 
 def entry(function: Callable[..., Any]) -> Entry:

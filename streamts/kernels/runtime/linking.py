@@ -13,20 +13,10 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.core import compiler
-from numba.core.codegen import JITCodeLibrary
-from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
-
-class _Unoptimised(JITCodeLibrary):
-    def finalize(self) -> None:
-        self._finalized = True
-
-    def with_callees(self) -> list[Any]:
-        """This library and all that it needs, each after its first caller."""
-        return list(dict.fromkeys([self, *self._linking_libraries]))
+from streamts.kernels.runtime.pipeline import translate
 
 
 class Translator:
@@ -37,14 +27,8 @@ class Translator:
         self.translate = functools.cache(self._translate)
 
     def _translate(self, args: tuple[Any, ...]) -> Any:
-        flags: Any = compiler.Flags()
-        cpu_target.options.parse_as_flags(flags, {"nopython": True, **self.options})
-        flags.no_compile = flags.no_cpython_wrapper = True
-        typing, target = cpu_target.typing_context, cpu_target.target_context
-        library = _Unoptimised(target.codegen(), self.function.__qualname__)
-        result = compiler.compile_extra(
-            typing, target, self.function, args, None, flags, {}, library=library
-        )
+        result = translate(self.function, args, self.options, entry=False)
+        library = result.library
         library._ensure_finalized()
         for attribute in self.attributes:
             library.get_function(result.fndesc.llvm_func_name).add_function_attribute(attribute)

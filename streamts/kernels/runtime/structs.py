@@ -127,9 +127,12 @@ def _array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[A
     strides = [_INT(8)]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    array = context.make_array(array_type)(context, builder)
-    context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=8, meminfo=None)
-    return array._getvalue()
+    members = [functools.reduce(builder.mul, shape), _INT(8), data]
+    members += [cgutils.pack_array(builder, each) for each in (shape, strides)]
+    array = context.get_constant_null(array_type)  # nothing owns it
+    for i, member in enumerate(members, 2):
+        array = builder.insert_value(array, member, i)
+    return array
 
 
 @lower_getattr_generic(StructType)
