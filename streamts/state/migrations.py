@@ -127,6 +127,7 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "intervals", _thin_intervals),
     (2, "trailed_conformal", resize("ys", "values", "known")),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
+    (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),
     (2, "guarded", rename("opening", "warmup")),
     (2, "linear", drop("run", "shift"), rename("opening", "warmup")),

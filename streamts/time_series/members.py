@@ -109,7 +109,7 @@ def layout(names: tuple[str, ...], periods: tuple[int, ...], horizon: int) -> La
         group = [_read(name) for name in names if name.startswith("log ") == logged]
         arimas = [m.core_layout(seasonal if m.m > 1 else plain) for m in group if type(m) is Lags]
         smoothers = [smoother.layout(m) for m in group if type(m) is Smoothing]
-        groups.append(pool.wing_layout(arimas, smoothers, max(periods, default=1)))
+        groups.append(pool.group_layout(arimas, smoothers, max(periods, default=1)))
     return pool.layout(groups[0], groups[1], horizon)
 
 

@@ -1,7 +1,7 @@
 """A core that runs many cheap cores side by side, and blends their forecasts.
 
-The members come twice, as two wings: one learns the values, the other their logarithms. The
-second wing rests while the series has recently been negative.
+The members come in two groups: one learns the values, the other their logarithms. The
+second group rests while the series has recently been negative.
 """
 
 from __future__ import annotations
@@ -23,9 +23,9 @@ NEGATIVE_MEMORY = 1000  # steps
 OFFSET = 0.03  # share of the first positive value, added so that zero has a logarithm
 
 
-def wing_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: int) -> Layout:
+def group_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: int) -> Layout:
     return Layout(
-        "wing",
+        "group",
         size=Fixed(len(arimas) + len(smoothers)),
         bounds=bounds.layout(period),
         arimas=many(arimas),
@@ -43,7 +43,7 @@ def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
         offset=float,
         last=float,
         weighting=weighting.layout(n, weighting.doubling_bands(horizon)),
-        wings=many([plain, logged]),
+        groups=many([plain, logged]),
         first=scratch(n),
         paths=scratch(3, horizon),
         no_features=scratch(0, 0),
@@ -51,19 +51,19 @@ def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
 
 
 @kernel
-def _into_wing(pool: Struct, w: int, y: float) -> float:
+def _into_scale(pool: Struct, w: int, y: float) -> float:
     return math.log(max(y, 0.0) + pool.offset) if w else y
 
 
 @kernel
-def _from_wing(pool: Struct, w: int, value: float) -> float:
+def _from_scale(pool: Struct, w: int, value: float) -> float:
     return math.exp(min(value, 300.0)) - pool.offset if w else value
 
 
 @kernel
 def active(pool: Struct) -> int:
     """How many members count."""
-    return len(pool.first) if pool.negative == 0 and pool.offset else item(pool.wings, 0).size
+    return len(pool.first) if pool.negative == 0 and pool.offset else item(pool.groups, 0).size
 
 
 @verbs.expect.register("pool")
@@ -71,16 +71,16 @@ def active(pool: Struct) -> int:
 def expect(pool: Struct, x: Vector) -> tuple[float, float]:
     first = 0
     for w in range(2):
-        wing = item(pool.wings, w)
-        expected, n_arimas = wing.expected, wing.arimas.size
+        group = item(pool.groups, w)
+        expected, n_arimas = group.expected, group.arimas.size
         for i in range(n_arimas):
-            expected[i] = verbs.expect(item(wing.arimas, i), x)[0]
-        for i in range(wing.smoothers.size):
-            expected[n_arimas + i] = verbs.expect(item(wing.smoothers, i), x)[0]
-        for i in range(wing.size):
-            value = bounds.clamp(wing.bounds, expected[i], 1, 0.0, wing.bounds.low)
-            pool.first[first + i] = _from_wing(pool, w, value)
-        first += wing.size
+            expected[i] = verbs.expect(item(group.arimas, i), x)[0]
+        for i in range(group.smoothers.size):
+            expected[n_arimas + i] = verbs.expect(item(group.smoothers, i), x)[0]
+        for i in range(group.size):
+            value = bounds.clamp(group.bounds, expected[i], 1, 0.0, group.bounds.low)
+            pool.first[first + i] = _from_scale(pool, w, value)
+        first += group.size
     return weighting.blend(pool.weighting, 0, pool.first, active(pool)), 0.0
 
 
@@ -96,25 +96,25 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
     weighting.settle(pool.weighting, y if real else math.nan, active(pool))
 
     for w in range(2 if pool.offset else 1):
-        wing = item(pool.wings, w)
-        value, n_arimas = _into_wing(pool, w, y), wing.arimas.size
-        if real or wing.bounds.count == 0:
-            bounds.observe(wing.bounds, value)
+        group = item(pool.groups, w)
+        value, n_arimas = _into_scale(pool, w, y), group.arimas.size
+        if real or group.bounds.count == 0:
+            bounds.observe(group.bounds, value)
         for i in range(n_arimas):
-            verbs.absorb(item(wing.arimas, i), value, x, wing.expected[i], 0.0, real)
-        for i in range(wing.smoothers.size):
-            verbs.absorb(item(wing.smoothers, i), value, x, 0.0, 0.0, real)
+            verbs.absorb(item(group.arimas, i), value, x, group.expected[i], 0.0, real)
+        for i in range(group.smoothers.size):
+            verbs.absorb(item(group.smoothers, i), value, x, 0.0, 0.0, real)
     pool.last = y
     pool.count += 1
     _note_forecasts(pool)
 
 
 @kernel_with()
-def _member_path(wing: Struct, i: int, xs: Matrix, path: Vector) -> None:
-    if i < wing.arimas.size:
-        verbs.project(item(wing.arimas, i), xs, path)
+def _member_path(group: Struct, i: int, xs: Matrix, path: Vector) -> None:
+    if i < group.arimas.size:
+        verbs.project(item(group.arimas, i), xs, path)
     else:
-        verbs.project(item(wing.smoothers, i - wing.arimas.size), xs, path)
+        verbs.project(item(group.smoothers, i - group.arimas.size), xs, path)
 
 
 @kernel_with()
@@ -132,15 +132,15 @@ def _note_forecasts(pool: Struct) -> None:
         return
     path, k = pool.paths[0, :reach], 0
     for w in range(2):
-        wing = item(pool.wings, w)
-        for i in range(wing.size):
-            _member_path(wing, i, pool.no_features, path)
-            bounds.clamp_path(wing.bounds, path)
+        group = item(pool.groups, w)
+        for i in range(group.size):
+            _member_path(group, i, pool.no_features, path)
+            bounds.clamp_path(group.bounds, path)
             first = steps[0]
             for band in range(1, len(steps)):
                 if scores.clock % (steps[band] - steps[band - 1]) == 0:
                     for step in range(steps[band - 1] + 1, steps[band] + 1):
-                        value = _from_wing(pool, w, path[step - 1])
+                        value = _from_scale(pool, w, path[step - 1])
                         weighting.note(scores, first, band, step, k, value)
                 first += steps[band]
             k += 1
@@ -151,14 +151,14 @@ def _note_forecasts(pool: Struct) -> None:
 def shift(pool: Struct, old: float, new: float, factor: float) -> None:
     pool.last = new + factor * (pool.last - old)
     for w in range(2 if pool.offset else 1):
-        wing = item(pool.wings, w)
+        group = item(pool.groups, w)
         if w:  # to the logarithms, every shift is a change of scale
-            old, new, factor = _into_wing(pool, w, old), _into_wing(pool, w, new), 1.0
-        for i in range(wing.arimas.size):
-            verbs.shift(item(wing.arimas, i), old, new, factor)
-        for i in range(wing.smoothers.size):
-            verbs.shift(item(wing.smoothers, i), old, new, factor)
-        bounds.include(wing.bounds, new)
+            old, new, factor = _into_scale(pool, w, old), _into_scale(pool, w, new), 1.0
+        for i in range(group.arimas.size):
+            verbs.shift(item(group.arimas, i), old, new, factor)
+        for i in range(group.smoothers.size):
+            verbs.shift(item(group.smoothers, i), old, new, factor)
+        bounds.include(group.bounds, new)
     weighting.discard_pending(pool.weighting)
 
 
@@ -166,13 +166,13 @@ def shift(pool: Struct, old: float, new: float, factor: float) -> None:
 @rare_kernel
 def restore(pool: Struct, period: int, lag: int, amount: float) -> None:
     for w in range(2 if pool.offset else 1):
-        wing, value = item(pool.wings, w), _into_wing(pool, w, pool.last + amount)
-        moved = value - _into_wing(pool, w, pool.last)
-        for i in range(wing.arimas.size):
-            verbs.restore(item(wing.arimas, i), period, lag, moved)
-        for i in range(wing.smoothers.size):
-            verbs.restore(item(wing.smoothers, i), period, lag, moved)
-        bounds.include(wing.bounds, value)
+        group, value = item(pool.groups, w), _into_scale(pool, w, pool.last + amount)
+        moved = value - _into_scale(pool, w, pool.last)
+        for i in range(group.arimas.size):
+            verbs.restore(item(group.arimas, i), period, lag, moved)
+        for i in range(group.smoothers.size):
+            verbs.restore(item(group.smoothers, i), period, lag, moved)
+        bounds.include(group.bounds, value)
 
 
 @verbs.project.register("pool")
@@ -196,18 +196,18 @@ def _blend_paths(pool: Struct, paths: Matrix, out: Vector) -> None:
     scores, n = pool.weighting, len(out)
     path, logs, log_share = paths[0, :n], paths[1, :n], paths[2, :n]
     weighting.weigh_all(scores, active(pool))
-    n_plain = item(pool.wings, 0).size
+    n_plain = item(pool.groups, 0).size
     for w in range(2):
-        wing, total = item(pool.wings, w), logs if w else out
+        group, total = item(pool.groups, w), logs if w else out
         fill(total, 0.0)
-        for i in range(wing.size):
+        for i in range(group.size):
             if weighting.has_weight(scores, w * n_plain + i):
-                _member_path(wing, i, pool.no_features, path)
-                bounds.clamp_path(wing.bounds, path)
+                _member_path(group, i, pool.no_features, path)
+                bounds.clamp_path(group.bounds, path)
                 weighting.accumulate(scores, w * n_plain + i, 1, path, total)
     fill(path, 1.0)
     fill(log_share, 0.0)
-    weighting.accumulate(scores, n_plain, wing.size, path, log_share)
+    weighting.accumulate(scores, n_plain, group.size, path, log_share)
     for step in range(n):
         if log_share[step] > 1e-9:
-            out[step] += log_share[step] * _from_wing(pool, 1, logs[step] / log_share[step])
+            out[step] += log_share[step] * _from_scale(pool, 1, logs[step] / log_share[step])
