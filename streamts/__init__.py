@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from streamts import anomaly as anomaly
     from streamts import datasets as datasets
     from streamts import engines as engines
     from streamts import evaluate as evaluate
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from streamts import state as state
     from streamts import stream as stream
     from streamts import time_series as time_series
+    from streamts.anomaly import IncidentDetector as IncidentDetector
     from streamts.keyed import Panel as Panel
     from streamts.regression import ANFISRegressor as ANFISRegressor
     from streamts.regression import RLSRegressor as RLSRegressor
@@ -34,13 +36,23 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
-_MODULES = ["datasets", "evaluate", "keyed", "regression", "state", "stream", "time_series"]
+_MODULES = [
+    "anomaly",
+    "datasets",
+    "evaluate",
+    "keyed",
+    "regression",
+    "state",
+    "stream",
+    "time_series",
+]
 _EXTRAS = ["engines", "plot"]  # left out of `import *`, which must not need their dependencies
 _HOMES = {
     "ANFISRegressor": "regression",
     "AutoForecaster": "time_series",
     "Conformal": "time_series",
     "Differencer": "time_series",
+    "IncidentDetector": "anomaly",
     "Panel": "keyed",
     "Ensemble": "time_series",
     "HoltWinters": "time_series",

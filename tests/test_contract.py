@@ -1,4 +1,4 @@
-"""What every estimator promises. A new estimator joins by a line in one of the two tables."""
+"""What every estimator promises. A new estimator joins by a line in one of the tables."""
 
 import copy
 import datetime as dt
@@ -42,7 +42,11 @@ REGRESSORS = {
     "anfis": st.ANFISRegressor,
     "anfis-grid": lambda: st.ANFISRegressor(init="grid"),
 }
-ALL = FORECASTERS | REGRESSORS
+DETECTORS = {
+    "detector": st.IncidentDetector,
+    "detector-snarimax": lambda: st.IncidentDetector(st.SNARIMAX(2, 0, 1), direction="up"),
+}
+ALL = FORECASTERS | REGRESSORS | DETECTORS
 
 YS = load(300).tolist()
 YS[40], YS[41], YS[150] = None, math.nan, 1e4
@@ -66,6 +70,8 @@ def feed(model, rows=slice(None)):
 
 
 def answer(model):
+    if isinstance(model, st.IncidentDetector):
+        return [model.expected, model.score, model.incident, model.score_one(150.0, FUTURE[0])]
     if hasattr(model, "forecast_interval"):
         return model.forecast_interval(5, FUTURE)
     return model.forecast(5, FUTURE) if hasattr(model, "forecast") else model.predict_one(FUTURE[0])
@@ -92,6 +98,8 @@ def test_asking_changes_nothing(model):
 def test_threads_may_ask_at_once(model):
     def ask(a):
         xs = [{"a": a, "late": 1}] * 5
+        if isinstance(model, st.IncidentDetector):
+            return model.score_one(100 * a, xs[0])
         return model.forecast(5, xs) if hasattr(model, "forecast") else model.predict_one(xs[0])
 
     feed(model)
@@ -166,7 +174,9 @@ def test_a_refused_target_changes_nothing(model, y, message):
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("name", [n for n in ALL if not n.startswith(("naive", "holt"))])
+@pytest.mark.parametrize(
+    "name", [n for n in ALL if n != "detector" and not n.startswith(("naive", "holt"))]
+)
 @pytest.mark.parametrize("value", [math.inf, "hot"])
 def test_a_refused_feature_changes_nothing(name, value):
     model = feed(ALL[name]())

@@ -27,14 +27,15 @@ def examples():
         "SNARIMAX-ANFIS": st.SNARIMAX(1, 1, 0, regressor=anfis),
     }
     regressors = {"RLSRegressor": st.RLSRegressor(), "ANFISRegressor": anfis}
+    detectors = {"IncidentDetector": st.IncidentDetector(st.SeasonalNaive(4))}
     panel = st.Panel(st.SNARIMAX(1, 1, 0), "D", 2, features=["temp"], tz="Europe/Paris")
     for t, y in enumerate(load(60).tolist()):
         x = {"temp": float(t % 5)}
-        for model in [*forecasters.values(), *regressors.values()]:
+        for model in [*forecasters.values(), *regressors.values(), *detectors.values()]:
             model.learn_one(x=x, y=y)
         event = {"unique_id": ["A", 7][t % 2], "ds": f"2025-03-{t // 2 + 1:02}T00:00", "y": y}
         panel.process(event | x, XS)
-    return forecasters | regressors | {"Panel": panel}
+    return forecasters | regressors | detectors | {"Panel": panel}
 
 
 def outputs(model):
@@ -43,6 +44,8 @@ def outputs(model):
         repeated = {"ds": "2025-03-30T00:00", "y": 0}  # learned already, so it changes nothing
         results = [model.process(repeated | {"unique_id": key}, XS) for key in model]
         return [y for r in results for y in [float(r["status"] == "duplicate"), *r["forecast"]]]
+    if isinstance(model, st.IncidentDetector):
+        return [model.expected, model.score, model.score_one(150.0)]
     if isinstance(model, st.Conformal):
         return [value for step in model.forecast_interval(2, XS) for value in step.values()]
     return model.forecast(2, XS) if hasattr(model, "forecast") else [*map(model.predict_one, XS)]

@@ -1,0 +1,5 @@
+"""Anomaly detectors."""
+
+from streamts.anomaly.incidents import IncidentDetector
+
+__all__ = ["IncidentDetector"]

@@ -1,0 +1,199 @@
+from __future__ import annotations
+
+import copy
+import functools
+import math
+import numbers
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+from river import base
+
+from streamts.base import wrapped
+from streamts.base.checks import LARGEST, check_between, check_numbers, check_target
+from streamts.base.compiled import Compiled, spans
+from streamts.base.features import is_time, rows_as_dicts
+from streamts.kernels.incidents import detector
+from streamts.kernels.runtime.layout import Layout, Matrix, Vector
+
+DIRECTIONS = ("both", *detector.HEADINGS[1:])
+
+
+class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
+    """Finds incidents in a series, with no period, range or threshold to choose.
+
+    It holds a few running statistics against their own records over the last 7,000 steps. One
+    incident gives one alert, and stays raised until the series has been calm for 16 to 64 steps.
+    A change that lasts 400 steps becomes the way things are, unless the value is stuck. Spikes
+    are found after about 30 values, and subtler incidents after about 350. It takes 46 kB.
+
+    Parameters
+    ----------
+    model
+        A forecaster, if you have one that knows the series' seasons or features. The detector
+        learns on its own copy, which is `detector.model`.
+    sensitivity
+        2 halves the margins by which a record must be broken, and 0.5 doubles them.
+    direction
+        "up" or "down" to report only the incidents that go that way.
+    min_change
+        The least change that matters, in the units of the series.
+
+    Examples
+    --------
+    >>> detector = IncidentDetector()
+    >>> detector.learn_many([5, 6, 7, 6] * 50)
+    >>> detector.score_one(6) < 0.5 < detector.score_one(500)
+    True
+    >>> detector.learn_one(500)
+    >>> detector.alert, detector.heading, detector.cause
+    (True, 'up', 'spike')
+    >>> detector.learn_one(500)
+    >>> detector.alert, detector.incident
+    (False, True)
+    """
+
+    _shortcuts = ("_step",)
+    _step: Callable[[float, float, bool], float] | None = None  # for a detector with no model
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        sensitivity: float = 1.0,
+        direction: str = "both",
+        min_change: float = 0.0,
+    ) -> None:
+        if direction not in DIRECTIONS:
+            raise ValueError(f"direction must be 'both', 'up' or 'down', but is {direction!r}.")
+        self.model = (
+            None if model is None else copy.deepcopy(wrapped.check_forecaster("model", model))
+        )
+        self.sensitivity = check_between("sensitivity", sensitivity, 0.01, 100)
+        self.direction = direction
+        self.min_change = check_between("min_change", min_change, 0, LARGEST)
+        self._start()
+
+    def _build_layout(self, n_features: int) -> Layout:
+        return detector.layout(self.sensitivity, DIRECTIONS.index(self.direction), self.min_change)
+
+    def _outline(self) -> Hashable | None:
+        return super()._outline() if self.model is None else None
+
+    @functools.cached_property
+    def _outcome(self) -> Any:
+        """The last step's `detector.OUTCOMES`, which begin the state."""
+        return self._state[: len(detector.OUTCOMES)].data
+
+    @property
+    def expected(self) -> float:
+        """What the last step's value was expected to be."""
+        return self._outcome[0]
+
+    @property
+    def score(self) -> float:
+        """How abnormal the last step was, from 0 to 1. Above 0.5 it raises an incident."""
+        return self._outcome[1]
+
+    @property
+    def alert(self) -> bool:
+        """Whether the last step opened an incident."""
+        return self._outcome[2] > 0.0
+
+    @property
+    def incident(self) -> bool:
+        """Whether an incident is open."""
+        return self._outcome[3] > 0.0
+
+    @property
+    def heading(self) -> str | None:
+        """Which way the open incident went: "up" or "down"."""
+        return detector.HEADINGS[int(self._outcome[4])]
+
+    @property
+    def cause(self) -> str | None:
+        """What the open incident is: "spike", "shift", "stuck" or "shape"."""
+        return detector.CAUSES[int(self._outcome[5])]
+
+    def learn_one(self, y: Any, x: Any = None) -> None:  # type: ignore[override]
+        """Take one step. None or NaN for `y` is a missing step. `x` is for the `model`.
+
+        River's order, `learn_one(x, y)`, works too.
+        """
+        if x is not None and isinstance(x, numbers.Real):
+            y, x = x, y
+        if type(y) is not float or not -LARGEST <= y <= LARGEST:
+            y = check_target(y)
+        if self._step is not None:
+            self._step(y, math.nan, False)
+            return
+        with self._lock:
+            step, forecast = self._bind(detector.learn_one), self._ask_model(x)
+            if self.model is None:
+                self._step = step
+            else:
+                wrapped.learn(self.model, y, x)
+            step(y, *forecast)
+
+    def score_one(self, y: Any, x: Any = None) -> float:  # type: ignore[override]
+        """The `score` that `y` would have as the next value. It changes nothing."""
+        if x is not None and isinstance(x, numbers.Real):
+            y, x = x, y
+        with self._lock:
+            return self._try(self._state.copy(), check_target(y), *self._ask_model(x))
+
+    @functools.cached_property
+    def _try(self) -> Callable[..., float]:
+        return functools.partial(detector.learn_one.unchecked(self._plan), self._plan)
+
+    def _ask_model(self, x: Any) -> tuple[float, bool]:
+        """The model's forecast or NaN, and whether features tie it to this very step."""
+        if self.model is None:
+            return math.nan, False
+        forecasts = wrapped.forecast(self.model, 1, [x] if x else None)
+        if forecasts is None or not abs(forecasts[0]) <= LARGEST:
+            return math.nan, False
+        return float(forecasts[0]), bool(x) and not all(map(is_time, x.values()))
+
+    def learn_many(self, y: Any, X: Any = None) -> None:
+        """Take a step for each value of `y`, as a loop over `learn_one` would."""
+        self._run(y, X)
+
+    def detect_many(self, y: Any, X: Any = None) -> dict[str, Any]:
+        """As `learn_many`, and return an array for each attribute, with its value at each step.
+
+        >>> steps = IncidentDetector().detect_many([5, 6, 7, 6] * 50 + [0, 0])
+        >>> list(steps)
+        ['expected', 'score', 'alert', 'incident', 'heading', 'cause']
+        >>> steps["alert"].nonzero()[0].tolist()
+        [200]
+        """
+        expected, score, alert, incident, heading, cause = self._run(y, X).T
+        headings = np.array(detector.HEADINGS)[heading.astype(int)]
+        causes = np.array(detector.CAUSES)[cause.astype(int)]
+        columns = expected, score, alert > 0, incident > 0, headings, causes
+        return dict(zip(detector.OUTCOMES, columns, strict=True))
+
+    def _run(self, y: Any, X: Any) -> Matrix:
+        ys = check_numbers("y", y)
+        if X is not None and len(X) != len(ys):
+            raise ValueError(f"X has {len(X)} rows, but y has {len(ys)} values.")
+        out = np.empty((len(ys), len(detector.OUTCOMES)))
+        with self._in_bulk():
+            if self.model is None:
+                for span in spans(len(ys)):
+                    detector.learn_many(self._plan, self._state, ys[span], out[span])
+            else:
+                self._run_with_model(ys, [None] * len(ys) if X is None else rows_as_dicts(X), out)
+        return out
+
+    def _run_with_model(self, ys: Vector, xs: Any, out: Matrix) -> None:
+        before = copy.deepcopy(self.model)  # any row may be refused
+        try:
+            for y, x, row in zip(ys.tolist(), xs, out, strict=True):
+                self.learn_one(y, x)
+                row[:] = self._outcome
+        except BaseException:
+            vars(self)["model"] = before
+            raise

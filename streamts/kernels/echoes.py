@@ -1,0 +1,75 @@
+"""How closely a series has lately repeated itself, at each lag.
+
+    d[lag] <- d[lag] + rate * (|y[t] - y[t - lag]| / unit - d[lag])
+
+The lags with the least distance are its periods, or the earlier stretches most like the present.
+"""
+
+from __future__ import annotations
+
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
+
+UNRELATED = 1.5  # the distance of a lag that has not been tried, in units
+DOUBT = 3.0  # comparisons' worth of belief in that
+FARTHEST = 8.0  # units that one comparison can count for
+
+
+def layout(n_lags: int, rate: float, n_best: int) -> Layout:
+    return Layout(
+        "echoes",
+        rate=Fixed(rate),
+        distances=Array(n_lags),  # from lag 1, less UNRELATED
+        best=Array(n_best),  # lags, nearest first; zero where there is none
+        nearest=Array(n_best),  # their distances, less UNRELATED
+    )
+
+
+@kernel_with(fastmath=True)
+def observe(echoes: Struct, past: Struct, seen: int, y: float, unit: float) -> None:
+    """Compare `y` with the `seen` values before it, in a ring at least as long as the lags."""
+    n, rate, scale = min(seen, len(echoes.distances)), echoes.rate, 1.0 / unit
+    start, at = 0, past.newest
+    while start < n:  # the ring's two stretches
+        stop = min(n, start + len(past.values) - at)
+        distances, values = echoes.distances[start:stop], past.values[at:]
+        if (seen - n) * rate >= 1.0:
+            for j in range(len(distances)):
+                _fold(distances, j, abs(y - values[j]) * scale, rate)
+        else:
+            tried = seen - start + DOUBT
+            for j in range(len(distances)):
+                _fold(distances, j, abs(y - values[j]) * scale, max(rate, 1.0 / tried))
+                tried -= 1.0
+        start, at = stop, 0
+
+
+@kernel_with("alwaysinline", fastmath=True)
+def _fold(distances: Vector, j: int, distance: float, rate: float) -> None:
+    distance = distance if distance < FARTHEST else FARTHEST
+    distances[j] += rate * (distance - UNRELATED - distances[j])
+
+
+@kernel_with()
+def rank(echoes: Struct, seen: int) -> None:
+    """Find the best lags: the deepest dips in the distance."""
+    distances, best, nearest = echoes.distances, echoes.best, echoes.nearest
+    for i in range(len(best)):
+        best[i], nearest[i] = 0.0, FARTHEST
+    bar = FARTHEST
+    before, here, after = distances[:-2], distances[1:-1], distances[2:]
+    for j in range(min(seen - 2, len(here))):
+        distance = here[j]
+        if distance < bar and (distance <= before[j]) & (distance < after[j]):
+            i = len(best) - 1
+            while i and nearest[i - 1] > distance:
+                best[i], nearest[i] = best[i - 1], nearest[i - 1]
+                i -= 1
+            best[i], nearest[i] = j + 2, distance
+            bar = nearest[len(best) - 1]
+
+
+@kernel
+def best_lag(echoes: Struct, i: int) -> int:
+    """The `i`th best lag, or 0 if there are fewer."""
+    return int(echoes.best[i]) if 0.0 < echoes.best[i] <= len(echoes.distances) else 0

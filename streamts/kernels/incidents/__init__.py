@@ -1,0 +1,1 @@
+"""Telling incidents from the ordinary ups and downs of a series."""
