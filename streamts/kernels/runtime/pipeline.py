@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import operator
 from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba import types
-from numba.core import compiler, lowering, typed_passes, untyped_passes
+from numba.core import cgutils, compiler, lowering, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import PassManager, register_pass
 from numba.core.registry import cpu_target
@@ -96,7 +97,7 @@ class _KernelCode(_EntryCode):
 
 
 class _Lower(lowering.Lower):
-    """Reads and writes an array's elements in a third of the instructions."""
+    """Shorter code for what kernels do most."""
 
     def _element(self, array: Any, index: Any) -> Any:
         """The address of `array[index]`, or None if it is not one number of a contiguous array."""
@@ -133,10 +134,14 @@ class _Lower(lowering.Lower):
             return super().lower_setitem(array, index, value, signature)
         self.builder.store(self._cast_var(value, signature.args[0].dtype), address)
 
-    def incref(self, kind: Any, value: Any) -> None:
-        pass
+    def lower_binop(self, kind: Any, expr: Any, op: Any) -> Any:
+        squared = op is operator.pow and expr.static_rhs == 2
+        if squared and kind == self.typeof(expr.lhs.name) == types.float64:  # Numba's is a loop
+            return self.builder.fmul(*[self.loadvar(expr.lhs.name)] * 2)
+        return super().lower_binop(kind, expr, op)
 
-    decref = incref
+    def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
+        return cgutils.alloca_once(self.builder, lltype)  # with nothing for a debugger
 
 
 _NUMBERS = types.float64, types.int64
