@@ -75,9 +75,10 @@ def run(args: argparse.Namespace) -> None:
 
 def _new_panel(model: Any, grid: Grid, horizon: int) -> Panel:
     """Its fields are named after the table's columns, so that a later run can find those again."""
-    from streamts.keyed.runner import bound_names
+    from streamts.time_series.quantiles import columns
 
-    taken = [*grid.features, "status", "error", "forecast", *bound_names(model)]
+    bounds = columns(getattr(model, "levels", ())).names
+    taken = [*grid.features, "status", "error", "forecast", *bounds]
     for role, usual in {"time": "ds", "key": "unique_id", "value": "y"}.items():
         name = getattr(grid.roles, role) or usual
         while name in taken or name.removeprefix("forecast_") in taken:

@@ -2,11 +2,12 @@
 
 Each line in is an event, such as {"unique_id": "A", "ds": "2025-01-01T09:00", "y": 4.2}, and each
 line out is its status and its key's forecast. With --exog, an event may have "xs": a list with
-the features of each step ahead. A bad line is reported on standard error and skipped.
+the features of each step ahead. A line such as {"advance": "2025-01-01T10:00"} closes every key's
+steps before that time. A bad line is reported on standard error and skipped.
 
 With --state, the run saves what it has learned as it goes, at the end, and when it is told to stop.
 The next run carries on from there, and needs no other flags. Replay from any earlier point: events
-that were learned already are reported as duplicate or late, and change nothing.
+that were read already change nothing.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ import streamts
 from streamts.cli import models, stored
 from streamts.cli.lines import MAX_LINE, Lines
 from streamts.cli.messages import CommandError, count, note, report_warning
+from streamts.cli.replay import Replay
 
 if TYPE_CHECKING:
     from streamts.keyed import Panel
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 _SETTINGS = (
     *("freq", "horizon", "key", "time", "target", "features"),
     *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
+    *("aggregate", "lateness", "absent", "calendar", "holidays", "quantiles", "alerts", "keep"),
 )
 _LIKELY_STEPS = 3_000  # a stream's length is not known, so default seasons are those that fit this
 _SAVING_SHARE = 0.1  # timed checkpoints of a large state take at most this share of the run
@@ -50,13 +53,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         *("--exog", "--features"),
         dest="features",
-        type=lambda names: names.split(","),
+        type=_names,
         action="extend",
         metavar="FIELD[,FIELD]",
         help="exogenous features",
     )
     add("--tz", metavar="ZONE", help="the zone of results, and of times that have none")
     add("--time-unit", choices=["s", "ms", "us", "ns"], help="for times that count from 1970")
+    add("--keep", type=_names, action="extend", metavar="FIELD[,FIELD]", help="copy to results")
+
+    add = parser.add_argument_group("the steps").add_argument
+    add(
+        "--aggregate",
+        choices=["sum", "mean", "count", "min", "max", "first", "last", "rate"],
+        help="make one value of the events of a step; rate is a counter's increase",
+    )
+    add("--lateness", type=int, metavar="N", help="steps for which a finished one takes events")
+    add(
+        "--absent",
+        choices=["missing", "zero"],
+        help="a step with no event (default: zero for sum and count, otherwise missing)",
+    )
+    add("--holidays", metavar="COUNTRY", help="such as US or ES-MD")
+    add("--no-calendar", dest="calendar", action="store_const", const=False, help="ignore dates")
+    add("--quantiles", type=_shares, metavar="Q[,Q]", help="such as 0.5,0.95")
+    add("--alerts", action="store_const", const=True, help="score each step, and raise incidents")
     models.add_model_arguments(parser)
 
     add = parser.add_argument_group("the state").add_argument
@@ -71,27 +92,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         add(flag, type=models.positive, default=default, metavar="N", help=about)
 
 
+def _names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def _shares(text: str) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(",")))
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            "needs numbers between 0 and 1, such as 0.5,0.95"
+        ) from None
+
+
 @stored.exclusive
 def run(args: argparse.Namespace) -> int:
     with _stop_signals() as signals, _open(args.file) as descriptor:
-        panel, lines = _panel(args), Lines(descriptor)
-        stream, checkpoints = _Stream(panel), _Checkpoints(panel, args)
+        stream, lines = _Stream(_panel(args)), Lines(descriptor)
+        checkpoints = _Checkpoints(stream, args)
         try:
             while not (lines.ended or signals):
                 # Forecasts go out before the checkpoint, so a crash repeats some and loses none.
                 sys.stdout.buffer.write(stream.answer(lines.read()))
                 sys.stdout.buffer.flush()
-                checkpoints.save_if_due(stream.n_lines)
+                checkpoints.save_if_due()
         except OSError as error:
             if isinstance(error, BrokenPipeError) or signals:  # the reader or the terminal has gone
-                checkpoints.save(stream.n_lines)
+                checkpoints.save()
             raise
-        checkpoints.save(stream.n_lines)
+        checkpoints.save()
 
     if lines.unfinished:
         report_warning(f"stopped part way through line {stream.n_lines + 1:,}, which is skipped.")
     tally = ", ".join(f"{n:,} {status}" for status, n in stream.tally.items()) or "no events"
-    note(f"Read {count(stream.n_lines, 'line')}: {tally}. {count(len(panel), 'key')} known.")
+    note(f"Read {count(stream.n_lines, 'line')}: {tally}. {count(len(stream.panel), 'key')} known.")
     if set(stream.tally) == {"bad"} and not signals:
         raise CommandError("No line held an event. See `streamts run --help` for their form.")
     return 128 + signal.SIGINT if signal.SIGINT in signals else 0
@@ -159,12 +193,24 @@ class _Stream:
     """Turns lines of events into lines of results."""
 
     def __init__(self, panel: Panel) -> None:
-        self._panel = panel
-        self.n_lines = 0
+        self.panel, self.n_lines = panel, 0
         self.tally: collections.Counter[str] = collections.Counter()
+        self._replay = Replay(panel) if panel.aggregate else None
+
+    def mark(self) -> bool:
+        """Get the panel ready to be saved, and return whether it should be."""
+        return self._replay is None or self._replay.bookmark(self.panel, self.tally["late"])
 
     def answer(self, lines: list[bytes | None]) -> bytes:
-        process, has_features = self._panel.process, bool(self._panel.features)
+        n_replayed, stored = self._replay.read(lines) if self._replay else (0, None)
+        answers = self._answer(lines[:n_replayed])
+        if stored is not None:
+            self.panel = stored
+            note(f"The first {count(self.n_lines, 'line')} had been read, and changed nothing.")
+        return answers + self._answer(lines[n_replayed:])
+
+    def _answer(self, lines: list[bytes | None]) -> bytes:
+        process, has_features = self.panel.process, bool(self.panel.features)
         answers, statuses = [], []
         for line in lines:
             self.n_lines += 1
@@ -181,13 +227,27 @@ class _Stream:
             result = process(
                 event, event.get("xs") if has_features and type(event) is dict else None
             )
-            if "error" in result:
-                self._skip(result["error"])
-            else:
-                answers.append(orjson.dumps(result))
+            if "error" not in result:
+                try:
+                    answers.append(orjson.dumps(result))
+                except TypeError:  # a kept field that only the loose reader could take
+                    answers.append(json.dumps(result).encode())
                 statuses.append(result["status"])
+            elif type(event) is dict and list(event) == ["advance"]:
+                answers += self._advance(event["advance"])
+            else:
+                self._skip(result["error"])
         self.tally.update(statuses)
         return b"\n".join([*answers, b""])
+
+    def _advance(self, time: Any) -> list[bytes]:
+        try:
+            results = self.panel.advance(time)
+        except ValueError as error:
+            self._skip(str(error))
+            return []
+        self.tally["advance"] += 1
+        return [*map(orjson.dumps, results)]
 
     def _skip(self, reason: str) -> None:
         self.tally["bad"] += 1
@@ -209,18 +269,18 @@ def _read_loosely(line: bytes | None) -> Any:
 
 
 class _Checkpoints:
-    def __init__(self, panel: Panel, args: argparse.Namespace) -> None:
-        self._panel, self._path = panel, args.state
+    def __init__(self, stream: _Stream, args: argparse.Namespace) -> None:
+        self._stream, self._path = stream, args.state
         self._seconds, self._every = args.checkpoint_seconds, args.checkpoint_every or math.inf
         self._saved_lines, self._due = 0, time.monotonic() + self._seconds
 
-    def save_if_due(self, n_lines: int) -> None:
-        if n_lines - self._saved_lines >= self._every or time.monotonic() >= self._due:
-            self.save(n_lines)
+    def save_if_due(self) -> None:
+        if self._stream.n_lines - self._saved_lines >= self._every or time.monotonic() >= self._due:
+            self.save()
 
-    def save(self, n_lines: int) -> None:
-        if self._path is not None and n_lines > self._saved_lines:
-            start = time.monotonic()
-            streamts.save(self._panel, self._path)
+    def save(self) -> None:
+        start, n_lines = time.monotonic(), self._stream.n_lines
+        if self._path is not None and n_lines > self._saved_lines and self._stream.mark():
+            streamts.save(self._stream.panel, self._path)
             rest = max(self._seconds, (time.monotonic() - start) / _SAVING_SHARE)
             self._saved_lines, self._due = n_lines, start + rest

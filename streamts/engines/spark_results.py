@@ -16,7 +16,6 @@ from pyspark.sql import functions as F
 
 from streamts.engines.spark_times import Times
 from streamts.keyed import Panel
-from streamts.keyed.runner import bound_names
 
 MAX_COLUMNS = 200  # Spark plans every micro-batch anew, and is slow to plan for more
 
@@ -25,7 +24,7 @@ class Results:
     def __init__(self, panel: Panel, times: Times) -> None:
         self._key, self._time, self._times = panel.key, panel.time, times
         self._ahead = f"forecast_{panel.time}"
-        arrays = [self._ahead, "forecast", *bound_names(panel.model)]
+        arrays = [self._ahead, *panel.lists]
         self._flat = 0 < len(arrays) * panel.horizon <= MAX_COLUMNS
         self._parts = {
             name: [f"a{i}_{step}" for step in range(panel.horizon if self._flat else 1)]

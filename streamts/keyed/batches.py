@@ -11,8 +11,8 @@ import numpy as np
 
 from streamts.kernels.panel import grouping
 from streamts.kernels.panel.timeline import INVALID, STATUSES
-from streamts.kernels.runtime.layout import Cube, Ints, Matrix
-from streamts.keyed import frames
+from streamts.kernels.runtime.layout import Ints, Matrix
+from streamts.keyed import alerts, frames
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.distinct import few_distinct
 from streamts.keyed.frames import Frame
@@ -27,11 +27,12 @@ Runner = CompiledRunner | ObjectRunner
 
 @contextlib.contextmanager
 def events(
-    runner: Runner, clock: Clock, frame: Frame, key: str, target: str, sort: bool
+    runner: Runner, clock: Clock, frame: Frame, key: str, target: str | None, sort: bool
 ) -> Iterator[Events]:
     """Read a frame, and give its new keys rows. Those that learn nothing lose them again."""
     table = runner.table
-    xs, ys = runner.read_table(frame), frame.numbers(target, target)
+    xs = runner.read_table(frame)
+    ys = np.ones(frame.size) if target is None else frame.numbers(target, target)
     positions, styles = frame.times(clock)
     codes, keys = frame.keys(key)
     sound = frame.sound()
@@ -45,6 +46,9 @@ def events(
             rows[~sound] = -1
         grouped = not table.patience  # expiry depends on the order across keys
         order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped)
+        if new and runner.job.rules.lead is not None:
+            firsts = order[table.column("count")[rows[order]] == 0][::-1]
+            table.column("offset")[rows[firsts]] = np.array(clock.origins)[styles[firsts]]
         yield Events(order, rows, positions, styles, ys, xs)
     finally:
         for i in np.flatnonzero(table.column("count")[new_rows] == 0):
@@ -75,47 +79,53 @@ def _by_time(positions: Ints) -> Ints:
     return schedule(ranks, positions, len(firsts), sort=False, grouped=True)
 
 
-def last_positions(runner: Runner, clock: Clock, rows: Ints) -> tuple[Ints, Ints]:
-    """The position and the style of each row's last step."""
-    step, offset, styles = (
-        runner.table.column(name)[rows].astype(np.int64) for name in ("step", "offset", "style")
-    )
-    return offset + step * clock.widths(styles), styles
-
-
 def read_future(
-    runner: Runner, clock: Clock, key: str, rows: Ints, horizon: int, future: Any
-) -> Any:
-    """The features of each row's next steps, found by key and time in the frame `future`."""
+    runner: Runner, clock: Clock, key: str, lasts: tuple[Ints, Ints], horizon: int, future: Any
+) -> tuple[Any, dict[Key, tuple[int, int]]]:
+    """The features of the steps after `lasts`, found by key and time in the frame `future`.
+
+    Also return the keys that only `future` has, each with the step before its first.
+    """
     frame = Frame(future)
     frame.require([key, clock.name, *runner.features])
     codes, keys = frame.keys(key)
-    (positions, _), table = frame.times(clock), runner.read_table(frame)
+    (positions, styles), table = frame.times(clock), runner.read_table(frame)
     if frame.faults is not None:
         first = int(np.argmin(frame.sound()))
         raise ValueError(f"Row {first} of future cannot be read. {frame.faults[first]}")
 
+    rows = runner.table.used()
     place_of = np.full(len(runner.table.states) + 1, -1)  # its last item serves unknown keys
     place_of[rows] = np.arange(len(rows))
-    known = np.flatnonzero((owners := place_of[runner.table.find_many(keys)][codes]) >= 0)
-    lasts, styles = last_positions(runner, clock, rows[owners[known]])
-    widths = clock.widths(styles)
-    steps = (positions[known] - lasts + widths // 2) // widths - 1
+    owners, strangers = place_of[runner.table.find_many(keys)][codes], {}
+    unknown, known = np.flatnonzero(owners < 0), np.flatnonzero(owners >= 0)
+    for i in unknown[np.argsort(positions[unknown])].tolist():
+        if keys[codes[i]] not in strangers:
+            strangers[keys[codes[i]]] = positions[i] - clock.widths(styles[i]), styles[i]
+    if not runner.features:
+        return None, strangers
+
+    owners = owners[known]
+    widths = clock.widths(lasts[1][owners])
+    lead = runner.job.rules.lead
+    steps = (
+        positions[known] - lasts[0][owners] + (widths // 2 if lead is None else lead)
+    ) // widths - 1
     within = (steps >= 0) & (steps < horizon)
     places = np.full((len(rows), horizon), -1)
-    places[owners[known][within], steps[within]] = known[within]
+    places[owners[within], steps[within]] = known[within]
     if lacking := int((places < 0).sum()):
         warnings.warn(
             f"future lacks {lacking:,} of the {places.size:,} steps to forecast, so their features "
             "take their usual values. Give a row for each key and each step after its last.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    return runner.spread(table, places)
+    return runner.spread(table, places), strangers
 
 
-def forecast_columns(runner: Runner, forecasts: Matrix, bounds: Cube) -> dict[str, Any]:
-    columns = {name: bounds[..., i] for i, name in enumerate(runner.bound_names)}
-    return {"forecast": forecasts} | columns
+def forecast_columns(runner: Runner, out: Results) -> dict[str, Any]:
+    columns = {name: out.tables[..., place] for name, place in runner.places.items()}
+    return {"forecast": out.forecasts} | columns
 
 
 def long_frame(
@@ -147,26 +157,27 @@ def long_frame(
 
 
 def result_columns(
-    runner: Runner, clock: Clock, frame: Frame, styles: Ints, out: Results
+    runner: Runner, clock: Clock, styles: Ints, out: Results, faults: Any
 ) -> dict[str, Any]:
-    """What `process_many` returns, but for the keys."""
+    """What `process_many` returns."""
     statuses, positions, lasts, last_styles = out.outcomes.T
     valid = statuses != INVALID
-    out.forecasts[~valid] = out.bounds[~valid] = np.nan
+    out.forecasts[~valid] = out.tables[~valid] = out.figures[~valid] = np.nan
 
     def spread(times: Any) -> Any:
         empty = 0 if times.dtype.kind == "i" else None
-        full = np.full((frame.size, *times.shape[1:]), empty, times.dtype)
+        full = np.full((len(valid), *times.shape[1:]), empty, times.dtype)
         full[valid] = times
         return full
 
     ahead = clock.ahead(lasts[valid], last_styles[valid], runner.horizon)
-    errors = np.full(frame.size, None, object) if frame.faults is None else frame.faults
+    errors = np.full(len(valid), None, object) if faults is None else faults
     errors[~valid & ~errors.astype(bool)] = clock.mixture
     return {
         clock.name: spread(clock.times(positions[valid], styles[valid])),
         "status": np.array(STATUSES, object)[statuses],
         "forecast_" + clock.name: spread(clock.times(ahead, last_styles[valid])),
-        **forecast_columns(runner, out.forecasts, out.bounds),
+        **forecast_columns(runner, out),
+        **(alerts.columns(out.figures) if runner.job.judge else {}),
         "error": errors,
     }

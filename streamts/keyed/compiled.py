@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bisect
-import copy
 import functools
 import itertools
 import math
@@ -18,42 +17,37 @@ import numpy as np
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel import keyed
+from streamts.kernels.panel import keyed, timeline, watch
 from streamts.kernels.panel.timeline import STATUSES
 from streamts.kernels.runtime.compiler import Entry
-from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan
+from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Plan
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import BaseRunner, Events, Results, bound_names
-from streamts.keyed.table import Table
+from streamts.keyed.runner import BaseRunner, Events, Job, Results, Time
 
 WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
 WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
 
 
 class CompiledRunner(BaseRunner):
-    def __init__(
-        self,
-        model: Forecaster,
-        line: Layout,
-        features: tuple[Any, ...],
-        horizon: int,
-        max_keys: int,
-    ) -> None:
-        features = features if model._reads_features else ()
-        model._check_names(features)
-        self._features = Features(features)
-        n_features, n_bounds = len(features), len(bound_names(model))
-        layout = keyed.layout(line, model._layout(n_features), n_features, horizon, n_bounds)
-        super().__init__(model, Table(layout, max_keys), features, horizon)
+    def __init__(self, job: Job) -> None:
+        job = job if job.model._reads_features else job._replace(features=())
+        job.model._check_names(job.features)
+        n, shares = len(job.features), tuple(job.columns.shares.tolist())
+        parts = timeline.layout(job.rules, n), watch.layout(job.judge, n), job.model._layout(n)
+        layout = keyed.layout(*parts, n, job.horizon, shares)
+        super().__init__(job, layout)
+        self.plan, self._features = layout.new_plan(), Features(job.features)
         series = layout.view(self.plan, layout.new_state())
-        self._x, self._xs = series.x, series.xs
-        self._forecasts, self._bounds = series.forecasts, series.bounds.T
+        self._x, self._xs, self.figures = series.x, series.xs, series.figures
+        self._forecasts, self._quantiles = series.forecasts, series.table.T
+        self._may_lack = job.rules.window > 0 < job.horizon  # a forecast, until a step closes
 
     @functools.cached_property
-    def _process(self) -> Callable[..., tuple[int, int]]:
+    def _process(self) -> Callable[..., tuple[int, int, int, int]]:
         return keyed.process_one.unchecked(self.plan)
 
     def stage(self, event: Any, xs: Sequence[Any] | None) -> None:
+        """Read the features for the next `process`, or refuse them."""
         if xs is not None:
             check_horizon(self.horizon, xs)
         if self.features:
@@ -67,14 +61,17 @@ class CompiledRunner(BaseRunner):
 
     def process(
         self, row: int, position: int, style: int, y: float, result: dict[str, Any]
-    ) -> tuple[int, int]:
-        outcome = self._process(
-            self.plan, self.table.states, self.table.progress, row, position, style, y
-        )
-        result["forecast"] = self._forecasts.tolist()
-        if self.bound_names:
-            for name, bounds in zip(self.bound_names, self._bounds.tolist(), strict=True):
-                result[name] = [b if b == b else None for b in bounds]
+    ) -> tuple[int, int, int, int]:
+        """Take an event, put the forecast in `result`, and return the four outcomes."""
+        table = self.table
+        outcome = self._process(self.plan, table.states, table.progress, row, position, style, y)
+        result["forecast"] = forecasts = self._forecasts.tolist()
+        if self._may_lack and forecasts[0] != forecasts[0]:
+            result["forecast"] = [None] * self.horizon
+        if self.places:
+            quantiles = self._quantiles.tolist()
+            for name, place in self.places.items():
+                result[name] = [q if q == q else None for q in quantiles[place]]
         return outcome
 
     def read_table(self, frame: Frame) -> Matrix:
@@ -97,6 +94,7 @@ class CompiledRunner(BaseRunner):
         return futures
 
     def spread(self, table: Matrix, places: Ints) -> Cube:
+        """Futures that take each step's features from a row of `table`, or none for -1."""
         return np.vstack([table, np.full(table.shape[1], math.nan)])[places]
 
     def learn_many(self, events: Events, frame: Frame) -> Ints:
@@ -111,25 +109,31 @@ class CompiledRunner(BaseRunner):
         return sum(counts, np.zeros(len(STATUSES), np.int64))
 
     def process_many(self, events: Events, frame: Frame, futures: Cube, out: Results) -> None:
-        outputs = futures, out.outcomes.reshape(-1), out.forecasts, out.bounds
+        self._answer(events, False, futures, out)
+
+    def advance(self, rows: Ints, time: Time, out: Results) -> None:
+        n = len(rows)
+        times = np.full(n, time[0]), np.full(n, time[1])
+        events = Events(np.arange(n), rows, *times, np.empty(0), np.empty((0, 0)))
+        self._answer(events, True, self._features.read_future(None, self.horizon)[None], out)
+
+    def _answer(self, events: Events, advancing: bool, futures: Cube, out: Results) -> None:
+        rest = *events[1:], advancing, futures, out.outcomes.reshape(-1), *out[1:]
 
         def work(plan: Plan, order: Ints) -> None:
-            keyed.process_many(
-                plan, self.table.states, self.table.progress, order, *events[1:], *outputs
-            )
+            keyed.process_many(plan, self.table.states, self.table.progress, order, *rest)
 
         self._share(keyed.process_many, work, events.order, events.rows)
 
-    def forecast_many(self, rows: Ints, horizon: int, futures: Cube | None) -> tuple[Matrix, Cube]:
+    def forecast_many(self, rows: Ints, start: Time, futures: Cube | None, out: Results) -> None:
         if futures is None:
-            futures = self._features.read_future(None, horizon)[None]
-        out = self.new_forecasts(len(rows), horizon)
+            futures = self._features.read_future(None, out.forecasts.shape[1])[None]
+        rest = rows, *start, futures, out.forecasts, out.tables
 
         def work(plan: Plan, order: Ints) -> None:
-            keyed.forecast_many(plan, self.table.states, order, rows, futures, *out)
+            keyed.forecast_many(plan, self.table.states, order, *rest)
 
         self._share(keyed.forecast_many, work, np.arange(len(rows)), rows)
-        return out
 
     def _share(
         self, entry: Entry, work: Callable[[Plan, Ints], Any], order: Ints, rows: Ints
@@ -157,10 +161,11 @@ class CompiledRunner(BaseRunner):
                 stop.set()
 
     def model_of(self, row: int) -> Forecaster:
-        state = self.table.layout.view(self.plan, self.table.states[row]).model._state
-        model = copy.deepcopy(self.model)
-        model._start(self.features, state.copy())
-        return model
+        words = self.table.states[row]
+        state = self.table.layout.view(self.plan, words).model._state.copy()
+        if timeline.shows_pending(self.line(row)):
+            keyed.show_one(self.plan, words, state)
+        return self.model._twin(self.features, state)
 
 
 def _first_of(row: int, order: Ints, rows: Ints, low: int, high: int) -> int:

@@ -55,11 +55,12 @@ def factorize(column: Any) -> tuple[Ints, list[Any]]:
         return codes.astype(np.int64, copy=False), distinct.tolist()
     if column.dtype == nw.Object or column.dtype.is_nested() or not len(column):
         return np.arange(len(column)), column.to_list()
+    if column.implementation.is_pyarrow():
+        values = native.cast(getattr(native.type, "value_type", native.type))  # of a dictionary
+        encoded = values.combine_chunks().dictionary_encode(null_encoding="encode")
+        return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
     if column.dtype in (nw.Categorical, nw.Enum):
         column = column.cast(nw.String)
-    if column.implementation.is_pyarrow():
-        encoded = column.to_native().combine_chunks().dictionary_encode(null_encoding="encode")
-        return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()
     distinct = column.unique(maintain_order=True).to_native()  # Polars
     codes = column.to_native().replace_strict(distinct, np.arange(len(distinct)))
     return codes.to_numpy().astype(np.int64, copy=False), distinct.to_list()

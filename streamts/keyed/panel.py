@@ -4,6 +4,8 @@ import contextlib
 import copy
 import datetime as dt
 import functools
+import inspect
+import itertools
 import operator
 import re
 import threading
@@ -14,29 +16,34 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from streamts import state
+from streamts.anomaly import IncidentDetector
 from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
-from streamts.kernels.panel import timeline
-from streamts.kernels.panel.timeline import INVALID, STATUSES
-from streamts.keyed import batches, frames, snapshots
+from streamts.kernels.panel import buckets, timeline
+from streamts.kernels.panel.timeline import DUPLICATE, INVALID, STATUSES
+from streamts.keyed import alerts, batches, frames, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.runner import Events, Results, bound_names
+from streamts.keyed.runner import OWN_TIME, Events, Job, Results
 from streamts.keyed.seasons import seasons_of
 from streamts.keyed.table import Key, check_key
 from streamts.state.container import VERSION
 from streamts.state.models import Storable
+from streamts.state.settings import check_same
+from streamts.time_series.quantiles import check_quantiles, columns
 from streamts.timegrid import frequency
 from streamts.timegrid.clock import Clock
 
 MAX_HORIZON = 100_000
 MAX_GAP = 1_000_000
+MAX_LATENESS = 100_000
 MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
-_SETTINGS = (
-    *("model", "freq", "horizon", "key", "time", "target", "features"),
-    *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
+# What the keys have learned means something else under other values of these settings.
+_BINDING = (
+    *("model", "freq", "features", "tz", "aggregate", "lateness", "absent"),
+    *("calendar", "holidays", "alerts"),
 )
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -53,8 +60,8 @@ def _in_turn(method: Method) -> Method:
 class Panel(Storable):
     """One forecaster for each key of a stream, kept on event time.
 
-    Each event goes to its nearest step, and steps that were skipped count as missing. A key learns
-    each step once, so a replay changes nothing. Threads that share a panel take turns.
+    Each event goes to its nearest step, or is aggregated with the others of its step. A key learns
+    each step once, and one wrong time costs only that event. Threads that share a panel take turns.
 
     Parameters
     ----------
@@ -67,6 +74,21 @@ class Panel(Storable):
         How many steps `process` forecasts.
     key, time, target, features
         The fields of an event that the panel reads. It ignores any others.
+    aggregate
+        How the events of a step become one value: "sum", "mean", "count", "min", "max", "first",
+        "last", or "rate" for the increase of a counter. Steps then lie on the usual grid.
+    lateness
+        For how many steps a finished step still takes events.
+    absent
+        What a step with no event is: "missing" or "zero". By default, zero for a sum or a count.
+    calendar, holidays
+        Whether an AutoForecaster is told the dates, and whose holidays: "US", or "ES-MD".
+    quantiles
+        Such as `(0.5, 0.95)`, which results then have as `q_50` and `q_95`.
+    alerts
+        True, or an `IncidentDetector` with other settings, to judge each step.
+    keep
+        Fields of an event to copy to its result.
     tz
         The name of a time zone. Times without one are taken to be in it, and results are given in
         it. By default, each key's results are in the zone of its events.
@@ -79,6 +101,11 @@ class Panel(Storable):
     max_keys
         Once there are this many keys, an event with a new key is invalid.
 
+    Attributes
+    ----------
+    bookmark
+        Yours to set, to plain data such as an offset in the source. It is stored with the panel.
+
     Examples
     --------
     >>> from streamts import SeasonalNaive
@@ -87,7 +114,7 @@ class Panel(Storable):
     ...     result = panel.process({"unique_id": "A", "ds": f"2025-01-0{day}", "y": y})
     >>> result["forecast_ds"], result["forecast"]
     (['2025-01-05', '2025-01-06'], [10.0, 21.0])
-    >>> panel.process({"unique_id": "A", "ds": "2025-01-03", "y": 11})["status"]
+    >>> panel.process({"unique_id": "A", "ds": "2025-01-01", "y": 11})["status"]
     'late'
     """
 
@@ -101,6 +128,14 @@ class Panel(Storable):
         target: str = "y",
         features: Sequence[str] = (),
         *,
+        aggregate: str | None = None,
+        lateness: int = 0,
+        absent: str | None = None,
+        calendar: bool = True,
+        holidays: str | None = None,
+        quantiles: Sequence[float] = (),
+        alerts: bool | IncidentDetector = False,
+        keep: Sequence[str] = (),
         tz: str | None = None,
         time_unit: str | None = None,
         max_gap: int = 1_000,
@@ -109,9 +144,18 @@ class Panel(Storable):
     ) -> None:
         self.model = _fresh(check_forecaster("model", model))
         self.freq = frequency.plain(freq)
+        self.quantiles = check_quantiles(quantiles)
+        self._columns = columns(_levels(self.model, self.quantiles), self.quantiles)
         self.horizon = self._check_horizon(horizon)
         self.key, self.time, self.target = key, time, target
-        self.features = (features,) if isinstance(features, str) else tuple(features)
+        self.features, self.keep = _names(features), _names(keep)
+        self.aggregate = _check_choice("aggregate", aggregate, buckets.RULES)
+        self.lateness = check_count("lateness", lateness, 0, MAX_LATENESS)
+        self.absent = _check_choice("absent", absent, ("missing", "zero"))
+        self.calendar, self.holidays = bool(calendar), holidays
+        if not (isinstance(alerts, bool | IncidentDetector) and not getattr(alerts, "model", None)):
+            raise ValueError("alerts must be True, False or an IncidentDetector with no model.")
+        self.alerts = alerts if isinstance(alerts, bool) else alerts.clone()
         self.tz = None if tz is None else str(tz)
         self.time_unit = time_unit
         self.max_gap = check_count("max_gap", max_gap, 0, MAX_GAP)
@@ -120,17 +164,19 @@ class Panel(Storable):
             self.expire_after = check_count("expire_after", expire_after, 1)
         self.max_keys = check_count("max_keys", max_keys, 1)
         self._check_names()
-        check_count(
-            "horizon times the number of features", self.horizon * len(self.features), 0, MAX_CELLS
-        )
-        self._start()
+        for name, steps in [("horizon", self.horizon), ("lateness", self.lateness)]:
+            check_count(f"{name} times the features", steps * len(self.features), 0, MAX_CELLS)
+        self.bookmark: Any = None
+        self._start(self.model)
+        self._lock = threading.RLock()  # from here on, the settings are fixed
 
     def _check_horizon(self, horizon: Any) -> int:
         horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
-        if bound_names(self.model) and horizon > self.model.horizon:
+        check_count("horizon times the quantiles", horizon * len(self._columns.names), 0, MAX_CELLS)
+        if self._columns.names and horizon > (reach := getattr(self.model, "_reach", horizon)):
             raise ValueError(
-                f"horizon is {horizon}, but the model keeps intervals for {self.model.horizon} "
-                f"steps. Build it with horizon={horizon}."
+                f"horizon is {horizon}, but the model keeps intervals for {reach} steps. Build it "
+                f"with horizon={horizon}."
             )
         return horizon
 
@@ -138,29 +184,45 @@ class Panel(Storable):
         names = self.key, self.time, self.target
         if not all(isinstance(name, str) for name in names) or len(set(names)) < 3:
             raise ValueError(f"key, time and target must be three different names, not {names}.")
-        if clash := {"status", "forecast", "error", "forecast_" + self.time} & {*names[:2]}:
+        own = {"status", "error", "forecast_" + self.time, *self.lists, *self.scalars}
+        if clash := own & {*names[:2], *self.keep} or {*names[:2]} & {*self.keep}:
             raise ValueError(f"Results have a field {clash.pop()!r} of their own. Rename yours.")
         if self.target in self.features or len(set(self.features)) < len(self.features):
             raise ValueError(
                 f"features must differ from each other and the target, but are {self.features}."
             )
 
-    def _start(self) -> None:
+    def _start(self, model: Any) -> None:
         grid = frequency.parse(self.freq)
-        self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
-        patience, periods = self.expire_after or 0, sum(seasons_of(self.model), ())
-        line = timeline.layout(grid.width, grid.stride, self.max_gap, patience, periods)
-        compiled = isinstance(self.model, Forecaster) and self.model._adapter is None
-        runner = CompiledRunner if compiled else ObjectRunner
-        self._runner: batches.Runner = runner(
-            self.model, line, self.features, self.horizon, self.max_keys
+        if self.calendar and isinstance(model, Forecaster):
+            model = model._dated(self.freq, self.tz, self.holidays)
+        elif self.holidays is not None:
+            raise ValueError("holidays needs calendar=True, and an AutoForecaster as the model.")
+        rules = timeline.Rules(
+            grid.width,
+            grid.stride,
+            lead=grid.lead if self.aggregate else None,
+            max_gap=self.max_gap,
+            patience=self.expire_after or 0,
+            periods=sum(seasons_of(model), ()),
+            window=self.lateness + 1 if self.aggregate or self.lateness else 0,
+            rule=buckets.RULES.index(self.aggregate or "first"),
+            zero=self.absent == "zero" if self.absent else self.aggregate in ("sum", "count"),
         )
-        self._lock = threading.RLock()
+        detector = IncidentDetector() if self.alerts is True else self.alerts
+        judge = detector._layout(0) if detector else None
+        job = Job(model, rules, self.features, self.horizon, self._columns, judge, self.max_keys)
+        self._compiled = isinstance(model, Forecaster) and model._adapter is None
+        self._runner: batches.Runner = CompiledRunner(job) if self._compiled else ObjectRunner(job)
         self._table = self._runner.table
+        self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
         self._envelopes = snapshots.KeyEnvelopes(self._runner)
-        self._compiled = compiled
-        self._stages = bool(self._runner.features) or not compiled
-        self._pick = operator.itemgetter(self.key, self.time, self.target)
+        self._stages = bool(self._runner.features) or not self._compiled
+        self._adds = bool(self.keep or self.alerts)
+        self._value = None if self.aggregate == "count" else self.target
+        self._needed = [self.key, self.time, *filter(None, [self._value])]
+        pick = operator.itemgetter(*self._needed)
+        self._pick: Any = pick if self._value else lambda event: (*pick(event), 1.0)
         self._ahead = "forecast_" + self.time
         self._blank = dict.fromkeys([self.key, self.time, "status", self._ahead, "forecast"])
         self._last_frame: frames.Kind | None = None
@@ -174,6 +236,7 @@ class Panel(Storable):
         if include_attributes:
             clone.check_fits(self)
             snapshots.import_all(clone._runner, clone._clock, self.__getstate__())
+            clone.bookmark = copy.deepcopy(self.bookmark)
         return clone
 
     def __repr__(self) -> str:
@@ -185,12 +248,22 @@ class Panel(Storable):
         """The constructor's arguments."""
         return {name: getattr(self, name) for name in _SETTINGS}
 
+    @property
+    def lists(self) -> tuple[str, ...]:
+        """The fields of a result that have a number for each step ahead."""
+        return "forecast", *self._columns.names
+
+    @property
+    def scalars(self) -> dict[str, type]:
+        """The fields that `alerts` adds to a result, and their types."""
+        return dict(alerts.KINDS) if self.alerts else {}
+
     # Events
 
     def process(self, event: Mapping[str, Any], xs: Sequence[Any] | None = None) -> dict[str, Any]:
         """Learn an event, and return its key's forecast in a dict that is ready for JSON.
 
-        `status` is "ok", or says why the event was not learned: "duplicate", "late", "held", or
+        `status` is "ok", or says why the event was not taken: "duplicate", "late", "held", or
         "invalid", which comes with an `error` and no forecast. `xs` holds the features of each
         step ahead.
         """
@@ -208,16 +281,26 @@ class Panel(Storable):
                 row = self._table.rows.get(key)
                 if row is None:
                     row = self._table.row_for(check_key(self.key, key))
-                status, position = self._runner.process(row, position, style, y, result)
+                    if self.aggregate:
+                        self._table.column("offset")[row] = self._clock.origins[style]
+                status, at, last, last_style = self._runner.process(row, position, style, y, result)
             except (*REFUSALS, LookupError, AttributeError) as error:
                 return self.refuse(event, str(error))
+            if status == INVALID:
+                return self.refuse(event, self._clock.mixture)
             result[self.key], result["status"] = key, STATUSES[status]
-            result[self.time], result[self._ahead] = self._clock.labels(position, style)
-            if status:
-                if status == INVALID:
-                    return self.refuse(event, self._clock.mixture)
-                result[self._ahead] = self._clock.labels(*self._runner.last_step(row))[1]
+            result[self.time], result[self._ahead] = self._clock.labels(at, style)
+            if last != at or status:
+                result[self._ahead] = self._clock.labels(last, last_style)[1]
+            if self._adds:
+                self._add_fields(result, self._runner.figures, event)
             return result
+
+    def _add_fields(self, result: dict[str, Any], figures: Any, event: Any) -> None:
+        if self.alerts:
+            result |= alerts.fields(figures)
+        for name in self.keep:
+            result[name] = event.get(name)
 
     @_in_turn
     def refuse(self, event: Any, error: str) -> dict[str, Any]:
@@ -226,7 +309,7 @@ class Panel(Storable):
         if not hasattr(event, "keys"):
             error = f"An event must be a dict, but this is a {type(event).__name__}."
         else:
-            if absent := [n for n in (self.key, self.time, self.target) if n not in event]:
+            if absent := [n for n in self._needed if n not in event]:
                 error = f"The event has no field {', '.join(map(repr, absent))}."
             with contextlib.suppress(*REFUSALS, LookupError):
                 key = check_key(self.key, event[self.key])
@@ -234,22 +317,68 @@ class Panel(Storable):
                     self.forget(key)  # its model refused its first event
             with contextlib.suppress(*REFUSALS, LookupError):
                 time = self._clock.labels(*self._clock.read(event[self.time]))[0]
-        lists: Any = {name: [] for name in [self._ahead, "forecast", *self._runner.bound_names]}
-        return {self.key: key, self.time: time, "status": "invalid", **lists, "error": error}
+        result = {self.key: key, self.time: time, "status": "invalid"}
+        result |= {name: [] for name in [self._ahead, *self.lists]}
+        result |= {name: False if kind is bool else None for name, kind in self.scalars.items()}
+        result |= {name: event.get(name) if hasattr(event, "get") else None for name in self.keep}
+        return result | {"error": error}
+
+    @_in_turn
+    def advance(self, time: Any) -> list[dict[str, Any]]:
+        """Close every key's steps before the one of `time`, whatever the `lateness`.
+
+        Return a result for each key that moved on. Its time is the last step that closed.
+        """
+        keys, out = self._advance(time)
+        lists = batches.forecast_columns(self._runner, out)
+        lists = {name: np.where(x == x, x, np.array(None)).tolist() for name, x in lists.items()}
+        results = []
+        for i, (_, at, last, style) in enumerate(out.outcomes.tolist()):
+            result = {self.key: keys[i], self.time: self._clock.labels(at, style)[0]}
+            result |= {"status": "ok", self._ahead: self._clock.labels(last, style)[1]}
+            result |= {name: rows[i] for name, rows in lists.items()}
+            self._add_fields(result, out.figures[i], {})
+            results.append(result)
+        return results
+
+    @_in_turn
+    def advance_many(self, time: Any) -> dict[str, Any]:
+        """As `advance`, with the key and the columns that `process_many` gives."""
+        keys, out = self._advance(time)
+        results = batches.result_columns(self._runner, self._clock, out.outcomes[:, 3], out, None)
+        kept = {name: np.full(len(keys), None) for name in self.keep}
+        return {self.key: np.array(keys, object)} | results | kept
+
+    def _advance(self, time: Any) -> tuple[list[Key], Results]:
+        until, keys, rows = self._clock.read(time), list(self), self._table.used()
+        moves = self._runner.last_steps(rows, until)[0] > self._runner.last_steps(rows)[0]
+        out = self._runner.new_results(int(moves.sum()), self.horizon)
+        self._runner.advance(rows[moves], until, out)
+        return list(itertools.compress(keys, moves.tolist())), out
 
     # Frames
 
     @_in_turn
-    def learn_many(self, frame: Any, *, sort: bool = True) -> dict[str, int]:
+    def learn_many(
+        self, frame: Any, *, sort: bool = True, skip_seen: bool = False
+    ) -> dict[str, int]:
         """Learn a long frame on all cores, and return how many rows had each status.
 
         This equals a loop over `process`, with each key's rows in time order. Without `sort`, they
         are in the frame's order, and some may be late. `frame` is from pandas, Polars or Arrow, or
         is a dict of NumPy columns.
+
+        An open step adds up all that it is given. For frames that overlap, `skip_seen` takes a row
+        for a duplicate unless it is later than all the events that its key already has.
         """
         source = Frame(frame)
         with self._events(source, sort) as events:
-            counts = self._runner.learn_many(events, source)
+            order = events.order
+            if skip_seen and self._runner.job.rules.window and len(order):
+                seen = self._runner.are_seen(events, self._clock)
+                order = order[~seen[order]]
+            counts = self._runner.learn_many(events._replace(order=order), source)
+        counts[DUPLICATE] += len(events.order) - len(order)
         counts[INVALID] += source.size - len(events.order)
         if counts[INVALID]:
             reason = (
@@ -258,7 +387,7 @@ class Panel(Storable):
             warnings.warn(
                 f"{counts[INVALID]:,} of {source.size:,} rows are invalid, and were skipped. "
                 f"For one: {reason}",
-                stacklevel=2,
+                stacklevel=3,
             )
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
@@ -276,25 +405,36 @@ class Panel(Storable):
         if xs is not None and len(xs) != source.size:
             raise ValueError(f"xs has length {len(xs)}, but the frame has {source.size} rows.")
         futures = self._runner.read_futures(source, xs)
-        outcomes = np.full((source.size, 4), INVALID)
-        out = Results(outcomes, *self._runner.new_forecasts(source.size, self.horizon))
+        source.require(self.keep)
+        out = self._runner.new_results(source.size, self.horizon)
         with self._events(source, sort) as events:
             self._runner.process_many(events, source, futures, out)
-        return batches.result_columns(self._runner, self._clock, source, events.styles, out)
+        kept = {name: np.asarray(source.columns[name]) for name in self.keep}
+        styles, faults = events.styles, source.faults
+        return batches.result_columns(self._runner, self._clock, styles, out, faults) | kept
 
     def _events(self, frame: Frame, sort: bool) -> contextlib.AbstractContextManager[Events]:
-        frame.require([self.key, self.time, self.target, *self._runner.features])
+        frame.require([*self._needed, *self._runner.features])
         self._last_frame = frame.kind
-        return batches.events(self._runner, self._clock, frame, self.key, self.target, sort)
+        return batches.events(self._runner, self._clock, frame, self.key, self._value, sort)
 
     @_in_turn
     def forecast_many(
-        self, horizon: int | None = None, future: Any = None, *, backend: str | None = None
+        self,
+        horizon: int | None = None,
+        future: Any = None,
+        *,
+        start: Any = None,
+        backend: str | None = None,
     ) -> Any:
         """Forecast every key, as a long frame with the key, the time, `forecast` and any bounds.
 
         `future` is a long frame with the features of the steps ahead. `backend` is "pandas",
         "polars", "pyarrow", or "numpy" for a dict of columns; by default, that of the last frame.
+
+        Each key's forecast follows its last step. With a time as `start`, keys that are behind it
+        forecast from there, as after `advance(start)`, but nothing changes. A key that only
+        `future` has gets rows with no forecast.
         """
         horizon = self.horizon if horizon is None else horizon
         horizon = self._check_horizon(horizon)
@@ -303,14 +443,19 @@ class Panel(Storable):
                 f"backend must be numpy, {', '.join(frames.BACKENDS)}, not {backend!r}."
             )
         keys, runner, clock = list(self), self._runner, self._clock
-        rows, futures = self._table.used(), None
-        if future is not None and runner.features:
-            futures = batches.read_future(runner, clock, self.key, rows, horizon, future)
-        columns = batches.forecast_columns(runner, *runner.forecast_many(rows, horizon, futures))
+        rows, since = self._table.used(), OWN_TIME if start is None else clock.read(start)
+        lasts, futures = runner.last_steps(rows, since), None
+        if future is not None:
+            futures, new = batches.read_future(runner, clock, self.key, lasts, horizon, future)
+            firsts = np.array([*new.values()], np.int64).reshape(-1, 2)
+            lasts = np.append(lasts[0], firsts[:, 0]), np.append(lasts[1], firsts[:, 1])
+            keys += new
+        out = runner.new_results(len(keys), horizon)
+        runner.forecast_many(rows, since, futures, out)
         kind = self._last_frame or frames.Kind(frames.default_backend(), "ns")
         kind = frames.Kind(backend or kind.backend, kind.time_unit)
-        lasts = batches.last_positions(runner, clock, rows)
-        return batches.long_frame(columns, self.key, keys, clock, lasts, kind)
+        lists = batches.forecast_columns(runner, out)
+        return batches.long_frame(lists, self.key, keys, clock, lasts, kind)
 
     # Keys
 
@@ -347,8 +492,13 @@ class Panel(Storable):
     def expire(self, before: Any) -> list[Key]:
         """Drop the keys whose last step is earlier than the time `before`, and return them."""
         position, style = self._clock.read(before)
-        lasts, styles = batches.last_positions(self._runner, self._clock, self._table.used())
+        lasts, styles = self._runner.last_steps(self._table.used())
         return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
+
+    @_in_turn
+    def _newest(self) -> list[int]:
+        """The position of each key's latest event, if the panel has open steps."""
+        return self._runner.newest(self._clock)[self._table.used()].tolist()
 
     # Stored state
 
@@ -378,16 +528,25 @@ class Panel(Storable):
         if not isinstance(single, Panel) or len(single._table.rows) != 1:
             raise state.StateError("The state is not that of one key. Store it with dump_key.")
         self.check_fits(single)
+        if self._compiled and self.model._key() != single.model._key():
+            self._take_on_members(single.model)
         row = self._adopt(key, single, 0)
         if self._compiled and self.expire_after is None:
             self._envelopes.remember(row, bytes(data), written=False)
 
     def check_fits(self, other: Panel) -> None:
         """Raise `StateError` unless the keys of `other` could carry on here."""
-        for name in ("model", "freq", "features", "tz"):
-            ours, theirs = _one_line(getattr(self, name)), _one_line(getattr(other, name))
-            if ours != theirs:
-                raise state.StateError(f"The state was stored with {name}={theirs}, not {ours}.")
+        check_same({name: getattr(self, name) for name in _BINDING}, other.settings)
+
+    def _take_on_members(self, model: Forecaster) -> None:
+        """A key carries on with the pool that it was stored with, which all rows must share."""
+        if len(self):
+            raise state.StateError(
+                "The state is from a release whose model has other members. Load it into a panel "
+                "that has no keys."
+            )
+        vars(self)["model"] = model  # its settings are the same
+        self._start(model)
 
     def _adopt(self, key: Key, other: Panel, row: int) -> int:
         stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
@@ -400,6 +559,7 @@ class Panel(Storable):
             "settings": self.settings,
             "progress": self._table.progress.tolist(),
             "keys": keys,
+            "bookmark": self.bookmark,
             **snapshots.export_rows(self._runner, self._clock, self._table.used()),
         }
 
@@ -409,9 +569,33 @@ class Panel(Storable):
             model._check_room(len(settings["features"]), stored["values"].size or MAX_CELLS)
         self.__init__(**settings)  # type: ignore[misc]
         snapshots.import_all(self._runner, self._clock, stored)
+        self.bookmark = stored.get("bookmark")
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
+
+
+_SETTINGS = tuple(inspect.signature(Panel).parameters)
+
+
+def _names(names: Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _check_choice(name: str, value: Any, choices: Sequence[str]) -> Any:
+    if value is not None and value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
+    return value
+
+
+def _levels(model: Any, quantiles: Sequence[float]) -> Sequence[float]:
+    if hasattr(model, "forecast_quantiles"):
+        return getattr(model, "levels", ())
+    if quantiles:
+        raise ValueError(
+            "quantiles needs a model that has them: AutoForecaster, or Conformal(model, horizon)."
+        )
+    return ()
 
 
 def _one_line(setting: Any) -> str:

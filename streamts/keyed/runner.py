@@ -6,8 +6,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Struct, Vector
+from streamts.kernels.panel import steps, timeline, watch
+from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Struct, Vector
 from streamts.keyed.table import Table
+from streamts.time_series.quantiles import Columns
+from streamts.timegrid.clock import Clock
+
+Time = tuple[int, int]  # a position and a style
+OWN_TIME = 0, timeline.NO_STYLE  # the step after each key's last
+
+
+class Job(NamedTuple):
+    """What a runner is to do."""
+
+    model: Any
+    rules: timeline.Rules
+    features: tuple[Any, ...]
+    horizon: int
+    columns: Columns  # bounds and quantiles
+    judge: Layout | None  # of an incident detector
+    max_keys: int
 
 
 class Events(NamedTuple):
@@ -24,7 +42,8 @@ class Events(NamedTuple):
 class Results(NamedTuple):
     outcomes: Ints  # each event's status and position, and its key's last position and style
     forecasts: Matrix
-    bounds: Cube
+    tables: Cube  # of quantiles, at the shares of the job's columns
+    figures: Matrix  # of alerts
 
 
 class BaseRunner:
@@ -32,27 +51,49 @@ class BaseRunner:
 
     keeps_objects = False
 
-    def __init__(self, model: Any, table: Table, features: tuple[Any, ...], horizon: int) -> None:
-        self.model, self.features, self.horizon = model, features, horizon
-        self.table, layout = table, table.layout
-        self.plan = layout.new_plan()
-        self.bound_names = bound_names(model)
-        self._last_step_at = [layout.fields[f"line.{n}"].start for n in ("step", "offset", "style")]
-        self._widths = [layout.declared["line"].declared[n].value for n in ("stride", "width")]
+    def __init__(self, job: Job, layout: Layout) -> None:
+        self.job, self.model, self.features, self.horizon = (
+            job,
+            job.model,
+            job.features,
+            job.horizon,
+        )
+        self.table = Table(layout, job.max_keys)
+        self.line_plan = layout.declared["line"].new_plan()
+        self.places = dict(zip(job.columns.names, job.columns.places.tolist(), strict=True))
+        self.figures = np.zeros(len(watch.FIGURES) if job.judge else 0)  # of the last `process`
 
     def line(self, row: int) -> Struct:
-        return self.table.layout.view(self.plan, self.table.states[row]).line
+        return self.line_plan.layout.view(self.line_plan, self.table.states[row])
 
-    def last_step(self, row: int) -> tuple[int, int]:
-        """The position and the style of a row's last step."""
-        word = self.table.states.item
-        step, offset, style = (int(word(row, start)) for start in self._last_step_at)
-        return offset + step * self._widths[style > 0], style
+    def last_steps(self, rows: Ints, start: Time = OWN_TIME) -> tuple[Ints, Ints]:
+        """The position and the style of the step that each row's forecast from `start` follows."""
+        positions = np.empty(len(rows), np.int64)
+        timeline.last_positions(self.line_plan, self.table.states, rows, *start, positions)
+        return positions, self.table.column("style")[rows].astype(np.int64)
 
-    def new_forecasts(self, n: int, horizon: int) -> tuple[Matrix, Cube]:
-        return np.full((n, horizon), np.nan), np.full((n, horizon, len(self.bound_names)), np.nan)
+    def newest(self, clock: Clock, put_by: str = "") -> Ints:
+        """The position of each row's latest event, or of its "pending" or "held" one.
 
+        Only rows with open steps keep these.
+        """
+        column = self.table.column
+        words = (
+            (column(f"{put_by}_step"), column(f"{put_by}_event")[:, steps.WITHIN])
+            if put_by
+            else (column("step"), column("marks")[:, steps.NEWEST])
+        )
+        step, within, offset = (x.astype(np.int64) for x in (*words, column("offset")))
+        return offset + step * clock.widths(column("style")) + within
 
-def bound_names(model: Any) -> list[str]:
-    levels = model.levels if hasattr(model, "forecast_interval") else ()
-    return [f"{side}_{level:g}" for level in levels for side in ("lo", "hi")]
+    def are_seen(self, events: Events, clock: Clock) -> Any:
+        """Whether each event is no later than its key's latest, or is one that was put by."""
+        column, rows, positions = self.table.column, events.rows, events.positions
+        seen = (column("count")[rows] > 0) & (positions <= self.newest(clock)[rows])
+        for flag, name in [("pending", "pending"), ("holding", "held")]:
+            seen |= (column(flag)[rows] > 0) & (positions == self.newest(clock, name)[rows])
+        return seen
+
+    def new_results(self, n: int, horizon: int) -> Results:
+        shapes = (n, horizon), (n, horizon, len(self.job.columns.shares)), (n, len(self.figures))
+        return Results(np.full((n, 4), timeline.INVALID), *(np.full(s, np.nan) for s in shapes))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from streamts.kernels.panel.steps import N_OPEN
 from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.keyed.runner import BaseRunner
@@ -46,9 +47,14 @@ def _checked_states(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) ->
     states = fields.arrange(layout, stored, ndim=2)
     numbers = np.array([*range(NAIVE + 1), *(clock.style(zone) for zone in stored["zones"])])
     styles = states[:, columns].astype(int)
-    steps = states[:, [layout.fields[name].start for name in ("line.step", "line.held_step")]]
+    names = "line.step", "line.held_step", "line.pending_step"
+    steps = states[:, [layout.fields[name].start for name in names]]
     if (styles >= len(numbers)).any() or not (np.abs(steps) <= 64 * LARGEST_STEP).all():
         raise StateError("The state was altered: a key's time is out of range.")
+    if window := runner.job.rules.window:  # kernels list the open steps in a space of that size
+        n_open = layout.fields["line.marks"].of(states)[:, N_OPEN]
+        if not ((n_open >= 0) & (n_open <= window)).all():
+            raise StateError("The state was altered: a key has too many open steps.")
     states[:, columns] = numbers[styles]
     return states
 
@@ -58,9 +64,8 @@ def import_all(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) -> None
     keys, objects = stored["keys"], stored["objects"]
     states = _checked_states(runner, clock, stored)
     runner.table.rows.update(zip(keys, range(len(keys)), strict=True))
-    if not set(map(type, keys)) <= {str, int} or {len(keys), len(states)} != {
-        len(runner.table.rows)
-    }:
+    sizes = {len(keys), len(states), len(runner.table.rows)}
+    if not set(map(type, keys)) <= {str, int} or len(sizes) > 1:
         raise StateError("The state was altered: its keys do not match its rows.")
     if len(objects) != len(keys) * runner.keeps_objects:
         raise StateError("The state was altered: its keys do not match its models.")

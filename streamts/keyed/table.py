@@ -68,7 +68,7 @@ class Table:
 
     def column(self, field: str) -> Any:
         """A view of a field of the timeline in every row. Do not keep it: the matrix can move."""
-        return self.states[:, self.layout.fields["line." + field].start]
+        return self.layout.fields["line." + field].of(self.states)
 
     def used(self) -> Ints:
         return np.fromiter(self.rows.values(), np.int64, len(self.rows))

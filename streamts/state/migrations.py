@@ -120,12 +120,20 @@ def _thin_intervals(stored: Stored, layout: Layout) -> None:
     stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
 
 
+_JOIN_HELD = (
+    derive("line.held_event", lambda y, x: np.column_stack([y, x]), "held_y", "held_x"),
+    drop("held_y", "held_x"),
+)
+
 MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "no_effects", _wrap_pool),
     (2, "effects", _wrap_pool),
     (2, "intervals", _thin_intervals),
     (2, "trailed_conformal", resize("ys", "values", "known")),
+    (2, "series", *_JOIN_HELD),
+    (2, "banded_series", *_JOIN_HELD),
+    (2, "Panel", derive("objects", lambda rows: [(*row, None) for row in rows], "objects")),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
     (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),

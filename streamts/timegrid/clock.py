@@ -23,6 +23,7 @@ from streamts.timegrid.frequency import (
     Ints,
 )
 from streamts.timegrid.labels import write_labels
+from streamts.timegrid.snapping import usual_origin
 from streamts.timegrid.zones import Zone, offsets_at, tzinfo_of, wall_offsets, zone_of
 
 EPOCH_UTC = EPOCH.replace(tzinfo=dt.UTC)
@@ -58,6 +59,7 @@ class Clock:
         self.tz, self.unit = tz, unit
         self._tzinfo = None if tz is None else tzinfo_of(tz)
         self.styles = [Style("number"), Style("date"), Style("time")]
+        self.origins = [0, frequency.origin, frequency.origin]  # of each style's usual grid
         self._zones: dict[Zone, int] = {}
         self._known: dict[Any, tuple[int, int]] = {}
         self._blocks: dict[tuple[int, int], list[Any]] = {}
@@ -69,6 +71,7 @@ class Clock:
             tzinfo_of(zone)
             self._zones[zone] = len(self.styles)
             self.styles.append(Style("time", zone))
+            self.origins.append(usual_origin(self.frequency, zone))
         return self._zones[zone]
 
     def widths(self, styles: Any) -> Ints:

@@ -10,7 +10,9 @@ from streamts.timegrid.zones import Zone, standard_offset
 
 def usual_origin(freq: Frequency, zone: Zone) -> int:
     """The position of a step on the usual grid. Steps of elapsed time follow the winter's clock."""
-    return freq.origin if freq.local or zone is None else -standard_offset(zone) % freq.width
+    if freq.local or zone is None or not freq.width:
+        return freq.origin
+    return -standard_offset(zone) % freq.width
 
 
 def containing_steps(freq: Frequency, times: Ints, zone: Zone = None) -> tuple[Ints, Ints]:

@@ -205,3 +205,41 @@ def test_a_second_command_on_one_state_is_refused(start, run, tmp_path):
     first.kill()
     first.wait()
     assert run(as_lines([event(0)]), "--state", state, "--freq=60min")[0] == 0
+
+
+SUMS = ["--freq=10", "--model=SeasonalNaive(m=4)", "--levels=none", "--horizon=4"]
+SUMS += ["--aggregate=sum", "--lateness=1"]
+SALES = [event(t // 4 + t % 7, t % 5, "AB"[t % 2]) for t in range(400)]
+CLOSE = {"advance": 110}
+
+
+@pytest.mark.parametrize("restart", [0, 1, 150, 230, 250, 251])
+def test_a_replay_adds_nothing_to_an_open_sum(run, tmp_path, restart):
+    state = f"--state={tmp_path / 'state'}"
+    whole = run(as_lines([*SALES, CLOSE]), *SUMS)[1]
+    assert whole[-1]["forecast"][-1] == sum(e["y"] for e in SALES[1::2] if e["ds"] >= 100)
+    run(as_lines(SALES[:251]), *SUMS, state)
+    assert run(as_lines([*SALES[restart:], CLOSE]), state)[1][-150:] == whole[-150:]
+
+
+@posix_only
+def test_after_sigkill_open_steps_end_as_in_an_unbroken_run(start, run, tmp_path):
+    process = start(*SUMS, "--checkpoint-every=200", "--checkpoint-seconds=9999")
+    process.stdin.write(as_lines(SALES[:200]))
+    wait_until(lambda: (tmp_path / "state").exists() and len(st.load(tmp_path / "state")))
+    process.stdin.write(as_lines(SALES[200:300]))
+    wait_until(lambda: (tmp_path / "out").read_bytes().count(b"\n") == 300)
+    process.kill()
+    process.wait()
+    state = f"--state={tmp_path / 'state'}"
+    run(as_lines(SALES[:190]), state)  # a replay that is itself cut short
+    assert run(as_lines(SALES), state)[1][200:] == run(as_lines(SALES), *SUMS)[1][200:]
+
+
+def test_a_replayed_wrong_time_is_not_learned(run, tmp_path):
+    events = [event(hour(t), t % 24) for t in range(900)]
+    events.insert(50, event(hour(1_200), 1e6))
+    flags = "--freq=h", "--model=SeasonalNaive(m=4)", "--levels=none"
+    run(as_lines(events[:800]), *flags, "--state", tmp_path / "state")
+    again = run(as_lines(events), "--state", tmp_path / "state")[1]
+    assert again[800:] == run(as_lines(events), *flags)[1][800:]

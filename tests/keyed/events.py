@@ -4,6 +4,8 @@ import datetime as dt
 
 import numpy as np
 
+import streamts as st
+
 START = dt.datetime(2025, 1, 1)
 
 
@@ -39,3 +41,15 @@ def messy_events(n_keys=5, n_steps=60, seed=0):
                 wrong = at + int(rng.choice([0, -3, 90_000]))
                 events.append(event(hour(wrong), -y, f"k{k}", temp=temp))
     return events
+
+
+def recorder(compiled, m=1_000):
+    """A model whose forecast repeats its last `m` steps. An ensemble runs in Python."""
+    return st.SeasonalNaive(m) if compiled else st.Ensemble([st.SeasonalNaive(m)])
+
+
+def learned(panel, key, n):
+    """The last `n` steps that a key's `recorder` took, where a missing one repeats a value."""
+    model = panel[key]
+    model.learn_many(np.zeros(1_000 - n))
+    return model.forecast(n)

@@ -144,7 +144,9 @@ def test_future_features_are_matched_by_key_and_time(model):
     future = pd.concat([frame[590:], frame[-2:].assign(unique_id="unknown")]).sample(
         frac=1, random_state=0
     )
-    both = panel.forecast_many(3, future.drop(columns="y")).merge(frame, on=["unique_id", "ds"])
+    forecasts = panel.forecast_many(3, future.drop(columns="y"))
+    assert forecasts[forecasts["forecast"].isna()]["unique_id"].tolist() == ["unknown"] * 3
+    both = forecasts.merge(frame, on=["unique_id", "ds"])
     assert len(both) == 6
     for key, steps in both.groupby("unique_id"):
         xs = steps[["temp"]].to_dict("records")
@@ -182,6 +184,12 @@ def test_columns_of_mixed_objects_are_read_as_events_are():
     assert columns["error"].tolist() == [result.get("error") for result in results]
     assert st.dumps(bulk) == st.dumps(loop)
     assert bulk.forecast_many()["ds"].tolist() == [5, dt.datetime(2025, 1, 2)]
+
+
+def test_whole_numbers_in_an_arrow_dictionary_stay_numbers():
+    panel, keys = st.Panel(st.SeasonalNaive(), 1), pa.array([7, 3]).dictionary_encode()
+    panel.learn_many(pa.table({"unique_id": keys, "ds": [0, 0], "y": [1, 2]}))
+    assert list(panel) == [7, 3]
 
 
 def test_keys_past_the_limit_are_skipped():

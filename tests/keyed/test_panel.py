@@ -300,6 +300,13 @@ def test_a_key_is_refused_if_it_is_damaged_or_from_another_model():
         panel.load_key("A", st.dumps(panel))
 
 
+def test_a_key_is_refused_if_an_inner_model_differs():
+    old, new = (st.Panel(st.Conformal(st.HoltWinters(alpha), 1), 1) for alpha in (0.1, 0.9))
+    old.process(event(0))
+    with pytest.raises(st.StateError, match=r"alpha=0\.1, not 0\.9"):
+        new.load_key("A", old.dump_key("A"))
+
+
 def test_no_data_frame_library_is_needed():
     script = """
 import sys

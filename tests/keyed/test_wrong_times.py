@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import streamts as st
+from tests.keyed.events import event, feed, hour, learned, recorder, statuses
+
+SIZES = [2, 3, 7, 40, 365, 999, 1_500, 10**6]
+
+
+def stream(rng, per_step):
+    """A key's true events, with gaps, and the same with a wrong time now and then."""
+    steps = np.cumsum(rng.choice([1, 1, 1, 1, 2, 5, 30], 60))
+    times = np.repeat(steps * 10, per_step) + np.tile(np.arange(per_step), len(steps))
+    true = [event(int(time), float(rng.integers(100))) for time in times]
+    noisy = []
+    for i, item in enumerate(true):
+        noisy.append(item)
+        if i % 9 == 4 and i < len(true) - 9:
+            # A time that is wrong and yet falls in an empty step nearby cannot be told from truth.
+            near = int(rng.choice(SIZES)) * int(rng.choice([-1, 1]))
+            beyond = true[i + 2 * per_step + 1]["ds"] if near > 0 else true[max(i - 9, 0)]["ds"]
+            noisy.append(event(beyond + 10 * near, -1e6))
+    return true, noisy
+
+
+@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("aggregate", [None, "max"])
+def test_gaps_wrong_times_restarts_and_replays_together(seed, aggregate):
+    rng = np.random.default_rng(seed)
+    true, noisy = stream(rng, 3 if aggregate else 1)
+    clean = st.Panel(recorder(seed % 8), 10, aggregate=aggregate)
+    panel, at = clean.clone(), 0
+    for item in true:
+        clean.process(item)
+    for crash in [*np.sort(rng.integers(20, len(noisy), 3)), len(noisy)]:
+        for item in noisy[at:crash]:
+            panel.process(item)
+        panel = st.loads(st.dumps(panel))
+        at = rng.choice([crash, rng.integers(crash)])
+    assert panel.forecast_many().equals(clean.forecast_many())
+    n = (true[-1]["ds"] - true[0]["ds"]) // 10
+    assert learned(panel, "A", n) == learned(clean, "A", n)
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("place", [0, 1, 2, 10])
+@pytest.mark.parametrize("size", [*SIZES, *(-size for size in SIZES)])
+def test_a_mistyped_time_of_any_size_costs_only_its_event(compiled, place, size):
+    times = [t + size * (t == place) for t in range(20)]
+    panel = st.Panel(recorder(compiled), 1)
+    assert feed(panel, times, np.arange(20.0))[-1]["forecast_ds"] == [20]
+    first = int(place == 0)
+    assert all(y == t or t == place for t, y in enumerate(learned(panel, "A", 20 - first), first))
+
+
+def test_a_wrong_year_in_a_frame_is_overruled_by_the_next():
+    days = pd.date_range("2025-01-01", periods=90).tolist()
+    days[40] = days[40].replace(year=2026)
+    frame = pd.DataFrame({"unique_id": "A", "ds": days, "y": np.arange(90.0)})
+    panel = st.Panel(st.SeasonalNaive(), "D")
+    panel.learn_many(frame[:60])
+    assert panel.learn_many(frame[60:])["ok"] == 30
+    assert panel.forecast_many()["ds"].tolist() == [pd.Timestamp("2025-04-01")]
+
+
+def test_two_events_that_swapped_places_are_both_learned():
+    results = feed(st.Panel(recorder(True, 5), 1, 5), [0, 1, 3, 2, 4], [0, 1, 3, 2, 4])
+    assert set(statuses(results)) == {"ok"}
+    assert results[-1]["forecast"] == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_value_replaces_a_null_of_its_step(compiled):
+    times, ys = [0, 0, 1, 1, 1, 3, 3, 3], [None, 5, None, 6, 9, None, 7, None]
+    results = feed(st.Panel(recorder(compiled, 1), 1), times, ys)
+    assert statuses(results) == ["ok"] * 4 + ["duplicate", "ok", "ok", "duplicate"]
+    assert [result["forecast"][0] for result in results[1:]] == [5, 5, 6, 6, 6, 7, 7]
+
+
+def test_events_that_are_always_far_apart_are_learned():
+    results = feed(st.Panel(st.SeasonalNaive(), "s"), [hour(t / 3) for t in range(8)])
+    assert statuses(results) == ["ok", "held"] + ["ok"] * 6
+    assert results[-1]["forecast"] == [7]
+
+
+def test_jitter_at_any_phase_loses_next_to_nothing():
+    rng = np.random.default_rng(0)
+    hours = np.arange(200) + rng.random((100, 1)) + rng.normal(0, 0.1, (100, 200))
+    times = np.datetime64("2025-01-01") + (hours.ravel() * 3.6e9).astype("m8[us]")
+    rows = {"unique_id": np.repeat(np.arange(100), 200), "ds": times, "y": hours.ravel()}
+    status = st.Panel(st.SeasonalNaive(), "h").process_many(rows, sort=False)["status"]
+    assert (status != "ok").reshape(100, 200).mean(axis=1).max() <= 0.01
+
+
+@pytest.mark.parametrize("phase", ["20:00", "53:00", "20:07"])
+def test_a_phase_that_is_kept_exactly_is_in_the_labels(phase):
+    results = feed(
+        st.Panel(st.SeasonalNaive(), "h"), [f"2025-01-01T0{h}:{phase}" for h in range(3)]
+    )
+    assert results[-1]["forecast_ds"] == [f"2025-01-01T03:{phase}"]
