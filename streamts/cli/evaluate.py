@@ -61,11 +61,11 @@ def run(args: argparse.Namespace) -> None:
     past, _, periods = read = inputs.read_series(args)
     horizon = args.horizon or read.usual_horizon
     contenders = {
-        name: models.build_model(name, periods, horizon, args.levels or (), quantiles)
+        name: models.build_model(name, periods, horizon, args.levels or (), ranged=bool(quantiles))
         for name in [BASELINE, *(args.model or DEFAULT_MODELS)]
     }
     series = _long_enough(past, horizon, args.warmup)
-    metric = args.metric or ("pinball" if quantiles else _usual_metric(past, len(series)))
+    metric = args.metric or ("pinball" if quantiles else _usual_metric(series))
     warmup = count(args.warmup, "step") if args.warmup else "a third of the steps"
     note(f"Scoring {count(horizon, 'step')} ahead, after a warm-up of {warmup}:")
     for name, model in contenders.items():
@@ -93,11 +93,12 @@ def run(args: argparse.Namespace) -> None:
         writing.write(_long(reports, metric), args.output, args.format)
 
 
-def _usual_metric(past: Grid, n_series: int) -> str:
-    if (share := (past.y == 0).sum() / (past.y == past.y).sum()) < _SPARSE:
-        return "mase" if n_series > 1 else "mae"
+def _usual_metric(series: list[Grid]) -> str:
+    n_zeros = sum((each.y == 0).sum() for each in series)
+    if (share := n_zeros / sum((each.y == each.y).sum() for each in series)) < _SPARSE:
+        return "mase" if len(series) > 1 else "mae"
     note(f"{share:.0%} of the values are zero, so models are compared by squared errors.")
-    return "rmsse" if n_series > 1 else "rmse"
+    return "rmsse" if len(series) > 1 else "rmse"
 
 
 def _name_best(reports: dict[str, Report], metric: str) -> None:
@@ -114,12 +115,12 @@ def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
     """The series that have a value to score at every step ahead."""
 
     def can_score(series: Grid) -> bool:
-        y = series.filled(series.y)
+        y = series.y
         first, n_origins = _warmup(len(y), warmup), len(y) - _warmup(len(y), warmup) - horizon + 1
         known = (y == y).cumsum()
         return n_origins > 0 and (known[-horizon:] > known[first - 1 :][:horizon]).all()
 
-    series = list(filter(can_score, past.series()))
+    series = list(filter(can_score, (each.dense() for each in past.series())))
     lengths = past.lengths()
     need = f"to warm up and then score {count(horizon, 'step')}"
     if not series:
@@ -135,7 +136,7 @@ def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
 def _score(
     model: Any, horizon: int, m: int, warmup: int | None, quantiles: Any, series: Grid
 ) -> Report:
-    y = series.filled(series.y)
+    y = series.y
     rows: Any = zip(xs, y.tolist(), strict=True) if (xs := series.xs()) else y
     return streamts.evaluate.report(
         rows, model.clone(), horizon, m=m, warmup=_warmup(len(y), warmup), quantiles=quantiles

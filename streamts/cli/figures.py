@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +9,11 @@ import streamts
 from streamts.cli.messages import CommandError, note, printable, quote
 
 if TYPE_CHECKING:
+    from streamts.cli.detect import Incident
     from streamts.tables.grid import Grid
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")
+_ALARM = "#d62728"
 _MOST_SERIES = 6
 _HORIZONS_SHOWN = 8  # how much of the past to draw
 _FEWEST_SHOWN = 100
@@ -33,38 +34,68 @@ def check_plot(path: str | None) -> None:
     pyplot.rcParams["text.parse_math"] = False  # a key with dollar signs is still text
 
 
-def plot_forecasts(path: str, past: Grid, forecasts: dict[str, Any]) -> None:
-    """Draw the first few series, one above another."""
-    import numpy as np
-
-    shown = list(itertools.islice(past.series(), _MOST_SERIES)) if len(past.y) else []
-    if not shown:
+def plot_forecasts(
+    path: str, past: Grid, forecasts: dict[str, Any], threshold: float | None
+) -> None:
+    if not len(past.y):
         raise CommandError("The input has no values to draw. Leave out --plot.")
-    if len(past.lengths()) > len(shown):
-        note(f"The plot shows the first {len(shown)} series.")
-    figure, axes = streamts.plot.pyplot.subplots(
-        len(shown), figsize=(9, 1 + 3 * len(shown)), layout="constrained", squeeze=False
-    )
-    for series, [ax] in zip(shown, axes, strict=True):
-        key = series.keys[series.codes[0]] if series.keys else None
-        rows = forecasts["unique_id"] == key if key else slice(None)
+    figure, axes = _stack(len(past.lengths()), "the first")
+    for series, ax in zip(past.series(), axes, strict=False):
+        rows = forecasts["unique_id"] == series.key if series.key else slice(None)
         columns = {name: values[rows] for name, values in forecasts.items()}
         steps = [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ]
         n_shown = max(_HORIZONS_SHOWN * len(steps), _FEWEST_SHOWN)
         recent = series.take(series.steps > series.steps[-1] - n_shown)
-        gaps = np.flatnonzero(np.diff(recent.steps) > 1) + 1  # where the line should break
-        streamts.plot.forecast(
-            np.insert(recent.y, gaps, np.nan),
-            steps,
-            times=series.wall_clock(np.insert(recent.times, gaps, recent.times[gaps])),
-            future_times=series.wall_clock(columns["ds"]),
-            title=key and printable(key),
-            label=printable(series.name),
-            ax=ax,
-        )
+        if threshold is not None:
+            ax.axhline(threshold, color=_ALARM, linestyle="--", linewidth=1, label="Threshold")
+        for name in (name for name in columns if name.startswith("q_")):
+            ax.plot(series.wall_clock(columns["ds"]), columns[name], ":", label=name)
+        _draw(recent, ax, steps, series.wall_clock(columns["ds"]))
     _save(figure, path)
+
+
+def plot_incidents(path: str, found: list[tuple[Grid, list[Incident]]]) -> None:
+    import numpy as np
+
+    figure, axes = _stack(len(found), "those with most incidents:")
+    most = sorted(found, key=lambda each: -len(each[1]))
+    for (series, incidents), ax in zip(most, axes, strict=False):
+        for i, incident in enumerate(incidents):
+            start, end, peak = series.wall_clock(
+                np.array([incident.start, incident.end, incident.peak])
+            )
+            ax.axvspan(start, end, color=_ALARM, alpha=0.25)
+            ax.plot(peak, incident.y, "o", color=_ALARM, zorder=3, label=None if i else "Incident")
+        _draw(series, ax)
+    _save(figure, path)
+
+
+def _stack(n_series: int, which: str) -> tuple[Any, Any]:
+    """A figure with axes for a few series, one above another."""
+    if (n := min(n_series, _MOST_SERIES)) < n_series:
+        note(f"The plot shows {which} {n} series.")
+    figure, axes = streamts.plot.pyplot.subplots(
+        n, figsize=(9, 1 + 3 * n), layout="constrained", squeeze=False
+    )
+    return figure, axes[:, 0]
+
+
+def _draw(series: Grid, ax: Any, steps: Any = (), future_times: Any = ()) -> None:
+    import numpy as np
+
+    series = series.dense() if series.absent == 0 else series
+    gaps = np.flatnonzero(np.diff(series.steps) > 1) + 1  # where the line should break
+    streamts.plot.forecast(
+        np.insert(series.y, gaps, np.nan),
+        steps,
+        times=series.wall_clock(np.insert(series.times, gaps, series.times[gaps])),
+        future_times=future_times,
+        title=series.key and printable(series.key),
+        label=printable(series.name),
+        ax=ax,
+    )
 
 
 def plot_errors(path: str, errors: dict[str, Any], metric: str, title: str) -> None:

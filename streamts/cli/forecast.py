@@ -5,16 +5,19 @@ Rows at the end that have no value supply the features of the steps ahead.
 
   streamts forecast airline_passengers --horizon 12
   streamts forecast sales.csv --key shop --value units --plot sales.png
+  streamts forecast disk.csv --above 90
 """
 
 from __future__ import annotations
 
 import argparse
+import datetime as dt
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import streamts
 from streamts.cli import figures, inputs, models, stored, writing
-from streamts.cli.messages import count, listing, note, progress, report_warning
+from streamts.cli.messages import CommandError, count, listing, note, progress, report_warning
 from streamts.cli.stored import misfit
 
 if TYPE_CHECKING:
@@ -23,12 +26,24 @@ if TYPE_CHECKING:
 
 _ONLY_KEY = 0  # of a table that has no keys; those of other tables are text
 _MAX_GAP = 100_000  # steps. A row further on than this needs another after it to be believed.
+_LONGEST_SEARCH = 5_000  # steps in which to look for a crossing, unless --horizon says
 _PARTS = 50  # into which learning is cut, to show progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_input_arguments(parser)
     models.add_model_arguments(parser)
+    add = parser.add_argument_group("the forecast").add_argument
+    models.add_quantiles_argument(add, "to give a column each")
+    add("--holidays", metavar="COUNTRY", help="whose holidays matter, such as US or ES-MD")
+    add(
+        "--start",
+        choices=["file", "series"],
+        help="forecast from the end of the file (the default for dates), or of each series",
+    )
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--above", type=float, metavar="X", help="say when the series will rise to this")
+    add("--below", type=float, metavar="X", help="say when the series will fall to this")
     output = writing.add_output_arguments(parser, ["csv", "jsonl", "table"])
     figures.add_plot_argument(output, "the forecast")
     output.add_argument(
@@ -38,46 +53,97 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @stored.exclusive
 def run(args: argparse.Namespace) -> None:
-    from streamts.tables.table import Roles
-
     writing.check_destinations(args.input, output=args.output, plot=args.plot, state=args.state)
     figures.check_plot(args.plot)
-    panel, earlier = stored.load(args), None
-    if panel is not None:
-        args.freq = panel.freq
-        args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
-        earlier = Roles(panel.time, panel.key, panel.target, panel.features)
-    past, future, periods = series = inputs.read_series(args, earlier)
+    threshold = args.below if args.above is None else args.above
+    if (panel := stored.load(args)) is not None:
+        panel = _follow(panel, args)
+    past, future, periods = series = inputs.read_series(args, panel)
+    end = _common_end(past, args.start)
+    if end is not None:
+        future = future.take(future.times > end)
     horizon = args.horizon
     if horizon is None and future.features and len(future.y):
         horizon = future.most_rows()
     if panel is None:
-        horizon = horizon or series.usual_horizon
-        model = models.build_model(args.model, periods, horizon, args.levels)
-        panel = _new_panel(model, past, horizon)
+        usual = horizon or series.usual_horizon
+        search = min(max(4 * int(past.lengths().max()), usual), _LONGEST_SEARCH)
+        horizon = horizon or (usual if threshold is None else search)
+        ranged = bool(args.quantiles) or threshold is not None
+        model = models.build_model(args.model, periods, horizon, args.levels, ranged=ranged)
+        panel = _new_panel(model, past, usual, args)
     else:
-        horizon = horizon or panel.horizon
+        reach = min(getattr(panel.model, "_reach", panel.horizon), _LONGEST_SEARCH)
+        horizon = horizon or (panel.horizon if threshold is None else reach)
         _check_fits(panel, past, horizon, args.state)
     note(f"Forecasting {count(horizon, 'step')} with {models.describe(panel.model)}.")
-
     if past.features and not panel.model._reads_features:
         report_warning("This model takes no features. To use them, pass --model auto or snarimax.")
 
-    _learn(panel, past)
-    forecasts = _forecast(panel, future, horizon)
-    forecasts["ds"] = past.aligned(forecasts["unique_id"], forecasts["ds"])
+    _learn(panel, past.events if panel.aggregate and past.events else past)
+    asked = panel if threshold is None else _for_crossing(panel, args.levels)
+    forecasts = _forecast(asked, future, horizon, end)
     if args.plot:
-        figures.plot_forecasts(args.plot, past, forecasts)
-    writing.write(_columns(forecasts, past), args.output, args.format)
+        figures.plot_forecasts(args.plot, past, forecasts, threshold)
+    if threshold is None:
+        columns = _columns(forecasts, past)
+    else:
+        columns = _crossings(forecasts, past, horizon, args)
+    if past.keys is None:
+        del columns["unique_id"]
+    writing.write(columns, args.output, args.format)
     if args.state:  # last, so that a run that fails can be repeated
         streamts.save(panel, args.state)
 
 
-def _new_panel(model: Any, grid: Grid, horizon: int) -> Panel:
+def _follow(panel: Panel, args: argparse.Namespace) -> Panel:
+    """Fill in the flags from a stored panel. Only its quantiles can change."""
+    absent = panel.absent or ("zero" if panel.aggregate in ("sum", "count") else "missing")
+    fixed = {
+        "repeats": panel.aggregate or args.repeats,
+        "absent": absent,
+        "holidays": panel.holidays,
+    }
+    for flag, value in fixed.items():
+        if getattr(args, flag) not in (None, value):
+            raise misfit(args.state, f"has {flag} {value or 'none'}, unlike --{flag}")
+    vars(args).update(fixed, freq=panel.freq)
+    args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
+    if args.quantiles is None or tuple(args.quantiles) == panel.quantiles:
+        return panel
+    return _with_quantiles(panel, args.quantiles)
+
+
+def _with_quantiles(panel: Panel, quantiles: Sequence[float]) -> Panel:
+    if not hasattr(panel.model, "forecast_quantiles"):
+        raise CommandError(
+            "The state was made with --levels none, so it has no quantiles. Start afresh with "
+            "another --state."
+        )
+    return panel.clone({"quantiles": quantiles}, include_attributes=True)
+
+
+def _common_end(past: Grid, start: str | None) -> int | None:
+    """The step that every forecast follows, if they are to start together."""
+    is_usual = past.dated or past.absent == 0 or past.events is not None
+    if start == "series" and past.events is not None:
+        raise CommandError("Resampled series all end with the file. Leave out --start.")
+    if start == "series" or not (start or is_usual) or past.end is None:
+        return None
+    if past.absent != 0 and (behind := past.behind()):
+        note(
+            f"{count(len(behind), 'series', 'series')} ended early: {listing(behind)}. All are "
+            "forecast from the end of the file, unless you pass --start series."
+        )
+    return past.end
+
+
+def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -> Panel:
     """Its fields are named after the table's columns, so that a later run can find those again."""
     from streamts.time_series.quantiles import columns
 
-    bounds = columns(getattr(model, "levels", ())).names
+    quantiles = args.quantiles or ()
+    bounds = columns(getattr(model, "levels", ()), quantiles).names
     taken = [*grid.features, "status", "error", "forecast", *bounds]
     for role, usual in {"time": "ds", "key": "unique_id", "value": "y"}.items():
         name = getattr(grid.roles, role) or usual
@@ -85,9 +151,14 @@ def _new_panel(model: Any, grid: Grid, horizon: int) -> Panel:
             name = "_" + name
         taken.append(name)
     time, key, target = taken[-3:]
-    tz = (grid.zone if isinstance(grid.zone, str) else "UTC") if grid.is_utc else None
     return streamts.Panel(
-        model, grid.freq, horizon, key, time, target, [*grid.features], tz=tz, max_gap=_MAX_GAP
+        *(model, grid.freq, horizon, key, time, target, [*grid.features]),
+        aggregate=args.repeats if args.state and grid.events else None,  # keeps the open step
+        absent="zero" if grid.absent == 0 else "missing",
+        holidays=args.holidays,
+        quantiles=quantiles,
+        tz=(grid.zone if isinstance(grid.zone, str) else "UTC") if grid.is_utc else None,
+        max_gap=_MAX_GAP,
     )
 
 
@@ -99,8 +170,8 @@ def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
         raise misfit(path, f"has the features {listing(panel.features) or 'none'}, unlike --exog")
     if not grid.step.local and (panel.tz is None) == grid.is_utc:
         raise misfit(path, f"has times with{'out' * (not panel.tz)} a zone, unlike the input")
-    if horizon > panel.horizon and hasattr(panel.model, "levels"):
-        raise misfit(path, f"has intervals for {count(panel.horizon, 'step')}, short of --horizon")
+    if len(panel.lists) > 1 and horizon > (reach := panel.model._reach):
+        raise misfit(path, f"has intervals for {count(reach, 'step')}, short of --horizon")
 
 
 def _frame(panel: Panel, grid: Grid) -> dict[str, Any]:
@@ -119,29 +190,34 @@ def _frame(panel: Panel, grid: Grid) -> dict[str, Any]:
 
 
 def _learn(panel: Panel, past: Grid) -> None:
-    n_rows, n_old = len(past.y), 0
+    n_rows, n_old, is_fresh, n_glitches = len(past.y), 0, not len(panel), panel.n_glitches
     if not n_rows:
         return
     with progress("Learning", n_rows) as bar:
         # A part has to hold many series to keep every core busy.
         n_series = len(past.lengths())
-        n_parts = 1 if bar.disable else min(_PARTS, n_series // 16 or _PARTS)
+        n_parts = min(_PARTS, n_series // 16 or _PARTS) if is_fresh and not bar.disable else 1
         size = max(-(-n_rows // n_parts), 10_000)
         for start in range(0, n_rows, size):
-            counts = panel.learn_many(_frame(panel, past.take(slice(start, start + size))))
+            part = _frame(panel, past.take(slice(start, start + size)))
+            counts = panel.learn_many(part, skip_seen=not is_fresh)
             n_old += counts["duplicate"] + counts["late"]
             bar.update(sum(counts.values()))
-            if counts["held"]:
-                report_warning(
-                    f"{count(counts['held'], 'row')} came more than {_MAX_GAP:,} steps after the "
-                    "one before. Such a row is learned only if the next one follows it closely."
-                )
     if n_old:
         note(f"Learned {count(n_rows - n_old, 'new row')}; {n_old:,} were no newer than the state.")
+    held = {key: n - n_glitches.get(key, 0) for key, n in panel.n_glitches.items()}
+    if held := {key: n for key, n in held.items() if n > 0}:
+        whose = f" in {listing([*map(str, held)])}" if past.keys else ""
+        note(
+            f"Held back {count(sum(held.values()), 'value')}{whose}, as far from what was expected "
+            "and not borne out by the next ones. `streamts detect` lists such incidents."
+        )
 
 
-def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
+def _forecast(panel: Panel, future: Grid, horizon: int, end: int | None) -> dict[str, Any]:
     """NumPy columns `unique_id`, `ds`, `forecast` and any bounds. `ds` is as in a `Grid`."""
+    import numpy as np
+
     from streamts.timegrid.zones import offsets_at
 
     if panel.features and panel.model._reads_features and not len(future.y):
@@ -149,21 +225,56 @@ def _forecast(panel: Panel, future: Grid, horizon: int) -> dict[str, Any]:
             "The features are unknown for the steps ahead, so they take their usual values. "
             "Add rows at the end that give them, with the value left empty."
         )
+    start: Any = None
+    if end is not None:  # a series whose steps fall at other times takes its first after `end`
+        start = int(future.later(end, future.width if panel.aggregate else future.width // 2 + 1))
+        if future.dated:
+            start = (
+                np.datetime64(start, "us").item().replace(tzinfo=dt.UTC if future.is_utc else None)
+            )
+    known = np.array([key in panel for key in future.keys] if future.keys else [len(panel) > 0])
+    future = future.take(known[future.codes])
     with progress("Forecasting"):
         ahead = _frame(panel, future) if len(future.y) else None
-        columns = panel.forecast_many(horizon, ahead, backend="numpy")
+        columns = panel.forecast_many(horizon, ahead, start=start, backend="numpy")
     keys, times = columns.pop(panel.key), columns.pop(panel.time)
     times = times.astype("M8[us]").view("i8") if future.dated else times
     if panel.tz and future.step.local:
         times = times + offsets_at(times, panel.tz)
+    if any((values != values).any() for values in columns.values()):
+        note("Some bounds are left empty, since the history is too short to give them.")
     return {"unique_id": keys, "ds": times, **columns}
 
 
 def _columns(forecasts: dict[str, Any], grid: Grid) -> dict[str, list[Any]]:
-    if any((values != values).any() for name, values in forecasts.items() if name[:3] == "lo_"):
-        note("Some intervals are left empty, since the history is too short to give them.")
     columns = {name: values.tolist() for name, values in forecasts.items()}
-    columns["ds"] = grid.labels(forecasts["ds"])
-    if grid.keys is None:
-        del columns["unique_id"]
+    return columns | {"ds": grid.labels(forecasts["ds"])}
+
+
+def _for_crossing(panel: Panel, levels: Sequence[float] | None) -> Panel:
+    from streamts.time_series.quantiles import crossing_quantiles
+
+    return _with_quantiles(
+        panel, crossing_quantiles(max(levels)) if levels else crossing_quantiles()
+    )
+
+
+def _crossings(
+    forecasts: dict[str, Any], grid: Grid, horizon: int, args: argparse.Namespace
+) -> dict[str, list[Any]]:
+    """A row for each series. The last three columns of `forecasts` are the quantiles."""
+    import numpy as np
+
+    from streamts.time_series.quantiles import Crossing, crossings
+
+    table = np.column_stack([*forecasts.values()][-3:]).reshape(-1, horizon, 3)
+    steps = crossings(table, args.above, args.below)
+    if not steps.all():
+        note(f"An empty time is beyond {count(horizon, 'step')}. To look further, pass --horizon.")
+    times = np.take_along_axis(forecasts["ds"].reshape(-1, horizon), steps - 1, axis=1)
+    columns = {"unique_id": forecasts["unique_id"][::horizon].tolist()}
+    for name, when, step in zip(Crossing._fields, times.T, steps.T, strict=True):
+        columns[name] = [
+            label if n else None for label, n in zip(grid.labels(when), step, strict=True)
+        ]
     return columns

@@ -23,13 +23,14 @@ from streamts.cli.messages import (
 )
 
 if TYPE_CHECKING:
+    from streamts.keyed import Panel
     from streamts.tables.cells import Source
     from streamts.tables.grid import Grid
-    from streamts.tables.table import Roles
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _DECIMALS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 _TIME_FORMATS = ("day-first", "month-first", "year-first", "steps", "excel", "s", "ms", "us", "ns")
+_FEW = 0.05  # a share of absent steps
 _USUAL_HORIZON = 12
 _LONGEST_USUAL_HORIZON = 52
 
@@ -85,8 +86,13 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--repeats",
-        choices=["first", "last", "mean", "sum"],
+        choices=["sum", "mean", "count", "min", "max", "first", "last"],
         help="how to merge rows that fall on one step",
+    )
+    group.add_argument(
+        "--absent",
+        choices=["missing", "zero"],
+        help="a step with no row (default: zero with --repeats sum or count, otherwise missing)",
     )
     group.add_argument("--decimal", type=_decimal, metavar="MARK", help="point or comma")
     group.add_argument(
@@ -120,15 +126,16 @@ def _separator(text: str) -> str:
     return separator
 
 
-def read_series(args: argparse.Namespace, earlier: Roles | None = None) -> Series:
+def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
     """Read the input and put it on its grid.
 
-    To carry on from a state, give its `earlier` columns. The input may then hold future rows alone.
+    With a `state` to carry on from, the input may hold future rows alone.
     """
-    from streamts.tables.table import Options, read_table
+    from streamts.tables.placing import place
+    from streamts.tables.table import Options, Roles, read_table
 
     source: Source = args.input or "-"
-    periods, freq, resuming = args.periods, args.freq, earlier is not None
+    periods, resuming = args.periods, state is not None
     if source == "-" and (sys.stdin is None or (args.input is None and sys.stdin.isatty())):
         raise CommandError(
             "Give a file, a dataset's name (see `streamts datasets`), or a table on standard input."
@@ -138,27 +145,32 @@ def read_series(args: argparse.Namespace, earlier: Roles | None = None) -> Serie
         text = io.StringIO()
         writing.write_csv(datasets.exported(dataset), text)
         source = io.BufferedReader(io.BytesIO(text.getvalue().encode()))
-        periods, freq = periods or dataset.periods, freq or dataset.freq
+        periods = periods or (None if args.freq else dataset.periods)
+        args.freq = args.freq or dataset.freq
         args.time_format = args.time_format or (None if dataset.time else "steps")
 
+    options = Options(*(getattr(args, name) for name in Options._fields))
+    earlier = resamples = None
+    if state is not None:
+        earlier = Roles(state.time, state.key, state.target, state.features)
+        resamples = bool(state.aggregate)
     with progress("Reading"):
         # River and Numba take a second to import, during which DuckDB can work.
         importing = threading.Thread(target=importlib.import_module, args=["streamts.keyed"])
         importing.start()
         try:
-            options = Options(*(getattr(args, name) for name in Options._fields))
             table = read_table(source, options, earlier)
         finally:
             importing.join()
-        from streamts.tables.grid import place
-
-        grid = place(table, freq, args.repeats)
+        grid = place(table, options, resamples=resamples)
     past, future = grid.split()
     if not len(past.y):
         if resuming:
             return Series(past, future, [1])
         raise CommandError(f"Column {quote(grid.name)} has no values. Choose another with --value.")
     _describe(past, future)
+    if args.absent is None:
+        _question_absent(past)
     if grid.keys and not resuming and (empty := set(future.codes.tolist()) - set(past.key_codes())):
         names = [grid.keys[code] for code in sorted(empty)]
         report_warning(f"Left out the series that have no values: {listing(names)}.")
@@ -176,23 +188,34 @@ def _dataset(name: str) -> streamts.datasets.Dataset:
 
 
 def _describe(past: Grid, future: Grid) -> None:
-    lengths = past.lengths()
-    n_absent = int(lengths.sum()) - len(past.y)
     first, last = past.labels(past.times[[past.times.argmin(), past.times.argmax()]])
-    facts = {
-        "missing value": int((past.y != past.y).sum()),
-        "absent step": n_absent,
-        "trailing row": len(future.y),
-    }
+    facts = [
+        ((past.y != past.y).sum(), "missing value", ""),
+        (past.lengths().sum() - len(past.y), "absent step", ", taken as zero" * (past.absent == 0)),
+        (len(future.y), "trailing row", " with no value"),
+    ]
     note(
-        f"{count(len(lengths), 'series', 'series')} at frequency {past.freq}, from "
-        f"{first} to {last}"
-        + "".join(f"; {count(n, noun)}" for noun, n in facts.items() if n)
-        + " with no value" * bool(len(future.y))
-        + "."
+        f"{count(len(past.lengths()), 'series', 'series')} at frequency {past.freq}, from {first} "
+        f"to {last}{''.join(f'; {count(n, noun)}{more}' for n, noun, more in facts if n)}."
     )
-    if n_absent > len(past.y):
+
+
+def _question_absent(past: Grid) -> None:
+    """Sales tables have no row for a quiet day, and a meter has none while it is down."""
+    share, y = 1 - len(past.y) / past.lengths().sum(), past.y[past.y == past.y]
+    could_be_zero = y.min() <= max(1, 2 * y.std())
+    if past.absent == 0:
+        if share and not could_be_zero:
+            report_warning(
+                "If the steps with no row are unknown, and not zero, pass --absent missing."
+            )
+    elif share > _FEW and could_be_zero and y.min() > 0:
+        report_warning(
+            f"No value is zero, and {share:.0%} of the steps have no row and count as missing. "
+            "If nothing happened in them, pass --absent zero; otherwise --absent missing."
+        )
+    elif share > 0.5:
         report_warning(
             "Most steps have no row, and count as missing. Look for a stray time, or pass a "
-            "coarser --freq with --repeats, or --time none to take the rows in order."
+            "coarser --freq with --repeats, or --absent zero if nothing happened in them."
         )

@@ -114,11 +114,13 @@ def build_model(
     periods: Sequence[int] | None,
     horizon: int,
     levels: Sequence[float] | None,
-    quantiles: Sequence[float] | None = None,
+    *,
+    ranged: bool = False,
 ) -> Any:
     """The forecaster that the flags describe, inside `Conformal` if it needs that for bounds.
 
     `periods` and `horizon` fill the arguments that `spec` leaves out. None means the default.
+    A `ranged` model has quantiles, even with no `levels`.
 
     >>> model = build_model("SNARIMAX(2, 1, 1, sq=1)", periods=[24, 168], horizon=12, levels=[])
     >>> model.p, model.m, model.sq
@@ -134,7 +136,7 @@ def build_model(
     except (TypeError, ValueError) as error:
         raise CommandError(f"--model {quote(spec)}: {error}") from None
     levels = DEFAULT_LEVELS if levels is None else tuple(sorted(set(levels)))
-    return streamts.Conformal(model, horizon, levels) if levels or quantiles else model
+    return streamts.Conformal(model, horizon, levels) if levels or ranged else model
 
 
 def describe(model: Any) -> str:
@@ -164,7 +166,7 @@ def disagreement(args: argparse.Namespace, stored: Any, horizon: int) -> str | N
     from streamts.keyed.seasons import seasons_of
 
     levels = getattr(stored, "levels", ())
-    inner = stored.model if levels else stored
+    inner = stored.model if isinstance(stored, streamts.Conformal) else stored
     if args.levels is not None and set(args.levels) != set(levels):
         return "--levels"
     seasons = seasons_of(inner)

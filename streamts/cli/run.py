@@ -76,7 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--holidays", metavar="COUNTRY", help="such as US or ES-MD")
     add("--no-calendar", dest="calendar", action="store_const", const=False, help="ignore dates")
-    add("--quantiles", type=_shares, metavar="Q[,Q]", help="such as 0.5,0.95")
+    models.add_quantiles_argument(add, "to give in each result")
     add("--alerts", action="store_const", const=True, help="score each step, and raise incidents")
     models.add_model_arguments(parser)
 
@@ -94,15 +94,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _names(text: str) -> list[str]:
     return text.split(",")
-
-
-def _shares(text: str) -> tuple[float, ...]:
-    try:
-        return tuple(map(float, text.split(",")))
-    except ValueError:
-        raise argparse.ArgumentTypeError(
-            "needs numbers between 0 and 1, such as 0.5,0.95"
-        ) from None
 
 
 @stored.exclusive
@@ -171,7 +162,10 @@ def _panel(args: argparse.Namespace) -> Panel:
     seasons = frequency.parse(args.freq).periods(_LIKELY_STEPS)
     periods = args.periods or (None if is_spelled_out else seasons)
     panel = streamts.Panel(
-        models.build_model(args.model, periods, args.horizon or 1, args.levels), **given
+        models.build_model(
+            args.model, periods, args.horizon or 1, args.levels, ranged=bool(args.quantiles)
+        ),
+        **given,
     )
     if args.state is not None:
         streamts.save(panel, args.state)  # fails now, and not after hours of work

@@ -99,7 +99,7 @@ def write_csv(columns: Columns, out: TextIO) -> None:
 
 def _csv_cells(values: Sequence[Any]) -> Iterable[Any]:
     if values and isinstance(values[0], str):
-        return map({value: as_text(str(value)) for value in set(values)}.get, values)
+        return map({value: as_text(str(value)) for value in set(values) - {None}}.get, values)
     return _with_none(values)
 
 

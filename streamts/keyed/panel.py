@@ -483,6 +483,16 @@ class Panel(Storable):
             raise KeyError(key)
         return row
 
+    @property
+    @_in_turn
+    def n_glitches(self) -> dict[Key, int]:
+        """How many values each key's model has held back, if it is one that does."""
+        keys, fields = list(self), self._table.layout.fields
+        if not (names := [name for name in fields if name.endswith(".n_glitches")]):
+            return {}
+        counts = fields[names[0]].of(self._table.states)[self._table.used()]
+        return dict(zip(keys, counts.astype(int).tolist(), strict=True))
+
     @_in_turn
     def forget(self, key: Any) -> None:
         """Drop a key, if it is there. Its next event starts it afresh."""

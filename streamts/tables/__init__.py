@@ -2,6 +2,6 @@
 
 Each module is one stage. `cells` has DuckDB split a file, `shapes` gives each time a row, `sheet`
 finds the table among titles and footers, and `roles` decides what each column is for. `times`,
-`keys`, `numbers` and `features` parse them, `table` runs these stages in order, and `grid` puts the
-rows on steps. Whatever a stage skips or assumes, it reports.
+`keys`, `numbers` and `features` parse them, `table` runs these stages in order, and `placing` puts
+the rows on a `grid`. Whatever a stage skips or assumes, it reports.
 """

@@ -35,6 +35,9 @@ class Options(NamedTuple):
     encoding: str = "utf-8-sig"
     skip: int = 0
     sheet: str | None = None
+    freq: str | int | None = None
+    repeats: str | None = None
+    absent: str | None = None
 
 
 class Roles(NamedTuple):
@@ -95,7 +98,9 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
         )
     values = values or (sheet.columns[-1:] if was_wide else as_before("value"))
     if options.time is None:
-        time = as_before("time") or roles.find_time(unused(), has_value=bool(values))
+        time = as_before("time") or roles.find_time(
+            unused(), has_value=bool(values or options.repeats == "count")
+        )
     if was_wide and not time:
         raise TableError("The times across the top are not whole dates. Add the year to them.")
     times = read_times(sheet, time, options.time_format)
@@ -108,15 +113,16 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
         times = Times(keys.ranks(), dated=False)
     times = _zoned(sheet, time, times, keys, options.tz)
     _check_header(sheet.columns, is_value_named=bool(options.value))
-    values = values or roles.find_values(unused(), lambda c: features.left_blank(sheet, c, times))
+    if not (values or options.repeats == "count"):
+        values = roles.find_values(unused(), lambda c: features.left_blank(sheet, c, times))
 
     def numbers(column: Column) -> Floats:
         return read_numbers(sheet, column, options.missing, options.decimal)
 
-    ys = [numbers(column) for column in values]
+    ys = [numbers(column) for column in values] or [np.ones(len(keys.codes))]
     if options.exog is None and earlier:
         exog = features.as_before(unused(), earlier.features)
-    elif options.exog is None and not was_wide:
+    elif options.exog is None and values and not was_wide:
         exog = features.known_ahead(sheet, values[0], unused(), times, ys[0])
     xs = features.read_features(sheet, exog, numbers, earlier.features if earlier else ())
 
@@ -132,7 +138,8 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
         )
     when, who, what = ("+".join(c.name for c in found) for found in (time, key, values))
     used, others = Roles(when, who, what, [*xs]), [column.name for column in unused()]
-    return _stacked(values, ys, Table(values[0].name, times, keys, ys[0], xs, used, others))
+    name = values[0].name if values else "count"
+    return _stacked(values, ys, Table(name, times, keys, ys[0], xs, used, others))
 
 
 def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:
@@ -177,7 +184,7 @@ def _check_header(columns: Sequence[Column], *, is_value_named: bool) -> None:
 
 def _stacked(values: Sequence[Column], ys: list[Floats], table: Table) -> Table:
     """Make each of several value columns a series of its own."""
-    if (n := len(values)) == 1:
+    if (n := len(ys)) == 1:
         return table
     times = table.times
     offsets = None if times.offsets is None else np.tile(times.offsets, n)

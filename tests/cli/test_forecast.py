@@ -1,6 +1,7 @@
 import csv
 import datetime as dt
 import io
+import itertools
 import json
 
 import numpy as np
@@ -203,3 +204,114 @@ def test_a_model_that_ignores_features_says_so(command, saved):
 def test_text_is_not_written_under_the_name_of_another_format(command, tmp_path):
     assert ".csv" in command("forecast", "nile", "-o", tmp_path / "out.parquet").error
     assert not list(tmp_path.iterdir())
+
+
+def hourly_ones(n_hours, start=0):
+    return table(
+        row=ROW, times=HOURS[start:n_hours], values=[1 + i // 24 for i in range(start, 400)]
+    )
+
+
+def test_a_step_that_is_not_over_is_forecast(command, saved):
+    flags = *NAIVE, "--freq", "D", "--repeats", "sum", "--horizon", 1
+    [row] = command("forecast", saved(hourly_ones(24 * 9 + 6)), *flags).rows
+    assert row == {"ds": "2024-01-10", "forecast": str(24 * 9.0)}
+    [row] = command("forecast", saved(hourly_ones(24 * 10)), *flags).rows
+    assert row == {"ds": "2024-01-11", "forecast": str(24 * 10.0)}
+
+
+@pytest.mark.parametrize("overlap", [0, 3, 999])
+def test_the_next_run_finishes_an_open_step(command, saved, tmp_path, overlap):
+    flags = *NAIVE, "--freq", "D", "--repeats", "sum", "--horizon", 1
+    ends = [0, 222, 222, 230, 240, 250, 300]
+    for start, stop in itertools.pairwise(ends):
+        new = saved(hourly_ones(stop, max(min(start - overlap, stop - 2), 0)))
+        resumed = command("forecast", new, *flags, "--state", tmp_path / "state")
+        assert resumed.rows == command("forecast", saved(hourly_ones(stop)), *flags).rows
+
+
+def test_days_with_no_row_can_be_zeros(command, saved):
+    sales = np.random.default_rng(0).poisson(0.8, 40)
+    sales[0], sales[-1] = 1, 2
+    days = [day for day, n in zip(DAYS, sales, strict=True) if n]
+    whole = command("forecast", saved(table(values=sales)), *ARIMA)
+    sparse = saved(table(times=days, values=sales[sales > 0]))
+    assert "--absent zero" in command("forecast", sparse, *ARIMA).err
+    assert command("forecast", sparse, *ARIMA, "--absent", "zero").rows == whole.rows
+    scores = command("evaluate", sparse, "--model", "naive", "--absent", "zero").out
+    assert scores == command("evaluate", saved(table(values=sales)), "--model", "naive").out
+
+
+def test_ragged_ends(command, saved):
+    text = table("unique_id,ds,y", "a,{t:%F},{i}") + table("", "b,{t:%F},{i}", DAYS[:30])
+    flags = saved(text), *NAIVE, "--horizon", 1
+    result = command("forecast", *flags)
+    assert result.column("ds") == ["2024-02-10"] * 2 and "ended early: 'b'" in result.err
+    assert command("forecast", *flags, "--absent", "zero").column("forecast", float) == [39, 0]
+    own = command("forecast", *flags, "--start", "series")
+    assert own.column("ds") == ["2024-02-10", "2024-01-31"]
+
+
+def test_a_mistyped_year_costs_one_row(command, saved, tmp_path):
+    flags = *NAIVE, "--horizon", 1, "--state", tmp_path / "state"
+    first = command(
+        "forecast", saved(table(times=DAYS[:30]).replace("2024-01-20", "2025-01-20")), *flags
+    )
+    assert first.column("ds") == ["2024-01-31"] and "2025-01-20" in first.err
+    rest = command("forecast", saved(table(times=DAYS[30:])), *flags)
+    assert rest.rows == [{"ds": "2024-02-10", "forecast": str(VALUES[9])}]
+
+
+def test_values_that_were_held_back_are_reported(command, saved):
+    y = 50 + np.random.default_rng(0).normal(size=200)
+    assert (
+        "Held back"
+        not in command("forecast", saved(table(row=ROW, times=HOURS, values=y)), *ARIMA).err
+    )
+    y[[120, 171]] = 9e5
+    assert (
+        "Held back 2 values"
+        in command("forecast", saved(table(row=ROW, times=HOURS, values=y)), *ARIMA).err
+    )
+
+
+def test_a_season_that_was_seen_less_than_twice(command, saved):
+    year = [60, 60, 80, 100, 120, 150, 170, 160, 110, 80, 60, 50]
+    result = command("forecast", saved(table(times=MONTHS[:23], values=year * 2)))
+    assert result.column("forecast", float)[7] == pytest.approx(170, rel=0.1)
+
+
+def test_categories_have_their_effects_and_carry_on(command, saved, tmp_path):
+    rng, effects = np.random.default_rng(0), {"none": 0, "flyer": 20, "tv": 50}
+    kinds = [*rng.choice([*effects], 197), "none", "tv", "flyer"]
+    y = [*(100 + effects[kind] + rng.normal() for kind in kinds[:197]), "", "", ""]
+    header, *rows = table("ds,y,promo", lambda t, y, i: f"{t},{y},{kinds[i]}", HOURS, y).splitlines(
+        True
+    )
+    flags = "--model", "snarimax(1, 0, 0)", "--levels", "none", "--state", tmp_path / "state"
+    assert command("forecast", saved(header + "".join(rows[:196])), *flags, "--exog", "promo").rows
+    result = command("forecast", saved(header + "".join(rows[196:-1])), *flags)
+    assert result.column("forecast", float) == pytest.approx([100, 150], abs=3)
+
+
+def test_quantiles(command, saved, tmp_path):
+    model = st.Conformal(st.SeasonalNaive(), 2)
+    model.learn_many(VALUES[:40])
+    flags = saved(table()), *NAIVE, "--horizon", 2, "--state", tmp_path / "state"
+    for shares, names in [([0.5, 0.95], ["q_50", "q_95"]), ([0.25], ["q_25"])]:
+        result = command("forecast", *flags, "--quantiles", ",".join(map(str, shares)))
+        assert list(result.rows[0]) == ["ds", "forecast", *names]
+        found = [[float(row[name]) for name in names] for row in result.rows]
+        assert found == model.forecast_quantiles(2, shares)
+
+
+@pytest.mark.parametrize(("flag", "sign"), [("--above", 1), ("--below", -1)])
+def test_when_a_threshold_is_crossed(command, saved, tmp_path, flag, sign):
+    used = sign * (20 + 0.25 * np.arange(200) + np.random.default_rng(0).normal(0, 0.3, 200))
+    text = table("unique_id,ds,y", "disk,{i},{y}", HOURS, used)
+    text += table("", "idle,{i},{y}", HOURS, [sign] * 200)
+    disk, idle = command(
+        "forecast", saved(text), flag, sign * 80, "--plot", tmp_path / "a.png"
+    ).rows
+    assert int(disk["earliest"]) <= int(disk["likely"]) == pytest.approx(240, abs=8)
+    assert idle == {"unique_id": "idle", "earliest": "", "likely": "", "latest": ""}

@@ -27,7 +27,7 @@ def test_help_imports_nothing_heavy():
 
 def test_reading_waits_for_neither_the_command_nor_numba():
     result = python(
-        "import sys, streamts.tables.table, streamts.tables.grid;"
+        "import sys, streamts.tables.table, streamts.tables.placing;"
         "print(sorted({'streamts.cli', 'numba', 'river'} & set(sys.modules)))"
     )
     assert result.stdout.strip() == b"[]"

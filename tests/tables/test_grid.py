@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.cli.tables import DAYS, HOURS, START, VALUES, assert_holds, table
+from tests.cli.tables import DAYS, HOURS, START, assert_holds, table
 
 ROW = "{t},{y}"
 
@@ -61,14 +61,27 @@ def test_repeats_need_a_rule(read, refusal, rule, y):
     assert read(text, "--repeats", rule).past.y.tolist() == [1, y, 9]
 
 
-@pytest.mark.parametrize("freq", ["D", "MS", "ME", "QS", "QE"])
+@pytest.mark.parametrize("freq", ["D", "W", "MS", "ME", "QS", "QE"])
 def test_a_coarser_frequency_is_resampling(read, refusal, freq):
-    times = [START + dt.timedelta(hours=7 * i + 20) for i in range(400)]
-    text = table(row=ROW, times=times)
+    times = pd.date_range("2024-02-14 20:00", "2025-02-13 07:00", freq="4h")
+    text = table(row=ROW, times=times, values=range(len(times)))
     assert "--repeats" in refusal(text, "--freq", freq)
-    sums = pd.Series(VALUES, times).resample(freq).sum()
+    sums = pd.Series(range(len(times)), times).resample(freq).sum()[:-1]
     series = read(text, "--freq", freq, "--repeats", "sum")
-    assert_holds(series, sums.index.to_pydatetime().tolist(), sums.tolist())
+    assert_holds(series, sums.index.to_pydatetime().tolist(), [np.nan, *sums[1:]])
+
+
+def test_events_can_be_counted(read):
+    minutes = np.sort(np.random.default_rng(0).integers(0, 20 * 1_440, 60))
+    times = pd.Timestamp(START) + pd.to_timedelta(minutes, "min")
+    past = read(table("when", "{t}", times), "--freq", "D", "--repeats", "count").past.dense()
+    counts = pd.Series(1, times).resample("D").count()
+    assert past.y[1:].tolist() == counts[1 : len(past.y)].tolist() and 0 in past.y
+
+
+def test_rare_sales_are_daily(read):
+    days = np.cumsum(np.random.default_rng(0).integers(2, 30, 40)).tolist()
+    assert read(table(times=[START + dt.timedelta(day) for day in days])).past.freq == "D"
 
 
 def test_a_weekend_among_business_days_is_reported(read, capsys):
