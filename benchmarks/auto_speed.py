@@ -53,6 +53,9 @@ def run() -> Iterator[Row]:
     with_intervals, without, forecast = race(*runners)
     name = "What `Conformal` adds to `learn_one` at horizon 12, in `forecast(12)` calls"
     yield at_most(name, (with_intervals - without) / forecast, 2)
+    far = st.Conformal(plain, 5000)
+    size = (far._state.nbytes + far._plan.nbytes) / 1e6
+    yield at_most("The size of `Conformal` at horizon 5,000", size, 2, unit=" MB")
     (seconds,) = race(over(wrapped.forecast_interval, [12] * N))
     yield Row("`forecast_interval(12)`", duration(seconds / N), "", "")
     (seconds,) = race(over(wrapped.score_one, ys))

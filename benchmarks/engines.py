@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pyspark.sql import functions as F
 from pyspark.sql.streaming import StatefulProcessor
 from river import time_series
 
@@ -95,6 +96,25 @@ def river_in_spark(events: Any) -> Any:
     return grouped.transformWithStateInPandas(RiverPerKey(), schema, "append", "none")
 
 
+def no_model_in_spark(events: Any) -> Any:
+    """What Spark costs by itself: events pass through a stateful function, and gain two arrays."""
+
+    def copy(key: Any, chunks: Any, state: Any) -> Iterator[pd.DataFrame]:
+        state.update((0,))
+        yield from chunks
+
+    bucket = F.pmod(F.xxhash64("unique_id"), F.lit(32))
+    rows = events.select(bucket.alias("bucket"), "unique_id", F.unix_micros("ds").alias("ds"), "y")
+    rows = rows.groupBy("bucket").applyInPandasWithState(
+        copy, rows.schema, "n int", "append", "NoTimeout"
+    )
+    times = [F.timestamp_micros(F.col("ds") + step * 3_600_000_000) for step in range(HORIZON + 1)]
+    forecasts = F.array([F.col("y") + step for step in range(HORIZON)])
+    return rows.select(
+        "unique_id", times[0].alias("ds"), F.array(times[1:]).alias("ahead"), forecasts.alias("y")
+    )
+
+
 def spark_rate(session: Any, add: Callable[[Any], Any], batches: list[pd.DataFrame]) -> float:
     """Events a second in the median micro-batch, from Parquet files to Parquet files."""
     with tempfile.TemporaryDirectory() as folder:
@@ -121,6 +141,9 @@ def spark_rows() -> Iterator[Row]:
             peer = spark_rate(session, river_in_spark, batches)
             ours = spark_rate(session, lambda frame: spark.forecast(frame, panel()), batches)
             yield rates(f"Spark, {n_keys:,} keys, {n_steps} of each per micro-batch", ours, peer)
+            alone = spark_rate(session, no_model_in_spark, batches)
+            share = f"{ours / alone:.0%} of our time; {alone / peer:.1f}x River's rate"
+            yield Row("Spark's own cost for the same, with no model", "", f"{alone:,.0f}/s", share)
 
 
 def run() -> Iterator[Row]:

@@ -44,5 +44,5 @@ def run() -> Iterator[Row]:
         )
         label = f"SNARIMAX{orders}, horizon {horizon}, {n:,} rows, per row"
         yield speedup(f"`evaluate`, {label}", bulk / n, peer / n, 5)
-        yield speedup(f"`iter_evaluate`, {label}", stepwise / n, peer / n)
+        yield speedup(f"`iter_evaluate`, {label}", stepwise / n, peer / n, 4)
         yield speedup(f"`report`, {label}", table / n, peer / n)

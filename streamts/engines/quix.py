@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime as dt
+import json
 from typing import TYPE_CHECKING, Any
 
+import orjson
+
+from streamts.engines import quix_store
 from streamts.engines.template import check_template
 from streamts.keyed import Panel
 from streamts.keyed.frames import REFUSALS
@@ -12,15 +17,53 @@ from streamts.keyed.table import check_key
 from streamts.state import dumps
 
 if TYPE_CHECKING:
-    from quixstreams import State
+    from quixstreams import Application
     from quixstreams.dataframe import StreamingDataFrame
 
-__all__ = ["forecast"]
+__all__ = ["forecast", "read"]
 
 _UNKEYED = (
     "The message has no key, so its series could be split across partitions. "
-    "Call group_by on the key field first."
+    "Read the topic with group_by set to the key field."
 )
+
+
+def read(
+    app: Application, topic: str, *, group_by: str | None = None, **options: Any
+) -> StreamingDataFrame:
+    """The JSON events of a topic, read so that no message can stop the application.
+
+    `NaN` is read as null. A message that is not JSON passes as text, and so is invalid.
+
+    Parameters
+    ----------
+    app
+        The application.
+    topic
+        The topic's name.
+    group_by
+        The panel's key field, if the messages are not keyed by series already.
+    options
+        Further arguments of `app.topic`.
+    """
+    from quixstreams.models import JSONDeserializer
+
+    def key_of(event: Any) -> str | int:
+        key = event.get(group_by) if isinstance(event, dict) else None
+        return key if isinstance(key, str | int) else ""
+
+    sdf = app.dataframe(
+        app.topic(topic, value_deserializer=JSONDeserializer(loads=_parse), **options)
+    )
+    return sdf if group_by is None else sdf.group_by(key_of, name=group_by)
+
+
+def _parse(message: bytes | bytearray) -> Any:
+    with contextlib.suppress(ValueError):
+        return orjson.loads(message)
+    with contextlib.suppress(ValueError, TypeError, RecursionError):
+        return orjson.loads(orjson.dumps(json.loads(message)))  # only json takes NaN
+    return message.decode(errors="replace")
 
 
 def forecast(
@@ -28,6 +71,7 @@ def forecast(
     panel: Panel,
     *,
     xs: str | None = None,
+    advance: str | None = None,
     name: str = "streamts",
     ttl: dt.timedelta | None = None,
     allow_pickle: bool = False,
@@ -44,6 +88,9 @@ def forecast(
         An empty Panel, which gives the model and the settings. It is left as it is.
     xs
         The field of an event that holds the features of each step ahead, as a list of dicts.
+    advance
+        A field that is true in a message that only tells the time. Such a message closes its key's
+        steps before its time, and gives the results of `panel.advance`.
     name
         What the state is stored under. Give each call on one topic its own.
     ttl
@@ -54,25 +101,35 @@ def forecast(
     panel = check_template(panel)
     if panel.expire_after is not None:
         raise ValueError("In Quix, idle keys expire by ttl. Pass that in place of expire_after.")
+    if ttl is not None and not (isinstance(ttl, dt.timedelta) and ttl > dt.timedelta()):
+        raise ValueError(f"ttl must be a timedelta above zero, but is {ttl!r}.")
     dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
 
-    def step(event: Any, message_key: Any, timestamp: int, headers: Any, state: State) -> Any:
+    def answer(event: Any) -> list[dict[str, Any]]:
+        if advance is None or not event.get(advance):
+            return [panel.process(event, None if xs is None else event.get(xs))]
+        try:
+            return panel.advance(event.get(panel.time))
+        except REFUSALS as error:
+            return [panel.refuse({panel.target: None} | event, str(error))]
+
+    def step(event: Any, message_key: Any, store: quix_store.Store) -> list[dict[str, Any]]:
         if message_key is None:
-            return panel.refuse(event, _UNKEYED)
+            return [panel.refuse(event, _UNKEYED)]
         try:
             key = check_key(panel.key, event[panel.key])
         except (*REFUSALS, LookupError):
-            return panel.process(event)  # which says what is wrong with it
+            return [panel.process(event)]  # which says what is wrong with it
         slot = f"{name}|{key!a}".encode()
         # The panel keeps no key between events: a rebalance may give it to another process.
         try:
-            if (stored := state.get_bytes(slot)) is not None:
+            if stored := store.get(slot):
                 panel.load_key(key, stored, allow_pickle=allow_pickle)
-            result = panel.process(event, None if xs is None else event.get(xs))
-            if result["status"] != "invalid":
-                state.set_bytes(slot, panel.dump_key(key, allow_pickle=allow_pickle), ttl=ttl)
-            return result
+            results = answer(event)
+            if results and results[0]["status"] != "invalid":
+                store.set(slot, panel.dump_key(key, allow_pickle=allow_pickle))
+            return results
         finally:
             panel.forget(key)
 
-    return sdf.apply(step, stateful=True, metadata=True)
+    return quix_store.apply(sdf, step, ttl)

@@ -6,31 +6,29 @@ buckets, and each bucket is one Panel that takes a whole micro-batch in one call
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import Any
+import contextlib
+import io
 
 try:
-    import pandas as pd
-    from pyspark.sql import Column, DataFrame, types
+    from pyspark.sql import DataFrame, types
     from pyspark.sql import functions as F
-    from pyspark.sql.streaming.state import GroupState, GroupStateTimeout
+    from pyspark.sql.streaming.state import GroupStateTimeout
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
         'This needs Spark. In the streamts folder, run: pip install ".[spark]"', name=error.name
     ) from error
 
 from streamts.base.checks import check_count
-from streamts.engines.spark_results import Results
+from streamts.engines.spark_buckets import STATE, Buckets, call_settings
+from streamts.engines.spark_results import Results, column, pack
 from streamts.engines.spark_times import Times
 from streamts.engines.template import check_template
 from streamts.keyed import Panel
-from streamts.state import StateError, dumps, loads
+from streamts.state import dumps
 
 __all__ = ["forecast"]
 
 MAX_BUCKETS = 1_000_000
-_ROWS_AT_ONCE = 10_000  # Spark sends each frame whole, and Arrow limits a batch to 2 GB
 
 
 def forecast(
@@ -38,6 +36,7 @@ def forecast(
     panel: Panel,
     *,
     xs: str | None = None,
+    advance: str | None = None,
     buckets: int = 32,
     allow_pickle: bool = False,
 ) -> DataFrame:
@@ -54,6 +53,9 @@ def forecast(
         An empty Panel, which gives the model and the settings. It is left as it is.
     xs
         The column that holds the features of each step ahead, as an array of structs.
+    advance
+        A column that is true in a row that only tells the time. After the events of its batch, such
+        a row closes every key's steps before its time, and gives the results of `panel.advance`.
     buckets
         How many groups the keys are hashed into, which limits how many cores can work at once.
         It cannot change for the life of a checkpoint.
@@ -62,94 +64,74 @@ def forecast(
     """
     panel = check_template(panel)
     buckets = check_count("buckets", buckets, 1, MAX_BUCKETS)
-    _check_columns(events, panel, xs)
+    _check_columns(events, panel, xs, advance)
     times = Times.of(events, panel)
-    key = _column(panel.key).cast("string")  # pandas would round large numbers beside a null
-    grouped = events.select(
-        F.pmod(F.xxhash64(key), F.lit(buckets)).alias("bucket"),
-        key.alias("key"),
-        times.encode(_column(panel.time)).alias("time"),
-        _column(panel.target).cast("double").alias("target"),
-        *(_column(name).alias(f"x{i}") for i, name in enumerate(panel.features)),
-        *([] if xs is None else [_column(xs).alias("xs")]),
-    ).groupBy("bucket")
-
+    rows = _encode(events, panel, times, buckets, xs, advance)
     results = Results(panel, times)
-    bucket = _Bucket(panel, times, results, buckets, allow_pickle)
+    rows_per_batch = events.sparkSession.conf.get("spark.sql.execution.arrow.maxRecordsPerBatch")
+    template = panel.clone({"keep": ()})  # those columns travel packed into one
+    work = Buckets(template, times, results, buckets, allow_pickle, int(rows_per_batch or 0))
     if events.isStreaming:
         dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
-        rows = grouped.applyInPandasWithState(
-            bucket.advance,
-            results.schema,
-            "buckets int, panel binary",
-            "append",
-            GroupStateTimeout.NoTimeout,
-        )
+        grouped = rows.mapInArrow(call_settings, rows.schema).groupBy("bucket")
+        if _is_aggregated(events):
+            rows = grouped.transformWithStateInPandas(work, results.schema, "append", "none")
+        else:
+            rows = grouped.applyInPandasWithState(
+                work.apply, results.schema, STATE, "append", GroupStateTimeout.NoTimeout
+            )
     else:
+        grouped = rows.groupBy("bucket")
         rows = grouped.applyInPandas(
-            lambda rows: bucket.process(panel.clone(), rows), results.schema
+            lambda rows: work.process(template.clone(), rows), results.schema
         )
-    return rows.select(results.columns(events.schema[panel.key].dataType))
+    return rows.select(results.columns(events.schema))
 
 
-def _column(name: str) -> Column:
-    """The column of exactly this name. Spark would read a dot in it as a field of a struct."""
-    return F.col("`" + name.replace("`", "``") + "`")
+def _encode(
+    events: DataFrame, panel: Panel, times: Times, buckets: int, xs: str | None, advance: str | None
+) -> DataFrame:
+    """The rows that executors get. A tick goes to every bucket."""
+    key = column(panel.key).cast("string")  # pandas would round large numbers beside a null
+    bucket = F.pmod(F.xxhash64(key), F.lit(buckets))
+    target = F.lit(None) if panel.aggregate == "count" else column(panel.target)
+    columns = {
+        "key": key,
+        "time": times.encode(column(panel.time)),
+        "target": target.cast("double"),
+    }
+    columns |= {f"x{i}": column(name) for i, name in enumerate(panel.features)}
+    if xs is not None:
+        columns["xs"] = column(xs)
+    if panel.keep:
+        columns["kept"] = pack(panel.keep)
+    if advance is not None:
+        tick = columns["tick"] = column(advance).eqNullSafe(True)
+        every = F.sequence(F.lit(0), F.lit(buckets - 1))
+        bucket = F.explode(F.when(tick, every).otherwise(F.array(bucket)))
+    return events.select([c.alias(name) for name, c in ({"bucket": bucket} | columns).items()])
 
 
-def _check_columns(events: DataFrame, panel: Panel, xs: str | None) -> None:
-    needed = [panel.key, panel.time, panel.target, *panel.features, *([] if xs is None else [xs])]
-    if absent := [name for name in needed if name not in events.columns]:
+def _is_aggregated(events: DataFrame) -> bool:
+    """Whether the stream is Spark's own aggregation, which only its newer operator takes."""
+    with contextlib.redirect_stdout(io.StringIO()) as plan:
+        events.explain()
+    return "StateStoreSave" in plan.getvalue()
+
+
+def _check_columns(events: DataFrame, panel: Panel, xs: str | None, advance: str | None) -> None:
+    target = None if panel.aggregate == "count" else panel.target
+    needed = [panel.key, panel.time, target, *panel.features, *panel.keep, xs, advance]
+    if absent := [name for name in needed if name is not None and name not in events.columns]:
         raise ValueError(
             f"events has no column {', '.join(map(repr, absent))}. "
             f"Its columns are {', '.join(map(repr, events.columns))}."
         )
     for name, kinds, what in [
         (panel.key, (types.StringType, types.IntegralType), "text or whole numbers"),
-        (panel.target, (types.NumericType, types.BooleanType), "numbers"),
+        (target, (types.NumericType, types.BooleanType), "numbers"),
         (xs, (types.ArrayType,), "arrays of structs"),
+        (advance, (types.BooleanType,), "booleans"),
     ]:
         if name is not None and not isinstance(kind := events.schema[name].dataType, kinds):
             raise TypeError(f"Column {name!r} must hold {what}, but is {kind.simpleString()}.")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Bucket:
-    """What an executor does with the rows of one bucket."""
-
-    template: Panel
-    times: Times
-    results: Results
-    buckets: int
-    allow_pickle: bool
-
-    def advance(
-        self, _: Any, chunks: Iterable[pd.DataFrame], state: GroupState
-    ) -> Iterator[pd.DataFrame]:
-        panel = self._restore(*state.get) if state.exists else self.template.clone()
-        # Rows come in no order, so all of them are needed before any can be learned.
-        frame = self.process(panel, pd.concat(chunks, ignore_index=True))
-        state.update((self.buckets, dumps(panel, allow_pickle=self.allow_pickle)))
-        for start in range(0, len(frame), _ROWS_AT_ONCE):
-            yield frame.iloc[start : start + _ROWS_AT_ONCE]
-
-    def _restore(self, buckets: int, data: bytes) -> Panel:
-        panel = loads(bytes(data), allow_pickle=self.allow_pickle)
-        self.template.check_fits(panel)  # which knows how to compare models
-        stored = panel.settings | {"buckets": buckets}
-        for name, value in (self.template.settings | {"buckets": self.buckets}).items():
-            if name != "model" and stored[name] != value:
-                raise StateError(
-                    f"The checkpoint was made with {name}={stored[name]!r}, not {value!r}. "
-                    "Go back to that, or start with a new checkpoint location."
-                )
-        return panel
-
-    def process(self, panel: Panel, rows: pd.DataFrame) -> pd.DataFrame:
-        events = {name: rows[f"x{i}"] for i, name in enumerate(panel.features)} | {
-            panel.key: rows["key"],
-            panel.time: self.times.read(rows["time"]),
-            panel.target: rows["target"],
-        }
-        xs = [None if x is None else list(x) for x in rows["xs"]] if "xs" in rows else None
-        return self.results.frame(rows["key"], panel.process_many(events, xs))

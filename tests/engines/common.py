@@ -30,6 +30,17 @@ def make_events(n_keys, n_steps):
     ]
 
 
+def make_counter():
+    """A panel that has open steps at every moment, and every kind of field in its results."""
+    model = st.Conformal(st.SNARIMAX(2, 1, 1), 3)
+    options = {"aggregate": "sum", "lateness": 1, "quantiles": [0.5], "keep": ["host"]}
+    return st.Panel(model, "3h", horizon=3, **options, alerts=True)
+
+
+def make_requests(n_keys, n_steps):
+    return [event | {"host": f"h{i % 7}"} for i, event in enumerate(make_events(n_keys, n_steps))]
+
+
 def uninterrupted(events, panel=None):
     """The result of each event, from a Panel in this process."""
     panel = make_panel() if panel is None else panel

@@ -27,6 +27,10 @@ class Cluster:
             self._producer.produce(topic, json.dumps(event), key(event))
         assert self._producer.flush(PATIENCE) == 0
 
+    def send_bytes(self, topic, value, key):
+        self._producer.produce(topic, value, key)
+        assert self._producer.flush(PATIENCE) == 0
+
     def read(self, topic):
         """Every message of a topic, one partition after another."""
         settings = {"group.id": "reader", "enable.partition.eof": True}

@@ -1,6 +1,7 @@
 import datetime as dt
 import functools
 import itertools
+import math
 import os
 import shutil
 import signal
@@ -15,10 +16,18 @@ pytest.importorskip("quixstreams", reason="needs the quix extra")
 import streamts as st
 from streamts.engines import quix
 from tests.engines import common
-from tests.engines.common import PATIENCE, make_events, make_panel, uninterrupted
+from tests.engines.common import (
+    PATIENCE,
+    make_counter,
+    make_events,
+    make_panel,
+    make_requests,
+    uninterrupted,
+)
 from tests.engines.kafka import Cluster, application
 
 KILLED_AT, COMMIT_EVERY = 275, 50
+DAY = 86_400_000
 
 
 @pytest.fixture
@@ -40,19 +49,40 @@ def run_until_killed(address, state_dir):
     settings = {"commit_every": COMMIT_EVERY, "commit_interval": PATIENCE}
     with application(address, state_dir, on_message_processed=die, **settings) as app:
         quix.forecast(app.dataframe(app.topic("events")), make_panel())
+        quix.forecast(app.dataframe(app.topic("requests")), make_counter())
         app.run(timeout=PATIENCE)
+
+
+def kill_midway(cluster, state_dir):
+    child = subprocess.run(
+        [sys.executable, "-m", "tests.engines.test_quix", cluster.address, str(state_dir)],
+        env=os.environ | {"PYTHONPATH": common.child_path()},
+        timeout=PATIENCE,
+    )
+    assert child.returncode == -signal.SIGKILL
+
+
+def test_open_steps_survive_sigkill(cluster, tmp_path):
+    events = make_requests(n_keys=5, n_steps=120)
+    cluster.send("requests", events)
+    kill_midway(cluster, tmp_path)
+    uncommitted = len(events) - KILLED_AT // COMMIT_EVERY * COMMIT_EVERY
+    with application(cluster.address, tmp_path) as app:
+        quix.forecast(app.dataframe(app.topic("requests")), make_counter())
+        results = by_key(app.run(count=uncommitted, timeout=PATIENCE))
+
+    expected = uninterrupted(events, make_counter())
+    assert len(results) == uncommitted
+    for key, ours in itertools.groupby(results, lambda result: result["unique_id"]):
+        ours = list(ours)
+        assert ours == [result for result in expected if result["unique_id"] == key][-len(ours) :]
 
 
 @pytest.mark.parametrize("disk", ["kept", "lost"])
 def test_forecasts_survive_sigkill_and_a_replay(cluster, tmp_path, disk):
     events = make_events(n_keys=10, n_steps=60)
     cluster.send("events", events)
-    child = subprocess.run(
-        [sys.executable, "-m", "tests.engines.test_quix", cluster.address, str(tmp_path)],
-        env=os.environ | {"PYTHONPATH": common.child_path()},
-        timeout=PATIENCE,
-    )
-    assert child.returncode == -signal.SIGKILL
+    kill_midway(cluster, tmp_path)
     if disk == "lost":  # the state then comes back from the changelog topic
         shutil.rmtree(tmp_path / "test")
 
@@ -85,6 +115,7 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
             st.Panel(st.SNARIMAX(1, 0, 0), "h", 2, features=["temp"]),
             {"xs": "ahead"},
         ),
+        "large": (plain[:12], st.Panel(st.SeasonalNaive(250_000), "h"), {}),  # 2 MB a key
         "river": (plain, st.Panel(time_series.SNARIMAX(1, 0, 0), "h"), {"allow_pickle": True}),
     }
     results, expected = {}, {}
@@ -99,16 +130,34 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
         sdf = quix.forecast(app.dataframe(app.topic("unkeyed")), make_panel())
         sdf.update((unkeyed := []).append)
 
-        # The same event twice, a day apart by the messages' own timestamps.
-        cluster.send("idle", [plain[0] | {"sent": day * 86_400_000} for day in (20_000, 20_001)])
+        tick = {"unique_id": "k0", "ds": "2025-01-03T00:00:00", "tick": True}
+        cluster.send("ticks", [*make_requests(1, 9), tick, tick, tick | {"ds": "soon"}])
+        sdf = quix.forecast(app.dataframe(app.topic("ticks")), make_counter(), advance="tick")
+        sdf.update((ticked := []).append)
+
+        cluster.send("raw", [plain[0], {"y": 1}, plain[3] | {"y": math.nan}], key=lambda _: "any")
+        cluster.send_bytes("raw", b"\xff{", "any")
+        sdf = quix.forecast(quix.read(app, "raw", group_by="unique_id"), make_panel())
+        sdf.update((raw := []).append)
+
+        # Duplicates show that a key is remembered. Messages are stamped by the day.
+        days = [("A", 0), ("B", 0), ("wrong", 400), ("A", 0), ("A", 1), ("B", 5), ("A", 5)]
+        stamped = [plain[0] | {"unique_id": k, "sent": (19_000 + d) * DAY} for k, d in days]
+        cluster.send("idle", stamped, key=lambda event: "shared")
         sdf = app.dataframe(app.topic("idle", timestamp_extractor=lambda event, *_: event["sent"]))
-        sdf = quix.forecast(sdf, make_panel(), ttl=dt.timedelta(hours=1))
-        sdf.update((idle := []).append)
-        app.run(count=sum(map(len, expected.values())) + 3, timeout=PATIENCE, collect=False)
+        sdf = quix.forecast(sdf, make_panel(), ttl=dt.timedelta(days=2))
+        idle = []
+        sdf.update(lambda r, key, stamp, _: idle.append((r["status"], stamp)), metadata=True)
+        app.run(count=sum(map(len, expected.values())) + 23, timeout=PATIENCE, collect=False)
 
     assert results == expected
     assert unkeyed[0]["status"] == "invalid" and "group_by" in unkeyed[0]["error"]
-    assert [result["status"] for result in idle] == ["ok", "ok"]
+    counter = make_counter()
+    assert ticked[:-1] == uninterrupted(make_requests(1, 9), counter) + counter.advance(tick["ds"])
+    assert ticked[-1]["status"] == "invalid"
+    assert sorted(result["status"] for result in raw) == ["invalid", "invalid", "ok", "ok"]
+    statuses = ["ok", "ok", "ok", "duplicate", "duplicate", "ok", "ok"]
+    assert idle == [(s, event["sent"]) for s, event in zip(statuses, stamped, strict=True)]
 
 
 def test_state_stored_by_another_model_stops_the_application(cluster, tmp_path):
@@ -117,7 +166,7 @@ def test_state_stored_by_another_model_stops_the_application(cluster, tmp_path):
         events = app.dataframe(app.topic("events"))
         quix.forecast(events, make_panel())
         quix.forecast(events, st.Panel(st.SeasonalNaive(), "h"))
-        with pytest.raises(ValueError, match="stored with model="):
+        with pytest.raises(ValueError, match="stored with model"):
             app.run(count=2, timeout=PATIENCE)
 
 

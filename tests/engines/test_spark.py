@@ -1,3 +1,4 @@
+import contextlib
 import datetime as dt
 import json
 import os
@@ -17,13 +18,22 @@ if not common.has_java():
     pytest.skip("Spark needs Java 17 or later, and none was found", allow_module_level=True)
 
 from pyspark.errors import StreamingQueryException
+from pyspark.sql import functions as F
 
 import streamts as st
 from streamts.engines.spark import forecast
 from tests.engines import cluster
-from tests.engines.common import PATIENCE, make_events, make_panel, uninterrupted
+from tests.engines.common import (
+    PATIENCE,
+    make_counter,
+    make_events,
+    make_panel,
+    make_requests,
+    uninterrupted,
+)
 
-SCHEMA = "unique_id string, ds timestamp_ntz, y double"
+ZONE = "spark.sql.session.timeZone"
+SCHEMA = "unique_id string, ds timestamp_ntz, y double, host string"
 # Jobs this short spend most of their time in starting Java, and a failure needs no second try.
 JAVA = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 QUICK = {
@@ -47,7 +57,8 @@ def as_results(frame):
 
 
 def in_order(results):
-    return sorted(results, key=lambda r: [str(r[name]) for name in ("unique_id", "ds", "status")])
+    names = "unique_id", "ds", "status", "host"
+    return sorted(results, key=lambda result: [str(result.get(name)) for name in names])
 
 
 def add_file(folder, events):
@@ -71,6 +82,16 @@ def catch_up(spark, folder, panel=None, **options):
     return as_results(spark.read.parquet(str(folder / "results")))
 
 
+@contextlib.contextmanager
+def setting(spark, name, value):
+    before = spark.conf.get(name)
+    spark.conf.set(name, value)
+    try:
+        yield
+    finally:
+        spark.conf.set(name, before)
+
+
 def wait_for(path, process):
     deadline = time.monotonic() + PATIENCE
     while not path.exists():
@@ -78,8 +99,8 @@ def wait_for(path, process):
         time.sleep(0.005)
 
 
-def test_forecasts_survive_sigkill_and_a_replay(spark, tmp_path):
-    events = make_events(n_keys=40, n_steps=40)
+def test_forecasts_and_open_steps_survive_sigkill(spark, tmp_path):
+    events = make_requests(n_keys=10, n_steps=160)
     add_file(tmp_path, events[:500])
     child = subprocess.Popen(
         [sys.executable, "-m", "tests.engines.test_spark", str(tmp_path)], start_new_session=True
@@ -92,14 +113,87 @@ def test_forecasts_survive_sigkill_and_a_replay(spark, tmp_path):
         os.killpg(child.pid, signal.SIGKILL)  # the driver and both executors
         child.wait()
 
-    add_file(tmp_path, events[200:])
-    results = catch_up(spark, tmp_path)
-    assert [r for r in results if r["status"] == "ok"] == in_order(uninterrupted(events))
-    assert sum(r["status"] in ("late", "duplicate") for r in results) == 800
+    add_file(tmp_path, events[1000:] + events[:200])
+    results = catch_up(spark, tmp_path, make_counter())
+    expected = in_order(uninterrupted(events, make_counter()))
+    assert [r for r in results if r["status"] == "ok"] == expected
+    assert sum(r["status"] == "late" for r in results) == 200
 
-    add_file(tmp_path, events[-40:])
-    with pytest.raises(StreamingQueryException, match="made with horizon=3, not 5"):
-        catch_up(spark, tmp_path, make_panel().clone({"horizon": 5}))
+
+def test_changed_settings_are_refused_though_only_a_new_key_comes(spark, tmp_path):
+    def run(panel=None, **options):
+        events = spark.readStream.json(str(tmp_path / "events"), SCHEMA.replace("_ntz", ""))
+        results = forecast(events, make_panel() if panel is None else panel, **options)
+        writer = results.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+        writer.trigger(availableNow=True).start(str(tmp_path / "results")).awaitTermination()
+
+    first, second = make_events(2, 1)
+    add_file(tmp_path, [first])
+    run()
+    add_file(tmp_path, [second])
+    with pytest.raises(StreamingQueryException, match="made with buckets=32, not 1000"):
+        run(buckets=1000)
+    with (
+        setting(spark, ZONE, "PST"),
+        pytest.raises(StreamingQueryException, match="timeZone='UTC', not"),
+    ):
+        run()
+    add_file(tmp_path, [first])
+    run()
+    statuses = [row.status for row in spark.read.parquet(str(tmp_path / "results")).collect()]
+    assert sorted(statuses) == ["duplicate", "ok", "ok"]
+
+
+def test_a_stream_may_come_from_sparks_own_aggregation(spark, tmp_path):
+    events = make_events(2, 30)
+    source = spark.readStream.schema(SCHEMA.replace("_ntz", ""))
+    add_file(tmp_path, events[:30])
+    windows = source.json(str(tmp_path / "events")).withWatermark("ds", "0 seconds")
+    sums = windows.groupBy("unique_id", F.window("ds", "3 hours")).agg(F.sum("y").alias("y"))
+    panel = st.Panel(st.SeasonalNaive(2), "3h")
+    writer = forecast(sums.withColumn("ds", F.col("window.start")), panel).writeStream
+    writer = writer.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    with setting(spark, cluster.STORE, cluster.ROCKSDB):
+        query = writer.start(str(tmp_path / "results"))
+        query.processAllAvailable()
+        add_file(tmp_path, events[30:])
+        query.processAllAvailable()
+        query.stop()
+    results = as_results(spark.read.parquet(str(tmp_path / "results")))
+    evening = [e["y"] for e in events if e["unique_id"] == "k0" and "-01T2" in e["ds"]][1:]
+    assert len(results) == 18
+    assert results[8]["forecast"] == pytest.approx([sum(evening)])
+
+
+def test_ticks_and_kept_columns(spark):
+    seen = dt.datetime(2025, 1, 1, 0, 0, 0, 123456)
+    events = [e | {"host": {"id": 2**60 + 1, "seen": seen}} for e in make_events(3, 9)]
+    tick = {"ds": "2025-01-02T00:00:00", "tick": True}
+    schema = "unique_id string, ds string, host struct<id long, seen timestamp_ntz>, tick boolean"
+    frame = spark.createDataFrame([tick, *events], schema)
+    frame = frame.withColumn("ds", frame.ds.cast("timestamp_ntz"))
+    panel = st.Panel(st.SeasonalNaive(), "h", aggregate="count", keep=["host"])
+    results = as_results(forecast(frame, panel, advance="tick", buckets=4))
+    expected = uninterrupted(events, panel) + panel.advance(tick["ds"])
+    assert results == in_order(json.loads(json.dumps(expected, default=dt.datetime.isoformat)))
+
+
+@pytest.mark.parametrize(
+    ("session_zone", "tz", "following"),
+    [
+        ("GMT+8", None, "2025-03-31T16:00:00+00:00"),
+        ("PST", None, "2025-04-01T07:00:00+00:00"),
+        ("Z", None, "2025-04-01T00:00:00+00:00"),
+        ("UTC", "America/New_York", "2025-04-01T04:00:00+00:00"),
+    ],
+)
+def test_months_begin_in_the_right_zone(spark, session_zone, tz, following):
+    rows = [("A", "2025-02-01", 1), ("A", "2025-03-01T00:00:00" + "-05:00" * bool(tz), 2)]
+    with setting(spark, ZONE, session_zone):
+        frame = spark.createDataFrame(rows, "unique_id string, ds string, y int")
+        results = forecast(frame, st.Panel(st.SeasonalNaive(), "MS", tz=tz), buckets=1)
+        ahead = results.select(F.unix_seconds(results.forecast_ds[0])).collect()
+    assert max(row[0] for row in ahead) == dt.datetime.fromisoformat(following).timestamp()
 
 
 def test_rivers_models_stream_in_the_default_store(spark, tmp_path):
@@ -127,7 +221,7 @@ def test_a_backfill_on_two_executors_equals_a_panel(spark):
     frame = frame.withColumn("ds", frame.ds.cast("timestamp_ntz"))
     results = as_results(forecast(frame, panel, xs="ahead"))
     assert results == in_order([panel.process(event, future) for event in events])
-    assert len(spark.sparkContext.statusTracker().getExecutorInfos()) == 3  # with the driver
+    assert spark.sparkContext.defaultParallelism == 2  # each executor has one core
 
 
 @pytest.mark.parametrize(
@@ -208,4 +302,6 @@ if __name__ == "__main__":  # the process that is killed
     folder = Path(sys.argv[1])
     with cluster.session(folder, QUICK) as session:
         session.conf.set(cluster.STORE, cluster.ROCKSDB)  # a restart takes it from the checkpoint
-        start(session, folder).start(str(folder / "results")).awaitTermination(PATIENCE)
+        start(session, folder, make_counter()).start(str(folder / "results")).awaitTermination(
+            PATIENCE
+        )
