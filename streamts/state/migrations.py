@@ -134,6 +134,8 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "series", *_JOIN_HELD),
     (2, "banded_series", *_JOIN_HELD),
     (2, "Panel", derive("objects", lambda rows: [(*row, None) for row in rows], "objects")),
+    (2, "no_exogenous", drop("")),
+    (2, "exogenous", first_effects.convert_exogenous, drop("moments", "flags", "input_squares")),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
     (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),

@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from streamts.kernels.effects import layer as effects
+from streamts.kernels.effects.usual import is_flag
 from streamts.kernels.runtime.layout import Struct, Vector
 
 
@@ -37,12 +40,9 @@ class Effect(NamedTuple):
 
 
 def usual_values(layer: Struct) -> Vector:
-    usual = layer.race.usual
-    values = usual.means.copy()
-    for k, (low, mean, high) in enumerate(zip(usual.lows, usual.means, usual.highs, strict=True)):
-        if usual.variances[k] > 0.8 * (mean - low) * (high - mean):  # equal for two values alone
-            values[k] = low if mean - low <= high - mean else high
-    return values
+    stats = layer.race.usual
+    commoner = np.where(2 * stats.means <= stats.lows + stats.highs, stats.lows, stats.highs)
+    return np.where([is_flag(stats, k) for k in range(len(commoner))], commoner, stats.means)
 
 
 def series_at(layer: Struct, rest: float, values: Vector) -> float:

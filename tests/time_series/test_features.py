@@ -151,3 +151,11 @@ def test_an_unknown_feature_does_not_ruin_a_wrapped_river_part(bad, foreign):
     assert model.forecast(1, rows([30])) == pytest.approx([300], abs=5)
     with pytest.raises(TypeError, match="'temp'"):
         model.learn_one(1.0, {"temp": "hot"})
+
+
+@pytest.mark.parametrize("name", ["undifferenced", "differenced", "seasonal", "airline"])
+def test_a_row_counter_or_a_wild_useless_feature_costs_next_to_nothing(name):
+    ys, wild = load(2000), TEMPS * np.where(np.arange(2000) % 97 == 5, 1e4, 1)
+    without = one_step_errors(MODELS[name](), ys)[100:].mean()
+    for values in np.arange(2000.0), wild:
+        assert one_step_errors(MODELS[name](), ys, rows(values))[100:].mean() < 1.02 * without

@@ -1,207 +1,215 @@
-"""Exogenous features for an ARIMA core: centred, or differenced like the target."""
+"""Exogenous features for an ARIMA core: centred, or differenced like the target.
+
+The learner learns from a feature in full, but forecasts use it only as far as it is trusted. That
+makes it safe to learn a rare feature quickly: while little is known of it, a jump that comes with
+it is no glitch, and is put down to it.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
 
 from streamts.kernels import ring
-from streamts.kernels.arima import flags
 from streamts.kernels.arima import history as hist
-from streamts.kernels.learners import moments
-from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, clipped_square, fill, rate_after
+from streamts.kernels.effects import evidence, usual
+from streamts.kernels.running import CLIP, LARGEST, fill
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.compiler import kernel, kernel_with, only_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
 
-RATE = 0.0005
 ABSENCE_RATE = 0.01
-DUST = 1e-6  # standard deviations
-WILD = 10.0  # standard deviations at which a feature's value is in doubt
-USUAL = 1.0  # standard deviations beyond which a proven feature widens the forecast's bounds
+EARLY = 12  # rows, in which the noise is hardly known
+SIGHTINGS = 3.0  # times that a flag must pass without surprise to be known
 
 
 def layout(n_features: int, depth: int) -> Layout:
     """`depth` is how many past values differencing needs."""
+    if not n_features:
+        return Layout("no_exogenous", values=scratch(0))
     return Layout(
         "exogenous",
         newest=Index(max(depth, 1)),
-        moments=moments.layout(n_features, RATE),
-        input_squares=Array(n_features),  # of what the learner is given
+        usual=usual.layout(n_features),
+        evidence=Array(n_features),
+        sighted=Array(n_features),  # the sum of the squares of inputs that passed without surprise
         absences=Array(n_features),  # the share of recent steps without a value
-        flags=flags.layout(n_features),
         past=Array(n_features, depth),
         future=scratch(n_features, depth),
+        baselines=scratch(n_features),  # the values that would give the learner inputs of zero
+        values=scratch(n_features),  # those last read, as believed, or their stand-ins
+        inputs=scratch(n_features),  # what the learner is given for them
         pulls=scratch(n_features),  # how strongly each unknown value goes with the error
-        inputs=scratch(n_features),  # the values, as the learner would be given them
-        values=scratch(n_features),  # those last read, with stand-ins for unknown ones
     )
 
 
-@kernel
-def _persistence(features: Struct, k: int) -> float:
-    """How far to trust "no change" over "the mean" for an unknown value, from 0 to 1."""
-    if features.moments.variances[k] == 0.0:
-        return 0.0
-    return max(0.0, 1.0 - features.input_squares[k] / (2.0 * features.moments.variances[k]))
+# A core with no features compiles these in place of the rules below.
+_IF_ANY = functools.partial(only_with, "features", "exogenous")
+_no_doubt, _no_change = kernel(lambda core, x: 0.0), kernel(lambda core, x, error, real: (0.0, 0.0))
+_no_effect, _no_size = kernel(lambda core: 0.0), kernel(lambda core, x, step: 0.0)
 
 
 @kernel
-def _baseline(features: Struct, history: Struct, past: Matrix, newest: int, k: int) -> float:
-    """The value of feature `k` that gives the learner an input of zero."""
-    if history.needed == 0:
-        return features.moments.means[k]
-    return -hist.difference(history, past[k], newest, 0.0)
+def _read(core: Struct, k: int, value: float, last: float) -> float:
+    """Write feature `k` into the row, as far as it is trusted. Return that input."""
+    features, stats = core.features, core.features.usual
+    i = len(core.row) - len(features.values) + k
+    if value != value:
+        value = usual.guess(stats, k, last)
+    elif not stats.lows[k] <= value <= stats.highs[k]:
+        signal = verbs.slope(core.learner, i) ** 2 * stats.variances[k]
+        value = usual.believed(stats, k, value, core.error_square / (signal + evidence.TINY))
+    features.values[k] = value
+    given = usual.change(stats, k, value, features.baselines[k])
+    if given * given > SIGHTINGS * features.sighted[k]:  # its slope is unknown at that size
+        given = math.copysign(math.sqrt(SIGHTINGS * features.sighted[k]), given)
+    given = core.row[i] = features.inputs[k] = evidence.trust(features.evidence[k]) * given
+    return given
 
 
 @kernel
-def _change(features: Struct, k: int, baseline: float, value: float) -> float:
-    """Differencing a feature that repeats the season leaves rounding errors, which are no input."""
-    change = value - baseline
-    return 0.0 if change * change < DUST * DUST * features.moments.variances[k] else change
+def _baseline(core: Struct, past: Matrix, newest: int, k: int) -> float:
+    if core.history.needed == 0:
+        return core.features.usual.means[k]
+    return -hist.difference(core.history, past[k], newest, 0.0)
 
 
 @kernel
-def _input(features: Struct, k: int, baseline: float, value: float) -> float:
-    if features.moments.counts[k] == 0.0:
-        return 0.0
-    if value == value:
-        return _change(features, k, baseline, value)
-    return (1.0 - _persistence(features, k)) * (features.moments.means[k] - baseline)
+def _is_new(core: Struct, k: int, given: float) -> bool:
+    """Whether it is one of a flag's first few, or outweighs all of another feature's so far."""
+    square, sighted = given * given, core.features.sighted[k]
+    if SIGHTINGS * square <= sighted or core.count <= EARLY:
+        return False
+    return usual.is_flag(core.features.usual, k) or square > SIGHTINGS * sighted
 
 
 @kernel
-def _unknown_variance(features: Struct, history: Struct, k: int) -> float:
+def _pull(core: Struct, k: int, slope: float) -> float:
     """It fades while the feature stays away, since the core's own noise then covers it."""
-    variance = features.moments.variances[k]
-    if history.needed:
-        variance = min(variance, features.input_squares[k])
-    return variance * (1.0 - features.absences[k])
+    features, stats = core.features, core.features.usual
+    variance = min(stats.variances[k], stats.jitters[k]) * (1.0 - features.absences[k])
+    return evidence.trust(features.evidence[k]) * slope * variance
 
 
-@kernel
-def _is_proven(core: Struct, k: int, slope: float) -> bool:
-    square = core.features.input_squares[k]
-    return moments.is_proven(core.features.moments, k, square, slope, core.error_square)
-
-
-@kernel
-def _usable(core: Struct, k: int, value: float, baseline: float, slope: float) -> float:
-    """The value, or NaN for a stray."""
-    stray = moments.is_stray(value - baseline, core.features.input_squares[k])
-    return math.nan if stray and not _is_proven(core, k, slope) else value
-
-
-@kernel
-def _is_wild(core: Struct, k: int, given: float, slope: float) -> bool:
-    return (
-        given * given > WILD * WILD * core.features.input_squares[k]
-        and (slope * given) ** 2 > WILD * WILD * core.error_square
-    )
-
-
+@_IF_ANY(_no_doubt)
 @kernel_with()
 def prepare(core: Struct, x: Vector) -> float:
     """Write the features' part of `core.row`. Return the variance that doubtful ones add."""
-    features, history, first = core.features, core.history, len(core.row) - len(x)
+    features, stats, first = core.features, core.features.usual, len(core.row) - len(x)
     doubt = 0.0
     for k in range(len(x)):
-        baseline = _baseline(features, history, features.past, features.newest, k)
-        slope = verbs.slope(core.learner, first + k)
-        value = _usable(core, k, x[k], baseline, slope)
-        given = core.row[first + k] = _input(features, k, baseline, value)
-        features.values[k] = baseline + given
-        if value != value:
-            doubt += slope * slope * _unknown_variance(features, history, k)
-        elif _is_wild(core, k, given, slope):
+        baseline = features.baselines[k] = _baseline(core, features.past, features.newest, k)
+        given, slope = _read(core, k, x[k], stats.lasts[k]), verbs.slope(core.learner, first + k)
+        if x[k] != x[k]:
+            doubt += slope * _pull(core, k, slope)
+        elif stats.lows[k] <= x[k] <= stats.highs[k] or stats.lowest[k] == stats.highest[k]:
+            if _is_new(core, k, usual.change(stats, k, x[k], baseline)):
+                doubt = math.inf
+        elif usual.is_wild(stats, k, x[k]):
             doubt += (slope * given) ** 2
-        if value == value and flags.is_new(features.flags, k, given, features.input_squares[k]):
-            doubt = math.inf
     return doubt
 
 
+@rare_kernel
+def _is_ignored(core: Struct, k: int, target: float) -> bool:
+    """Whether the target did not follow a wild value. If so, its stand-in takes its place."""
+    value, last = core.features.values[k], core.features.usual.lasts[k]
+    error, given = target - verbs.predict(core.learner, core.row), core.features.inputs[k]
+    _read(core, k, math.nan, last)
+    if given and not abs(error) <= abs(target - verbs.predict(core.learner, core.row)):
+        return True
+    _read(core, k, value, last)
+    return False
+
+
+@rare_kernel
+def _screen(core: Struct, k: int, value: float, target: float) -> float:
+    """Take a value that is not inside the range. Return it, or NaN if it counts as unknown."""
+    features, stats = core.features, core.features.usual
+    if usual.is_wild(stats, k, value) and _is_ignored(core, k, target):
+        value = math.nan
+    if value != value and stats.counts[k]:
+        features.absences[k] += ABSENCE_RATE
+    return value
+
+
+@_IF_ANY(_no_change)
 @kernel_with()
 def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, float]:
-    """Take in a step's features, after `prepare`. A glitch among them counts as unknown.
+    """Take in a step's features, after `prepare`, and write the row that is to be learned.
 
-    A glitch is a wild value that the target did not follow. Return how much of the forecast has
-    been taken back, and the variance that unknown features add.
+    Return how much of the forecast has been taken back, and the variance that unknown features add.
     """
-    features, history, row, values = core.features, core.history, core.row, core.features.values
-    first = len(row) - len(x)
-    wild_effect = false_effect = doubt = 0.0
+    features, stats, row = core.features, core.features.usual, core.row
+    first, needed = len(row) - len(x), core.history.needed
+    learning = real and core.history.count >= needed
+    forecast = verbs.predict(core.learner, row)
+    target, doubt = forecast + error if learning else math.nan, 0.0
     for k in range(len(x)):
-        given, slope = row[first + k], verbs.slope(core.learner, first + k)
-        if x[k] == x[k] and _is_wild(core, k, given, slope):
-            wild_effect += slope * given
-    followed = real and abs(error) <= abs(error + wild_effect)
-    for k in range(len(x)):
-        given, slope = row[first + k], verbs.slope(core.learner, first + k)
-        baseline = _baseline(features, history, features.past, features.newest, k)
-        value = _usable(core, k, x[k], baseline, slope)
-        known = value == value
-        if known and not real:
-            flags.doubt(features.flags, k, given, features.input_squares[k])
-        if known and real and flags.is_new(features.flags, k, given, features.input_squares[k]):
-            surprise = error + false_effect
-            if surprise * surprise > CLIP * CLIP * core.error_square:
-                verbs.nudge(core.learner, first + k, surprise / given)
-                false_effect -= surprise
-            else:
-                features.flags.confirmations[k] += 1.0
-            values[k] = value
-        elif known and not followed and _is_wild(core, k, given, slope):
-            row[first + k] = _input(features, k, baseline, math.nan)
-            values[k] = baseline + row[first + k]
-            false_effect += slope * (given - row[first + k])
-            known = False
-        elif known:
-            values[k] = value
-        if x[k] == x[k]:
-            _track(core, k, first + k, x[k], _change(features, k, baseline, x[k]), known)
-        if features.moments.counts[k]:
-            features.absences[k] += ABSENCE_RATE * ((not known) - features.absences[k])
-        features.inputs[k] = row[first + k]
-        features.pulls[k] = 0.0 if known else slope * _unknown_variance(features, history, k)
-        doubt += slope * features.pulls[k]
+        value, mean = x[k], stats.means[k]
+        features.absences[k] *= 1.0 - ABSENCE_RATE
+        features.pulls[k] = 0.0
+        if not stats.lows[k] <= value <= stats.highs[k]:
+            value = _screen(core, k, value, target)
+        usable = usual.observe(stats, k, value)
+        if value != value:
+            slope = verbs.slope(core.learner, first + k)
+            features.pulls[k] = _pull(core, k, slope)
+            doubt += slope * features.pulls[k]
+        elif stats.counts[k] <= usual.FEWEST:
+            features.values[k] = stats.lasts[k]
+            fill(features.past[k], stats.lasts[k])
+        elif usable:
+            value = features.values[k] = stats.lasts[k]
+            if learning:
+                row[first + k] = usual.change(stats, k, value, features.baselines[k])
+        if needed == 0:
+            verbs.move_origin(core.learner, 1 + first + k, stats.means[k] - mean)
+    prediction = verbs.predict(core.learner, row)
+    if learning:
+        prediction = _judge(core, target, prediction, doubt)
+        if doubt:
+            _infer(features, (target - prediction) / (doubt + core.error_square))
+    if needed:
+        features.newest = ring.advance(features.newest, needed)
+        for k in range(len(x)):
+            features.past[k, features.newest] = features.values[k]
+    return forecast - prediction, doubt
 
-    # The error says what unknown features probably were. Later differences depend on it.
-    pull = (error + false_effect) / (doubt + core.error_square) if real and doubt else 0.0
-    features.newest = ring.advance(features.newest, max(history.needed, 1))
-    for k in range(len(x)):
+
+@rare_kernel
+def _infer(features: Struct, pull: float) -> None:
+    """The error says what unknown features probably were. Later differences depend on it."""
+    for k in range(len(features.values)):
         if abs(features.pulls[k] * pull) < LARGEST:
-            values[k] += features.pulls[k] * pull
+            features.values[k] += features.pulls[k] * pull
             features.inputs[k] += features.pulls[k] * pull
-        if history.needed:
-            features.past[k, features.newest] = values[k]
-    return false_effect, doubt
 
 
 @kernel
-def _track(core: Struct, k: int, i: int, value: float, given: float, known: bool) -> None:
-    """Follow feature `k`, which is the learner's input `i`."""
-    features, stats, squares = core.features, core.features.moments, core.features.input_squares
-    stray = moments.is_stray(given, squares[k])
-    stray |= moments.is_stray(value - stats.means[k], stats.variances[k])
-    proven = stray and _is_proven(core, k, verbs.slope(core.learner, i))
-    if moments.needs_restart(stats, k, stray, proven):
-        verbs.release(core.learner, i)
-        core.row[i] = squares[k] = 0.0
-    flags.track(features.flags, k, value, stats.counts[k])
-    mean = stats.means[k]
-    clipped_at = SPARSE_CLIP if known else CLIP
-    moments.track(stats, k, value, clipped_at)
-    if stats.counts[k] == 1.0:
-        features.values[k] = value
-        fill(features.past[k], value)
-        return
-    rows = core.history.count - core.history.needed + 1
-    if rows > 0:  # as the learner, which sees nothing until there is history enough
-        rate = rate_after(min(rows, int(stats.counts[k])), RATE)
-        squares[k] = clipped_square(squares[k], given * given, rate, clipped_at)
-    if core.history.needed == 0:
-        verbs.move_origin(core.learner, 1 + i, stats.means[k] - mean)
+def _judge(core: Struct, target: float, prediction: float, doubt: float) -> float:
+    """Weigh each feature's evidence, and put a surprise down to a new one. Predict afresh."""
+    features, row, noise = core.features, core.row, core.error_square + doubt
+    first, error = len(row) - len(features.values), target - prediction
+    rows = core.count / (core.count + 2.0 * EARLY)  # at first, one lucky row would prove anything
+    new, surprise = -1, error * error > CLIP * CLIP * noise
+    for k in range(len(features.values)):
+        given, row[first + k] = row[first + k], 0.0
+        if given:
+            without = target - verbs.predict(core.learner, row)
+            features.evidence[k] = evidence.weigh(features.evidence[k], without, error, noise, rows)
+            if _is_new(core, k, given) and not features.pulls[k]:
+                features.inputs[k], new = given, first + k
+            if not surprise:
+                features.sighted[k] += given * given - usual.RATE * features.sighted[k]
+        row[first + k] = given
+    if new < 0 or not surprise:
+        return prediction
+    verbs.nudge(core.learner, new, error / row[new])
+    return target
 
 
+@_IF_ANY(_no_effect)
 @kernel_with()
 def passing_effect(core: Struct) -> float:
     """The effect of the inputs last read that is to be kept out of the lags.
@@ -209,34 +217,32 @@ def passing_effect(core: Struct) -> float:
     A holiday or a jittery feature would echo through them, and hide the series' own dynamics. A
     smooth one, such as a temperature, often acts with a delay, and the lags should carry it on.
     """
-    features, total = core.features, 0.0
+    features, stats, total = core.features, core.features.usual, 0.0
     first = len(core.row) - len(features.values)
     for k in range(len(features.values)):
-        share = flags.abruptness(features.flags, k, features.moments.variances[k])
+        share = 1.0
+        if stats.jitters[k] < stats.variances[k] and not usual.is_flag(stats, k):
+            share = stats.jitters[k] / stats.variances[k]
         total += share * verbs.slope(core.learner, first + k) * features.inputs[k]
     return total
 
 
+@_IF_ANY(_no_size)
 @kernel_with()
 def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
-    """Write the features' part of `core.row` for each step in turn. Return their unusual effect."""
-    features, history, future = core.features, core.history, core.features.future
-    first, depth = len(core.row) - len(x), history.needed
-    newest = (features.newest - step) % max(depth, 1)
-    unusual = 0.0
+    """Write the features' part of `core.row` for each step in turn. Return their effect's size."""
+    features, stats, future = core.features, core.features.usual, core.features.future
+    first, depth = len(core.row) - len(x), core.history.needed
+    newest, size = (features.newest - step) % max(depth, 1), 0.0
     for k in range(len(x)):
         if step == 0:
+            features.values[k] = stats.lasts[k]
             for i in range(depth):
                 future[k, i] = features.past[k, i]
-        baseline = _baseline(features, history, future, newest, k)
-        stats, slope = features.moments, verbs.slope(core.learner, first + k)
-        value = _usable(core, k, x[k], baseline, slope)
-        given = core.row[first + k] = _input(features, k, baseline, value)
-        value = features.values[k] = baseline + given
-        features.inputs[k] = given
+        features.baselines[k] = _baseline(core, future, newest, k)
+        given = _read(core, k, x[k], features.values[k])
         if depth:
-            future[k, ring.advance(newest, depth)] = value
-        excess = abs(value - stats.means[k]) - USUAL * math.sqrt(stats.variances[k])
-        if excess > 0.0 and _is_proven(core, k, slope):
-            unusual += abs(slope) * max(abs(given), excess)
-    return unusual
+            future[k, ring.advance(newest, depth)] = features.values[k]
+        away = evidence.trust(features.evidence[k]) * (features.values[k] - stats.means[k])
+        size += abs(verbs.slope(core.learner, first + k)) * max(abs(given), abs(away))
+    return size

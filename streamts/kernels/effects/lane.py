@@ -3,27 +3,19 @@
 A row holds two terms for each feature: a change in its value, and the same change in its distance
 from its mean, which lets the effect bend. The fit has a constant, so a trend is not put down to a
 feature that drifts too.
-
-Each row is predicted before it is learned. A feature's *evidence* is the log of how much likelier
-the rows were with it than without, under Student's t errors, and its trust rises with that.
 """
 
 from __future__ import annotations
 
-import math
-
-from streamts.kernels.effects import usual
+from streamts.kernels.effects import evidence, usual
+from streamts.kernels.effects.evidence import TINY
 from streamts.kernels.running import clip, mean_square, rate_after
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 
-TAILS = 4.0  # degrees of freedom of the errors
 RIDGE, BEND_RIDGE = 3.0, 18.0  # rows' worth of belief in no slope, and in no bend
 NOISE_RATE = 0.005
 OPENING = 4  # errors, of which the least is the first idea of the noise
-# Trust rises from none at DOUBT to full at PROOF. Evidence is capped, so that trust can turn soon.
-LEAST, DOUBT, PROOF, MOST = -2.0, 0.25, 3.0, 20.0
-TINY = 1e-280
 
 
 def layout(n_features: int, memory: int) -> Layout:
@@ -48,11 +40,6 @@ def layout(n_features: int, memory: int) -> Layout:
 
 
 @kernel
-def trust(lane: Struct, k: int) -> float:
-    return clip((lane.evidence[k] - DOUBT) / (PROOF - DOUBT), 0.0, 1.0)
-
-
-@kernel
 def unexplained(lane: Struct) -> float:
     """The share of the target's variance that trusted features leave."""
     return lane.noise / lane.spread if lane.noise < lane.spread else 1.0
@@ -72,15 +59,15 @@ def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
     """Return the prediction that was made for `target`. `features` is what is usual for each."""
     prediction = lane.target / (lane.weight + TINY)
     for k in range(len(lane.evidence)):
-        prediction += trust(lane, k) * _part(lane, row, k)
+        prediction += evidence.trust(lane.evidence[k]) * _part(lane, row, k)
     error = target - prediction
     square = error * error
     lane.count += square > 0.0
     if square > 0.0 and lane.count <= OPENING:
         lane.noise = lane.spread = min(lane.noise, square) if lane.noise else square
-    width = TAILS * lane.noise + TINY
+    width = evidence.width(lane.noise)
     if lane.count > OPENING:
-        _weigh_evidence(lane, features, row, error, width)
+        _weigh_evidence(lane, features, row, error)
         rate, last = rate_after(lane.count, NOISE_RATE), lane.last_error
         lane.noise = mean_square(lane.noise, square, rate)
         lane.spread = mean_square(lane.spread, target * target, rate)
@@ -93,18 +80,16 @@ def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
 
 
 @kernel
-def _weigh_evidence(
-    lane: Struct, features: Struct, row: Vector, error: float, width: float
-) -> None:
+def _weigh_evidence(lane: Struct, features: Struct, row: Vector, error: float) -> None:
     for k in range(len(lane.evidence)):
         part = _part(lane, row, k)
-        without = error + trust(lane, k) * part
-        odds = (width + without * without) / (width + (without - part) ** 2)
+        without = error + evidence.trust(lane.evidence[k]) * part
         # Where both the errors and the feature move slowly, many rows are one piece of evidence.
         echo = clip(lane.echo * usual.persistence(features, k) ** 4, 0.0, 1.0)
-        gain = 0.5 * (TAILS + 1.0) * math.log(clip(odds, TINY, 1.0 / TINY))
-        evidence = lane.keep * lane.evidence[k] + gain * (1.0 - echo) / (1.0 + echo)
-        lane.evidence[k] = clip(evidence, LEAST, MOST)
+        rows = (1.0 - echo) / (1.0 + echo)
+        lane.evidence[k] = evidence.weigh(
+            lane.evidence[k], without, without - part, lane.noise, rows
+        )
 
 
 @kernel

@@ -72,7 +72,7 @@ def line(layer: Struct, values: Vector) -> tuple[float, float]:
     """The slope and the offset that turn the rest into the series, at these features."""
     race, terms = layer.race, layer.terms
     for k in range(len(values)):
-        value = usual.believed(race.usual, k, values[k], 1.0 + race.stretch)
+        value = usual.believed(race.usual, k, values[k], 1.0 - race.explained)
         terms[k, 0], terms[k, 1] = value, abs(value - race.usual.means[k])
     factor, amount = _effect(layer, terms)
     return factor * (1.0 + layer.growth), factor * layer.shift + amount
@@ -93,7 +93,7 @@ def _take_out(layer: Struct, y: float, x: Vector) -> float:
         values[k] = x[k] if x[k] == x[k] else usual.guess(features, k, features.lasts[k])
     rest = _rest(layer, y)
     for k in range(len(x)):
-        if abs(x[k] - usual.believed(features, k, x[k], 1.0)) > 0.0:
+        if usual.is_wild(features, k, x[k]):
             values[k] = usual.guess(features, k, features.lasts[k])
             without = _rest(layer, y)
             if abs(without - layer.rest) < abs(rest - layer.rest):

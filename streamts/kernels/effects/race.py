@@ -13,8 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.kernels import ring
+from streamts.kernels.effects import evidence, usual
 from streamts.kernels.effects import lane as lanes
-from streamts.kernels.effects import usual
 from streamts.kernels.running import LARGEST, fill, rate_after
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import (
@@ -34,8 +34,6 @@ MEMORY = 500  # steps
 RECENT = 16  # steps that make the recent level, unless the horizon is longer
 LONGEST = 2016  # a longer season has lanes only if it is the first
 SHARPNESS = 20.0
-DUST = 1e-9  # of a feature's range: a smaller change is rounding
-FURTHEST = 10.0  # margins beyond its range to which a feature that explains all is believed
 
 
 def layout(n: int, periods: Sequence[int], horizon: int) -> Layout:
@@ -53,7 +51,7 @@ def layout(n: int, periods: Sequence[int], horizon: int) -> Layout:
         level=float,
         log_level=float,
         share=float,  # of the weight, on lanes that multiply
-        stretch=float,  # margins, beyond the first, to which features are believed
+        explained=float,  # the share of the variance, by the best lane if it adds
         usual=usual.layout(n),
         recent=Array(n, 2),  # each feature's recent value, and recent distance from its mean
         ys=Array(lags[-1]),
@@ -72,7 +70,7 @@ def layout(n: int, periods: Sequence[int], horizon: int) -> Layout:
 @kernel
 def learn(race: Struct, y: float, x: Vector) -> None:
     for k in range(len(x)):
-        race.x[k] = x[k] if usual.observe(race.usual, k, x[k]) else math.nan
+        race.x[k] = race.usual.lasts[k] if usual.observe(race.usual, k, x[k]) else math.nan
     if y == y:
         fill(race.errors, math.nan)
         for i in range(len(race.lags)):
@@ -112,11 +110,9 @@ def _run_pair(race: Struct, i: int, y: float) -> None:
         return
     for k in range(len(race.x)):
         mean, before = features.means[k], race.xs[k, at] if lag else race.recent[k, 0]
-        change, distance = race.x[k] - before, abs(before - mean) if lag else race.recent[k, 1]
-        if features.counts[k] > lag and abs(change) > DUST * (features.highs[k] - features.lows[k]):
-            row[2 * k], row[2 * k + 1] = change, abs(race.x[k] - mean) - distance
-        else:
-            row[2 * k] = row[2 * k + 1] = 0.0
+        change = usual.change(features, k, race.x[k], before) if features.counts[k] > lag else 0.0
+        distance = abs(before - mean) if lag else race.recent[k, 1]
+        row[2 * k], row[2 * k + 1] = change, abs(race.x[k] - mean) - distance if change else 0.0
     race.errors[2 * i] = y - base - lanes.learn(item(race.lanes, 2 * i), features, row, y - base)
     if y > 0.0 and (base > 0.0 if lag else race.positives > 0):
         log = math.log(base) if lag else race.log_level
@@ -132,7 +128,7 @@ def _charge(race: Struct) -> None:
         worst = abs(race.errors[i]) if abs(race.errors[i]) > worst else worst
         if i % 2 == ADDS and item(race.lanes, i).count:
             noise = min(noise, item(race.lanes, i).noise)
-    rate, width = rate_after(race.count, 1.0 / MEMORY), lanes.TAILS * noise + lanes.TINY
+    rate, width = rate_after(race.count, 1.0 / MEMORY), evidence.width(noise)
     for i in range(len(race.errors)):
         error = race.errors[i] if race.errors[i] == race.errors[i] else worst
         race.losses[i] += rate * (
@@ -150,8 +146,7 @@ def _agree(race: Struct) -> None:
     for i in range(len(losses)):
         weights[i] = math.exp(sharpness * (losses[best] - losses[i]))
         total += weights[i]
-    left = lanes.unexplained(item(race.lanes, best)) if best % 2 == ADDS else 1.0
-    race.stretch = min(1.0 / math.sqrt(left + lanes.TINY), FURTHEST) - 1.0
+    race.explained = 1.0 - lanes.unexplained(item(race.lanes, best)) if best % 2 == ADDS else 0.0
 
     fill(race.slopes[ADDS], 0.0)
     fill(race.slopes[MULTIPLIES], 0.0)
@@ -161,7 +156,7 @@ def _agree(race: Struct) -> None:
         lane, slopes = item(race.lanes, i), race.slopes[i % 2]
         race.share += weights[i] / total if i % 2 == MULTIPLIES else 0.0
         for k in range(len(race.trusts)):
-            share = weights[i] / total * lanes.trust(lane, k)
+            share = weights[i] / total * evidence.trust(lane.evidence[k])
             race.trusts[k] += share
             slopes[2 * k] += share * lane.slopes[2 * k]
             slopes[2 * k + 1] += share * lane.slopes[2 * k + 1]

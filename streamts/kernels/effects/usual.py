@@ -6,12 +6,16 @@ the first, does not widen it. Only values inside it are learned from. A row coun
 
 from __future__ import annotations
 
+import math
+
+from streamts.kernels.effects.evidence import TINY
 from streamts.kernels.running import clip, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Layout, Struct
 
 RATE = 0.0005
-MARGIN = 0.25  # of its range: how far beyond it a feature is believed
+MARGIN, FURTHEST = 0.25, 2.5  # of its range: how far beyond it a feature is believed
+DUST = 1e-9  # of its range
 FEWEST = 3  # values that it takes to have a range
 
 
@@ -31,10 +35,32 @@ def layout(n: int) -> Layout:
 
 
 @kernel
-def believed(usual: Struct, k: int, value: float, stretch: float) -> float:
-    """The nearest value within `stretch` margins of the range. NaN stays."""
-    reach = stretch * MARGIN * (usual.highs[k] - usual.lows[k])
+def believed(usual: Struct, k: int, value: float, unexplained: float) -> float:
+    """The nearest value within a margin of the range. NaN stays.
+
+    The margin is wider, the smaller the share of the target's variance that is left unexplained.
+    """
+    margin = min(MARGIN / math.sqrt(unexplained + TINY), FURTHEST) if unexplained < 1.0 else MARGIN
+    reach = margin * (usual.highs[k] - usual.lows[k])
     return clip(value, usual.lows[k] - reach, usual.highs[k] + reach)
+
+
+@kernel
+def is_wild(usual: Struct, k: int, value: float) -> bool:
+    return abs(value - believed(usual, k, value, 1.0)) > 0.0
+
+
+@kernel
+def is_flag(usual: Struct, k: int) -> bool:
+    """Whether it keeps to the ends of its range, which gives the most variance for its mean."""
+    most = (usual.means[k] - usual.lows[k]) * (usual.highs[k] - usual.means[k])
+    return bool(usual.variances[k] >= 0.8 * most)
+
+
+@kernel
+def change(usual: Struct, k: int, value: float, before: float) -> float:
+    """Their difference, or 0 if either is NaN, or if it is only rounding."""
+    return value - before if abs(value - before) > DUST * (usual.highs[k] - usual.lows[k]) else 0.0
 
 
 @kernel
@@ -52,11 +78,16 @@ def guess(usual: Struct, k: int, last: float) -> float:
 
 @kernel
 def observe(usual: Struct, k: int, value: float) -> bool:
-    """Take a step. Return whether the value is known, and inside the range."""
+    """Take a step. Return whether to learn from it, with the value that is left in `lasts`.
+
+    That is a known value inside the range, or one that widens the range to another scale, on which
+    the slopes so far say nothing.
+    """
     last, lowest, highest = usual.lasts[k], usual.lowest[k], usual.highest[k]
     if value != value:
         usual.lasts[k] = guess(usual, k, last)
         return False
+    width = usual.highs[k] - usual.lows[k]
     count = usual.counts[k] = usual.counts[k] + 1.0
     if count == 1.0:
         lowest = highest = value
@@ -74,4 +105,5 @@ def observe(usual: Struct, k: int, value: float) -> bool:
     usual.means[k] += rate * deviation
     usual.variances[k] += rate * (deviation * deviation - usual.variances[k])
     usual.jitters[k] += rate * ((kept - last) ** 2 - usual.jitters[k])
-    return count >= FEWEST and usual.lows[k] <= value <= usual.highs[k]
+    widened = usual.highs[k] - usual.lows[k] > (1.0 + FURTHEST) * width > 0.0
+    return count >= FEWEST and (usual.lows[k] <= value <= usual.highs[k] or widened)

@@ -84,6 +84,23 @@ def generic(declaration: Callable[..., Any]) -> Any:
     return verb
 
 
+def only_with(field: str, name: str, otherwise: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Run, and compile, `otherwise` in a kernel's place unless its struct's `field` is a `name`."""
+
+    def choose(rule: Any) -> Any:
+        def pick(kind: Kind) -> Any:
+            child = dict(kind.slots)[field].child
+            return rule if child and child.name == name else otherwise
+
+        def verb(struct: Any, *args: Any) -> Any:
+            return pick(struct._layout.kind)(struct, *args)
+
+        link(verb, lambda args: pick(args[0].kind).translator)
+        return verb
+
+    return choose
+
+
 @functools.cache
 def _announce() -> None:
     if sys.stderr is not None and sys.stderr.isatty():
