@@ -43,6 +43,9 @@ def plot_forecasts(
     for series, ax in zip(past.series(), axes, strict=False):
         rows = forecasts["unique_id"] == series.key if series.key else slice(None)
         columns = {name: values[rows] for name, values in forecasts.items()}
+        if threshold is not None:
+            n_steps = _until_crossed([*columns.values()][-3:], threshold) or len(series.y) // 2 + 1
+            columns = {name: values[:n_steps] for name, values in columns.items()}
         steps = [
             dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
         ]
@@ -54,6 +57,12 @@ def plot_forecasts(
             ax.plot(series.wall_clock(columns["ds"]), columns[name], ":", label=name)
         _draw(recent, ax, steps, series.wall_clock(columns["ds"]))
     _save(figure, path)
+
+
+def _until_crossed(quantiles: list[Any], threshold: float) -> int:
+    """A few more steps than it takes the last of the quantiles to cross, or 0 if none does."""
+    last = max(int(((q - threshold) * (q[0] - threshold) < 0).argmax()) for q in quantiles)
+    return last and last + last // 4 + 2
 
 
 def plot_incidents(path: str, found: list[tuple[Grid, list[Incident]]]) -> None:
