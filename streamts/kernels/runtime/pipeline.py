@@ -74,15 +74,32 @@ class _EntryCode(JITCodeLibrary):
     def add_ir_module(self, module: Any) -> None:
         self._final_module.link_in(llvm.parse_assembly(str(module)))
 
+    def finalize(self) -> None:
+        needed = list(dict.fromkeys(self._linking_libraries))
+        self._linking_libraries = [each for each in needed if not isinstance(each, _KernelCode)]
+        self._own = {each.name for each in self._final_module.functions if not each.is_declaration}
+        if kernels := [each._final_module for each in needed if isinstance(each, _KernelCode)]:
+            self._final_module.link_in(_merged(kernels))
+        super().finalize()
+
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:
-            if function.linkage == llvm.Linkage.linkonce_odr:
+            if not function.is_declaration and function.name not in self._own:
                 function.linkage = "internal"
         tuning = llvm.create_pipeline_tuning_options(speed_level=3)
         tuning.loop_vectorization = True
         tuning.loop_unrolling = tuning.slp_vectorization = False
         builder = llvm.create_pass_builder(self._codegen._tm, tuning)
         builder.getModulePassManager().run(self._final_module, builder)
+
+
+def _merged(modules: list[Any]) -> Any:
+    """By halves, since each link takes time in proportion to all that is there already."""
+    if len(modules) == 1:
+        return modules[0].clone()
+    merged = _merged(modules[: len(modules) // 2])
+    merged.link_in(_merged(modules[len(modules) // 2 :]))
+    return merged
 
 
 class _KernelCode(_EntryCode):
@@ -92,7 +109,7 @@ class _KernelCode(_EntryCode):
         self._finalized = True
 
     def with_callees(self) -> list[Any]:
-        """This library and all that it needs, each after its first caller."""
+        """This library and all that it needs."""
         return list(dict.fromkeys([self, *self._linking_libraries]))
 
 
