@@ -131,6 +131,21 @@ def start_rows() -> Iterator[Row]:
         times = race(lambda: first_forecast(ours, cache), lambda: first_forecast(peer, cache))
     yield speedup("First forecast of a later process", *times, 0.5)
 
+    def python(cache: str, *arguments: str) -> None:
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache or tempfile.mkdtemp(dir=folder)}
+        subprocess.run([sys.executable, *arguments], check=True, env=variables, capture_output=True)
+
+    readme = "-m", "streamts", "forecast", "airline_passengers"
+    with tempfile.TemporaryDirectory() as folder:
+        first, later, river = race(
+            lambda: python("", *readme),
+            lambda: python(folder, *readme),
+            lambda: python(folder, "-c", "from river import time_series"),
+            repeats=3,
+        )
+    yield at_most("The README's first forecast, over importing River", first / river, 12, unit="x")
+    yield at_most("The same in a later run", later / river, 1.7, unit="x")
+
 
 def run() -> Iterator[Row]:
     for order in ORDERS:
