@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -49,16 +50,16 @@ def json_lines(n_keys: int, n_steps: int) -> str:
     return frame.to_json(orient="records", lines=True, date_format="iso", date_unit="s")
 
 
-def new_panel() -> Any:
-    return st.Panel(st.SNARIMAX(*ORDER), "h", HORIZON)
+def new_panel(**settings: Any) -> Any:
+    return st.Panel(st.SNARIMAX(*ORDER), "h", HORIZON, **settings)
 
 
 def river_models() -> dict[str, Any]:
     return collections.defaultdict(partial(time_series.SNARIMAX, *ORDER))
 
 
-def process_ours(events: list[dict[str, Any]]) -> None:
-    panel = new_panel()
+def process_ours(events: list[dict[str, Any]], **settings: Any) -> None:
+    panel = new_panel(**settings)
     for event in events:
         panel.process(event)
 
@@ -91,13 +92,41 @@ def per_event() -> Iterator[Row]:
         yield speedup(f"process, keys: {n_keys:,}", *(t / len(events) for t in times), 10)
 
 
+def kinds_of_time() -> Iterator[Row]:
+    frame = long_frame(1, 20_000)
+    zoned = frame["ds"].dt.tz_localize("UTC").dt.tz_convert("Europe/Paris")
+    kinds = {
+        "NumPy": frame["ds"].to_numpy(),
+        "pandas": frame["ds"],
+        "zoned pandas": zoned,
+        "zoneinfo": [time.to_pydatetime().astimezone(ZoneInfo("Europe/Paris")) for time in zoned],
+        "zoned text": [time.isoformat() for time in zoned],
+    }
+    for name, times in kinds.items():
+        pairs = zip(times, frame["y"], strict=True)
+        events = [{"unique_id": "sensor-0", "ds": ds, "y": y} for ds, y in pairs]
+        times = race(partial(process_ours, events), partial(process_river, events), repeats=3)
+        yield speedup(f"process, one key, {name} times", *(t / len(events) for t in times), 10)
+
+
+def raw_events() -> Iterator[Row]:
+    hourly = long_frame(1, 20_000)
+    dense = hourly.assign(ds=pd.date_range("2025-01-01", periods=len(hourly), freq="min"))
+    adding, learning = race(
+        partial(process_ours, dense.to_dict("records"), aggregate="mean"),
+        partial(process_ours, hourly.to_dict("records"), aggregate="mean"),
+    )
+    yield at_most("process, adding to a step over learning one", adding / learning, 1, unit="x")
+
+
 def bulk() -> Iterator[Row]:
     frame = long_frame(10_000, 100)
     by_key = frame.sort_values("unique_id", kind="stable")
-    for name, rows in [("time", frame), ("key", by_key)]:
-        (peer,) = race(partial(learn_river, rows), repeats=1)
+    shuffled = frame.sample(frac=1, random_state=0)
+    for name, rows in [("by time", frame), ("by key", by_key), ("shuffled", shuffled)]:
+        (peer,) = race(partial(learn_river, frame if rows is shuffled else rows), repeats=1)
         (ours,) = race(partial(learn_ours, rows))
-        yield speedup(f"learn_many, 10,000 keys of 100 rows, by {name}", ours, peer, 100)
+        yield speedup(f"learn_many, 10,000 keys of 100 rows, {name}", ours, peer, 100)
 
 
 def memory() -> Iterator[Row]:
@@ -152,12 +181,14 @@ def scaling() -> Iterator[Row]:
     learners = [partial(learn_ours, long_frame(*size)) for size in sizes]
     streams = [long_frame(k // 4, n // 10).to_dict("records") for k, n in sizes]
     processors = [partial(process_ours, events) for events in streams]
-    for name, runners in [("learn_many", learners), ("process", processors)]:
+    raw = [partial(runner, aggregate="sum", lateness=2, alerts=True) for runner in processors]
+    kinds = {"learn_many": learners, "process": processors, "process, sums and alerts": raw}
+    for name, runners in kinds.items():
         small, rows, keys = race(*runners, repeats=3)
         yield at_most(f"{name}, time for ten times the rows", rows / small, 12, unit="x")
         yield at_most(f"{name}, time for ten times the keys", keys / small, 12, unit="x")
 
 
 def run() -> Iterator[Row]:
-    for rows in (per_event, bulk, memory, round_trip, command, scaling):
+    for rows in (per_event, kinds_of_time, raw_events, bulk, memory, round_trip, command, scaling):
         yield from rows()

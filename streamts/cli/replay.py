@@ -20,7 +20,7 @@ TAIL = 16  # lines
 class Replay:
     def __init__(self, panel: Panel) -> None:
         mark = panel.bookmark if isinstance(panel.bookmark, dict) else {}
-        self._mark, self._n_lines, self._first = mark, 0, None
+        self._mark, self._n_lines, self._first = mark, 0, 0
         self._tail = collections.deque[int](mark.get("tail", ()), TAIL)
         self._stored = panel.clone(include_attributes=True) if self._tail else None
 

@@ -89,7 +89,8 @@ def read_future(
     frame = Frame(future)
     frame.require([key, clock.name, *runner.features])
     codes, keys = frame.keys(key)
-    (positions, styles), table = frame.times(clock), runner.read_table(frame)
+    positions, styles = frame.times(clock)
+    table: Any = runner.read_table(frame)
     if frame.faults is not None:
         first = int(np.argmin(frame.sound()))
         raise ValueError(f"Row {first} of future cannot be read. {frame.faults[first]}")

@@ -100,9 +100,9 @@ class CompiledRunner(BaseRunner):
     def learn_many(self, events: Events, frame: Frame) -> Ints:
         def work(plan: Plan, order: Ints) -> Ints:
             counts = np.zeros(len(STATUSES), np.int64)
-            keyed.learn_many(
-                plan, self.table.states, self.table.progress, order, *events[1:], counts
-            )
+            # Fetching a shuffled frame's values all at once spares the kernel a wait for each.
+            columns = (column.take(order, axis=0) for column in events[1:])
+            keyed.learn_many(plan, self.table.states, self.table.progress, *columns, counts)
             return counts
 
         counts = self._share(keyed.learn_many, work, events.order, events.rows)
@@ -151,7 +151,7 @@ class CompiledRunner(BaseRunner):
             return run(self.plan, order)
         entry.unchecked(self.plan)  # compiles once, here
         cuts = [0]
-        for middle in np.arange(1, n_threads) * len(order) // n_threads:
+        for middle in (part * len(order) // n_threads for part in range(1, n_threads)):
             cuts.append(_first_of(rows[order[middle]], order, rows, cuts[-1], middle))
         parts = np.split(order, cuts[1:])
         with ThreadPoolExecutor(n_threads) as pool:

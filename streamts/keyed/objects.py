@@ -137,8 +137,8 @@ class ObjectRunner(BaseRunner):
         expected = watched and last is not None and wrapped.forecast(model, 1, x and [x])
         kept[LAST] = self._learn(model, last, y, x)
         if watched:
-            expected = float(expected[0]) if expected else math.nan
-            watch.judge_one(self._watch_plan, words[self._watch], y, expected, silent)
+            value = float(expected[0]) if expected else math.nan
+            watch.judge_one(self._watch_plan, words[self._watch], y, value, silent)
 
     def _shown(self, row: int, start: Time = OWN_TIME) -> tuple[Vector, Sequence[Any]]:
         """A row's words and objects as forecasts see them: copies, if they have to go further."""

@@ -21,7 +21,7 @@ from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
 from streamts.kernels.panel import buckets, timeline
-from streamts.kernels.panel.timeline import DUPLICATE, INVALID, STATUSES
+from streamts.kernels.panel.timeline import DOUBTED, DUPLICATE, INVALID, STATUSES
 from streamts.keyed import alerts, batches, frames, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
@@ -221,10 +221,19 @@ class Panel(Storable):
         self._adds = bool(self.keep or self.alerts)
         self._value = None if self.aggregate == "count" else self.target
         self._needed = [self.key, self.time, *filter(None, [self._value])]
-        pick = operator.itemgetter(*self._needed)
-        self._pick: Any = pick if self._value else lambda event: (*pick(event), 1.0)
         self._ahead = "forecast_" + self.time
-        self._blank = dict.fromkeys([self.key, self.time, "status", self._ahead, "forecast"])
+        pick: Any = operator.itemgetter(*self._needed)
+        self._per_event = (  # one look-up for all that `process` needs
+            pick if self._value else lambda event: (*pick(event), 1.0),
+            self._clock.read,
+            self._table.rows.get,
+            self._runner.process,
+            self._clock.labels,
+            {self.key: None, self.time: None, "status": "ok", self._ahead: None, "forecast": None},
+            self.key,
+            self.time,
+            self._ahead,
+        )
         self._last_frame: frames.Kind | None = None
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
@@ -267,34 +276,36 @@ class Panel(Storable):
         "invalid", which comes with an `error` and no forecast. `xs` holds the features of each
         step ahead.
         """
-        with self._lock:
-            result = self._blank.copy()
-            try:
-                key, time, y = self._pick(event)
-                if type(key) is not str and type(key) is not int:
-                    key = check_key(self.key, key)
-                position, style = self._clock.read(time)
-                if not isinstance(y, float) or not -LARGEST <= y <= LARGEST:
-                    y = check_number(self.target, y)
-                if self._stages or xs is not None:
-                    self._runner.stage(event, xs)
-                row = self._table.rows.get(key)
-                if row is None:
-                    row = self._table.row_for(check_key(self.key, key))
-                    if self.aggregate:
-                        self._table.column("offset")[row] = self._clock.origins[style]
-                status, at, last, last_style = self._runner.process(row, position, style, y, result)
-            except (*REFUSALS, LookupError, AttributeError) as error:
-                return self.refuse(event, str(error))
+        self._lock.acquire()  # quicker than `with`
+        try:
+            pick, read, find, run, labels, blank, key_name, time_name, ahead = self._per_event
+            result: dict[str, Any] = blank.copy()
+            key, time, y = pick(event)
+            if type(key) is not str and type(key) is not int:
+                key = check_key(self.key, key)
+            position, style = read(time)
+            if not isinstance(y, float) or not -LARGEST <= y <= LARGEST:
+                y = check_number(self.target, y)
+            if self._stages or xs is not None:
+                self._runner.stage(event, xs)
+            if (row := find(key)) is None:
+                row = self._table.row_for(check_key(self.key, key))
+                if self.aggregate:
+                    self._table.column("offset")[row] = self._clock.origins[style]
+            status, at, last, last_style = run(row, position, style, y, result)
             if status == INVALID:
-                return self.refuse(event, self._clock.mixture)
-            result[self.key], result["status"] = key, STATUSES[status]
-            result[self.time], result[self._ahead] = self._clock.labels(at, style)
-            if last != at or status:
-                result[self._ahead] = self._clock.labels(last, last_style)[1]
+                raise ValueError(self._clock.mixture)
+            result[key_name] = key
+            result[time_name], result[ahead] = labels(last, last_style, at - last)
+            if status:  # it may be on another grid, or in another style
+                result[self.time], result["status"] = labels(at, style)[0], STATUSES[status]
             if self._adds:
                 self._add_fields(result, self._runner.figures, event)
             return result
+        except (*REFUSALS, LookupError, AttributeError) as error:
+            return self.refuse(event, str(error))
+        finally:
+            self._lock.release()
 
     def _add_fields(self, result: dict[str, Any], figures: Any, event: Any) -> None:
         if self.alerts:
@@ -404,7 +415,7 @@ class Panel(Storable):
         source = Frame(frame)
         if xs is not None and len(xs) != source.size:
             raise ValueError(f"xs has length {len(xs)}, but the frame has {source.size} rows.")
-        futures = self._runner.read_futures(source, xs)
+        futures: Any = self._runner.read_futures(source, xs)
         source.require(self.keep)
         out = self._runner.new_results(source.size, self.horizon)
         with self._events(source, sort) as events:
@@ -500,9 +511,14 @@ class Panel(Storable):
 
     @_in_turn
     def expire(self, before: Any) -> list[Key]:
-        """Drop the keys whose last step is earlier than the time `before`, and return them."""
+        """Drop the keys whose last step, open or not, is earlier than `before`. Return them."""
         position, style = self._clock.read(before)
-        lasts, styles = self._runner.last_steps(self._table.used())
+        rows, column = self._table.used(), self._table.column
+        steps = np.where(column("pending") > DOUBTED, column("pending_step"), column("step"))
+        steps, offsets, styles = (
+            x[rows].astype(int) for x in (steps, column("offset"), column("style"))
+        )
+        lasts = offsets + steps * self._clock.widths(styles)
         return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
 
     @_in_turn

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import numbers
 import re
 import reprlib
+import struct
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +22,7 @@ from streamts.timegrid.frequency import (
     LATEST,
     MICROSECOND,
     SECOND,
+    Calendar,
     Frequency,
     Ints,
 )
@@ -28,8 +32,14 @@ from streamts.timegrid.zones import Zone, offsets_at, tzinfo_of, wall_offsets, z
 
 EPOCH_UTC = EPOCH.replace(tzinfo=dt.UTC)
 UNITS = {"s": (SECOND, 1), "ms": (1_000, 1), "us": (1, 1), "ns": (1, 1_000)}  # µs, as a fraction
-BLOCK = 128  # steps whose labels are written together
-MAX_CACHED = 100_000
+EPOCH_DAY = EPOCH.toordinal()
+NOT_A_TIME = -(2**63)
+BLOCK = 256  # steps whose labels are written together
+MAX_CACHED = 100_000  # labels
+MAX_TEXTS = 2_000  # times that were read: keys share recent ones, and a small table is quick
+_INT64 = struct.Struct("q")
+_FROM_TEXT = dt.datetime.fromisoformat
+_SUBTRACT: Any = dt.datetime.__sub__
 _MONTH = re.compile(r"\d{4}-\d\d")
 _DAY_IN_ZONE = re.compile(r"(\d{4}-?\d\d-?\d\d)([+-].*|Z)")  # Python reads the offset as a time
 
@@ -57,13 +67,23 @@ class Clock:
             )
         self.name, self.frequency, self.horizon = name, frequency, horizon
         self.tz, self.unit = tz, unit
-        self._tzinfo = None if tz is None else tzinfo_of(tz)
+        self._tzinfo: Any = None if tz is None else tzinfo_of(tz)
         self.styles = [Style("number"), Style("date"), Style("time")]
         self.origins = [0, frequency.origin, frequency.origin]  # of each style's usual grid
         self._zones: dict[Zone, int] = {}
-        self._known: dict[Any, tuple[int, int]] = {}
+        self._known: dict[str, tuple[int, int]] = {}
         self._blocks: dict[tuple[int, int], list[Any]] = {}
-        self._warned = False
+        self._warned, self._local, self._width = False, frequency.local, frequency.width
+        self._tz_style = 0 if tz is None else self.style(0 if tz == "UTC" else tz)
+        # Reading one time has to be quick, so what was found for the last one is kept.
+        self._readers: dict[type, Callable[[Any], tuple[int, int]]] = {}
+        self._dtype: Any = np.dtype(object)
+        self._scale: tuple[int, int] | None = None
+        self._last_zone: tuple[Any, int, dt.datetime] = None, 0, EPOCH
+        calendar = frequency.calendar
+        self._position: Callable[[int], int] = int
+        if type(calendar) is not Calendar:
+            self._position = functools.lru_cache(1_024)(lambda time: int(calendar.position(time)))
 
     def style(self, zone: Any) -> int:
         """The number that kernels know the times of a zone by."""
@@ -84,53 +104,109 @@ class Clock:
 
     def read(self, time: Any) -> tuple[int, int]:
         """Return the position and the style of `time`."""
-        kind = type(time)
-        if kind is str or kind is dt.date:
-            key = time
-        elif kind is int or kind is np.int64:
-            key = time = int(time)
-            if self.unit is None and -(10**9) < time < 10**9:
-                return time, NUMBER
-        elif isinstance(time, dt.datetime):
-            key = time, time.fold, id(time.tzinfo)  # equal instants may differ in style
-        elif kind is np.datetime64:
-            key = time.tobytes(), time.dtype
-        else:
-            return self._read(time)
-        known = self._known.get(key)
-        if known is None:
-            if len(self._known) >= MAX_CACHED:
-                self._known.clear()
-            known = self._known[key] = self._read(time)
-        return known
-
-    def _read(self, given: Any) -> tuple[int, int]:
         try:
-            if isinstance(given, str):
-                return self._read_time(_parse(given))
-            if isinstance(given, dt.date):
-                return self._read_time(given)
-            if isinstance(given, np.datetime64):
-                return self._read_time(
-                    (given if given.dtype == "M8[D]" else given.astype("M8[us]")).item()
-                )
-            if isinstance(given, (int, numbers.Real)) and not isinstance(given, bool):
-                if self.unit is None:
-                    return self._read_number(given), NUMBER
-                times, per = UNITS[self.unit]
-                count: Any = given.item() if isinstance(given, np.generic) else given
-                return self._read_time(EPOCH_UTC + round(count * times) // per * MICROSECOND)
+            if type(time) is str and self._width:
+                return self._known.get(time) or self._read_text(time)
+            if type(time) is int and self.unit is None and -(10**9) < time < 10**9:
+                return time, NUMBER
+            reader = self._readers.get(type(time)) or self._reader_for(type(time))
+            return reader(time)
         except (ValueError, OverflowError):
             pass
         forms = "a datetime, a date, ISO 8601 text or " if self.frequency.width else ""
         number = "a whole step number" if self.unit is None else f"{self.unit} since 1970"
-        raise ValueError(f"{self.name} must be {forms}{number}, but is {reprlib.repr(given)}.")
+        raise ValueError(f"{self.name} must be {forms}{number}, but is {reprlib.repr(time)}.")
 
-    def _read_number(self, number: Any) -> int:
+    def _reader_for(self, kind: type) -> Callable[[Any], tuple[int, int]]:
+        readers: dict[type, Any] = {
+            numbers.Real: self._read_number if self.unit is None else self._read_count
+        }
+        if self.frequency.width:
+            readers |= {str: self._read_text, np.datetime64: self._read_numpy}
+            readers |= {dt.datetime: self._read_datetime, dt.date: self._read_date}
+        matches = [reader for base, reader in readers.items() if issubclass(kind, base)]
+        if not matches or kind in (bool, np.timedelta64) or kind.__name__ == "NaTType":
+            raise ValueError(kind)
+        self._readers[kind] = matches[0]
+        return matches[0]
+
+    def _read_text(self, text: str) -> tuple[int, int]:
+        if len(self._known) >= MAX_TEXTS:
+            self._known.clear()
+        try:  # the usual form needs no tidying
+            time = _FROM_TEXT(text) if text[10:11] == "T" else _parse(text)
+        except ValueError:
+            time = _parse(text)
+        known = self._read_datetime(time) if type(time) is dt.datetime else self._read_date(time)
+        self._known[text] = known
+        return known
+
+    def _read_date(self, day: dt.date) -> tuple[int, int]:
+        if self.frequency.width % DAY:
+            return self._read_datetime(dt.datetime.combine(day, dt.time()))
+        return self._position((day.toordinal() - EPOCH_DAY) * DAY), DATE
+
+    def _read_numpy(self, time: np.datetime64) -> tuple[int, int]:
+        if time.dtype != self._dtype:
+            self._dtype, (unit, count) = time.dtype, np.datetime_data(time.dtype)
+            self._scale = UNITS.get(unit) if count == 1 else None
+        (count,) = _INT64.unpack(time)  # type: ignore[arg-type]
+        if count == NOT_A_TIME:
+            raise ValueError(time)
+        if self._scale is None:
+            micros = time.astype("M8[us]").view(np.int64).item()
+        else:
+            micros = count * self._scale[0] // self._scale[1]
+        if not EARLIEST <= micros <= LATEST:
+            raise ValueError(time)
+        if self._scale is None and time.dtype == "M8[D]":
+            return self._read_date(EPOCH + micros * MICROSECOND)
+        if self._tzinfo is not None:
+            return self._read_datetime(EPOCH + micros * MICROSECOND)
+        return self._position(micros) if self._local else micros, NAIVE
+
+    def _read_count(self, count: Any) -> tuple[int, int]:
+        times, per = UNITS[self.unit]  # type: ignore[index]
+        micros = round((count.item() if isinstance(count, np.generic) else count) * times) // per
+        if self._local or not EARLIEST + DAY <= micros <= LATEST - DAY:
+            return self._read_datetime(EPOCH_UTC + micros * MICROSECOND)
+        return micros, self._tz_style or self._zones.get(0) or self.style(0)
+
+    def _read_datetime(self, time: dt.datetime) -> tuple[int, int]:
+        """It may be pandas' Timestamp, whose own arithmetic is slow and has a narrow range."""
+        tzinfo, style = time.tzinfo, self._tz_style
+        if tzinfo is None:
+            since = _SUBTRACT(time, EPOCH)
+            if style and not self._local:
+                since -= self._tzinfo.utcoffset(time)
+        elif style:
+            since = _SUBTRACT(time, EPOCH_UTC)
+            if self._local:
+                since += (EPOCH_UTC + since).astimezone(self._tzinfo).utcoffset()
+        else:
+            known, style, origin = self._last_zone
+            if tzinfo is not known and (type(tzinfo) is not dt.timezone or tzinfo != known):
+                style, origin = self._meet_zone(time)
+            since = _SUBTRACT(time, origin)
+        micros = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds
+        return self._position(micros) if self._local else micros, style or NAIVE
+
+    def _meet_zone(self, time: dt.datetime) -> tuple[int, dt.datetime]:
+        """The style of a zoned time, and the datetime to subtract from it.
+
+        Between datetimes with one tzinfo, Python subtracts the walls and looks up no offset.
+        """
+        zone, tzinfo = zone_of(time), time.tzinfo
+        origin = EPOCH.replace(tzinfo=tzinfo) if self._local else EPOCH_UTC
+        if type(tzinfo) is dt.timezone or isinstance(zone, str):  # else its offset may vary
+            self._last_zone = tzinfo, self.style(zone), origin
+        return self.style(zone), origin
+
+    def _read_number(self, number: Any) -> tuple[int, int]:
         if int(number) != number or abs(int(number)) > LARGEST_STEP:
             raise ValueError(number)
         self._doubt_step_number(number)
-        return int(number)
+        return int(number), NUMBER
 
     def _doubt_step_number(self, number: float) -> None:
         if self.frequency.width and not self._warned and 1.2e9 < number < 4e12:
@@ -140,30 +216,6 @@ class Clock:
                 "1970, set the time unit to 's' or 'ms'.",
                 stacklevel=2,
             )
-
-    def _read_time(self, time: Any) -> tuple[int, int]:
-        width, calendar, local = self.frequency[:3]
-        if type(time) is not dt.datetime or not width:
-            if not (width and isinstance(time, dt.date) and time == time):
-                raise ValueError(time)
-            if isinstance(time, dt.datetime):  # pandas' arithmetic is slow, with a narrow range
-                time = dt.datetime.combine(dt.datetime.date(time), dt.datetime.timetz(time))
-            elif width % DAY:
-                time = dt.datetime.combine(time, dt.time())
-            else:
-                return int(calendar.position((time - EPOCH.date()).days * DAY)), DATE
-        if self._tzinfo is not None:
-            time = (
-                time.astimezone(self._tzinfo) if time.tzinfo else time.replace(tzinfo=self._tzinfo)
-            )
-        if time.tzinfo is None:
-            since, style = time - EPOCH, NAIVE
-        else:
-            since = time.replace(tzinfo=None) - EPOCH if local else time - EPOCH_UTC
-            zone = zone_of(time)
-            style = self._zones.get(zone) or self.style(zone)
-        position = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds
-        return (int(calendar.position(position)) if local else position), style
 
     def read_column(self, values: Any, zone: str | None) -> tuple[Ints, int] | None:
         """The positions and the one style of an array, if it needs no look at each value.
@@ -189,9 +241,9 @@ class Clock:
             return calendar.position(times), self.style(0 if name == "UTC" else name)
         return None
 
-    def labels(self, position: int, style: int) -> tuple[Any, list[Any]]:
-        """The step at `position`, and the steps of the horizon after it, ready for JSON."""
-        width = self.frequency.width if style else self.frequency.stride
+    def labels(self, position: int, style: int, later: int = 0) -> tuple[Any, list[Any]]:
+        """The step at `position + later`, and the horizon after `position`, ready for JSON."""
+        width = self._width if style else self.frequency.stride
         i = position // width % BLOCK
         key = position - i * width, style
         block = self._blocks.get(key)
@@ -200,7 +252,10 @@ class Clock:
             if len(self._blocks) * size >= MAX_CACHED:
                 self._blocks.clear()
             block = self._blocks[key] = self._write(key[0], size, style)
-        return block[i], block[i + 1 : i + 1 + self.horizon]
+        ahead = block[i + 1 : i + 1 + self.horizon]
+        if later and not 0 <= (i := i + later // width) < len(block):
+            return self.labels(position + later, style)[0], ahead
+        return block[i], ahead
 
     def _write(self, first: int, count: int, style: int) -> list[Any]:
         width = int(self.widths(style))

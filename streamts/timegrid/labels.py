@@ -9,6 +9,8 @@ import numpy as np
 from streamts.timegrid.frequency import DAY, EARLIEST, LATEST, SECOND, Ints
 from streamts.timegrid.zones import Zone, offset_text, offsets_at, wall_offsets
 
+_LENGTHS = {"D": 10, "s": 19, "us": 26}
+
 
 def write_labels(times: Ints, zone: Zone, *, local: bool, dates: bool) -> list[Any]:
     """ISO 8601 text, or None outside the years 1 to 9999.
@@ -21,19 +23,31 @@ def write_labels(times: Ints, zone: Zone, *, local: bool, dates: bool) -> list[A
     ['2025-03-30T03:00:00+02:00']
     """
     if dates and not (times % DAY).any():
-        labels = _text(times, "D")
-    elif zone is None:
-        labels = _text(times, "us" if (times % SECOND).any() else "s")
-    else:
-        instants = times - wall_offsets(times, zone) if local else times
-        offsets = offsets_at(instants, zone)
-        walls = write_labels(instants + offsets, None, local=True, dates=False)
-        suffixes = map(offset_text, (offsets // SECOND).tolist())
-        return [wall and wall + suffix for wall, suffix in zip(walls, suffixes, strict=True)]
-    for i in np.flatnonzero((times < EARLIEST) | (times > LATEST)):
-        labels[i] = None
+        return _text(times, "D", "")
+    if zone is None:
+        return _text(times, _unit(times), "")
+    instants = times - wall_offsets(times, zone) if local else times
+    offsets = offsets_at(instants, zone)
+    walls, unit = instants + offsets, _unit(instants)
+    usual = int(offsets[0]) if len(offsets) else 0
+    labels = _text(walls, unit, offset_text(usual // SECOND))
+    for offset in set(offsets[offsets != usual].tolist()):
+        rows = np.flatnonzero(offsets == offset)
+        others = _text(walls[rows], unit, offset_text(offset // SECOND))
+        for row, label in zip(rows.tolist(), others, strict=True):
+            labels[row] = label
     return labels
 
 
-def _text(times: Ints, unit: str) -> list[Any]:
-    return [*map(bytes.decode, times.astype("M8[us]").astype(f"M8[{unit}]").astype("S").tolist())]
+def _unit(times: Ints) -> str:
+    return "us" if (times % SECOND).any() else "s"
+
+
+def _text(times: Ints, unit: str, suffix: str) -> list[Any]:
+    """Each item has room for one zero byte, which becomes its suffix and its end."""
+    shown = times.clip(EARLIEST, LATEST)
+    items = shown.view("M8[us]").astype(f"M8[{unit}]").astype(f"S{_LENGTHS[unit] + 1}")
+    labels: list[Any] = items.tobytes().decode().replace("\0", suffix + " ").split()
+    for i in np.flatnonzero(shown != times):
+        labels[i] = None
+    return labels

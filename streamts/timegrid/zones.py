@@ -5,14 +5,14 @@ An *instant* is a time in UTC, and a *wall* is what a zone's clocks show.
 
 from __future__ import annotations
 
+import bisect
 import datetime as dt
 import functools
 import zoneinfo
-from collections.abc import Callable
 
 import numpy as np
 
-from streamts.timegrid.frequency import DAY, EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND, Ints
+from streamts.timegrid.frequency import EARLIEST, EPOCH, LATEST, MICROSECOND, SECOND, WEEK, Ints
 
 Zone = str | int | None  # a name, or seconds east of UTC
 
@@ -57,14 +57,12 @@ def standard_offset(zone: Zone) -> int:
 
 
 def offsets_at(instants: Ints, zone: Zone) -> Ints:
-    return _offsets(
-        instants, zone, lambda time, tz: tz.fromutc(time.replace(tzinfo=tz)).utcoffset()
-    )
+    return _offsets(instants, zone, None)
 
 
 def wall_offsets(walls: Ints, zone: Zone, fold: int = 0) -> Ints:
     """`fold` is 1 for the second pass through the hour that repeats in autumn."""
-    return _offsets(walls, zone, lambda time, tz: tz.utcoffset(time.replace(fold=fold)))
+    return _offsets(walls, zone, fold)
 
 
 def place_walls(walls: Ints, zone: Zone, codes: Ints) -> Ints:
@@ -79,21 +77,32 @@ def place_walls(walls: Ints, zone: Zone, codes: Ints) -> Ints:
     return first
 
 
-def _offsets(times: Ints, zone: Zone, offset_of: Callable[..., dt.timedelta]) -> Ints:
-    """Look at each time only in those days whose two ends differ."""
-    if not isinstance(zone, str):
-        return np.full(times.shape, (zone or 0) * SECOND)
+def _offsets(times: Ints, zone: Zone, fold: int | None) -> Ints:
+    if not isinstance(zone, str) or not times.size:
+        return np.full(times.shape, zone * SECOND if isinstance(zone, int) else 0)
+    weeks = np.clip(times, EARLIEST + 2 * WEEK, LATEST - 2 * WEEK) // WEEK
+    first, last = int(weeks.min()), int(weeks.max())
+    if last - first < times.size:
+        distinct, which = range(first, last + 1), weeks - first
+    else:
+        distinct, which = np.unique(weeks, return_inverse=True)  # type: ignore[assignment]
+    before, change, after = np.array([_week(zone, int(week), fold) for week in distinct]).T
+    return np.where(times < change[which], before[which], after[which])
+
+
+@functools.lru_cache(maxsize=20_000)
+def _week(zone: str, week: int, fold: int | None) -> tuple[int, int, int]:
+    """The offset as a week begins, when it changes, and to what. No zone changes twice in one.
+
+    Times are walls if there is a `fold`.
+    """
     tz = tzinfo_of(zone)
 
-    def look(times: Ints) -> Ints:
-        moments = np.clip(times, EARLIEST + DAY, LATEST - DAY).astype("M8[us]").tolist()
-        return np.array([offset_of(time, tz) // MICROSECOND for time in moments], np.int64)
+    def offset(second: int) -> int:
+        time = (EPOCH + dt.timedelta(seconds=second)).replace(tzinfo=tz, fold=fold or 0)
+        return (tz.fromutc(time) if fold is None else time).utcoffset() // MICROSECOND  # type: ignore
 
-    days, which = np.unique(times // DAY, return_inverse=True)
-    offsets = look(days * DAY)
-    changing = (offsets != look((days + 1) * DAY))[which]
-    offsets = offsets[which]
-    if changing.any():
-        seconds, which = np.unique(times[changing] // SECOND, return_inverse=True)
-        offsets[changing] = look(seconds * SECOND)[which]
-    return offsets
+    seconds = range(week * WEEK // SECOND, (week + 1) * WEEK // SECOND)
+    before, after = offset(seconds[0]), offset(seconds[-1])
+    at = 0 if before == after else bisect.bisect(seconds, False, key=lambda s: offset(s) == after)
+    return before, seconds[at] * SECOND, after

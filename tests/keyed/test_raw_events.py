@@ -193,6 +193,13 @@ def test_a_bad_setting_is_named(settings):
         st.Panel(st.SeasonalNaive(), "h", **settings)
 
 
+def test_a_key_with_a_recent_open_step_does_not_expire():
+    panel = st.Panel(st.SeasonalNaive(), 1, aggregate="sum", lateness=5)
+    for key, times in {"old": [0, 1], "open": [2, 3], "after a gap": [0, 3]}.items():
+        feed(panel, times, key=key)
+    assert panel.expire(before=3) == ["old"]
+
+
 def test_chosen_fields_pass_through():
     panel = st.Panel(st.SeasonalNaive(), 1, keep=["host"])
     assert panel.process(event(0, host="db-1"))["host"] == "db-1"

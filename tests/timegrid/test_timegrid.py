@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -61,3 +62,16 @@ def test_containing_steps_are_those_of_resample(freq):
     _, snapped = containing_steps(frequency.parse(freq), micros(times))
     counts = pd.Series(1, times).resample(freq).sum()
     assert np.array_equal(snapped, micros(counts.index).repeat(counts))
+
+
+@pytest.mark.parametrize("freq", ["h", "D", "MS"])
+@pytest.mark.parametrize("tz", [None, "Europe/Paris"])
+def test_each_kind_of_time_is_read_alike(freq, tz):
+    clock = Clock("ds", frequency.parse(freq), 1, tz, None)
+    for time in pd.date_range("2024-10-26", periods=40, freq="97min", tz="America/Nuuk"):
+        plain, wall = time.to_pydatetime(), time.tz_localize(None)
+        zoned = time, plain, plain.astimezone(ZoneInfo("America/Nuuk")), time.isoformat()
+        naive = wall, wall.to_pydatetime(), wall.to_numpy(), np.datetime64(wall, "m"), str(wall)
+        for kinds, column, zone in [(zoned, time, "America/Nuuk"), (naive, wall, None)]:
+            (expected,), _ = clock.read_column(np.array([column.to_numpy()]), zone)
+            assert [clock.read(kind)[0] for kind in kinds] == [expected] * len(kinds)

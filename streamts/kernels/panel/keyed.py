@@ -158,7 +158,6 @@ def learn_many(
     plan: Plan,
     states: Matrix,
     progress: Ints,
-    order: Ints,
     rows: Ints,
     positions: Ints,
     styles: Ints,
@@ -166,8 +165,8 @@ def learn_many(
     xs: Matrix,
     counts: Ints,
 ) -> None:
-    """Take the events that `order` lists, and count each status. Their alerts go unheard."""
-    for i in order:
+    """Take the events in turn, and count each status. Their alerts go unheard."""
+    for i in range(len(rows)):
         series = view(plan, states[rows[i]])
         counts[_take(series, progress, positions[i], styles[i], ys[i], xs[i])[0]] += 1
         if len(series.figures):
