@@ -32,3 +32,9 @@ def test_snarimax_airline(run):
     for forecast in names["forecasts"].values():
         assert np.corrcoef(forecast, last_year)[0, 1] > 0.8
         assert np.mean(forecast) == pytest.approx(last_year.mean(), rel=0.15)
+
+
+def test_monitoring(run):
+    alerts = run("monitoring.py")["alerts"]
+    assert [(a["host"], a["heading"]) for a in alerts] == [("web-2", "down"), ("web-3", "up")]
+    assert "2025-03-03T10:00" <= alerts[0]["time"] <= "2025-03-03T10:03"

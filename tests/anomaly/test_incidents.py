@@ -101,6 +101,13 @@ def test_gaps_and_trends_give_no_alert(clean):
     assert alerts(y) == []
 
 
+@pytest.mark.parametrize("length", [1, 10, 300])
+def test_a_gap_does_not_make_a_season_look_new(length):
+    y = 100 + 10 * np.sin(np.pi * T / 12) + noise()
+    y[1600 : 1600 + length] = np.nan
+    assert alerts(y[:2500]) == []
+
+
 def test_a_spike_straight_after_a_gap_is_found():
     y = 6 + noise()
     y[2000:2100], y[2100] = np.nan, 500
@@ -120,6 +127,14 @@ def test_noise_seldom_alerts(draw):
     raised = np.array([detect(draw(np.random.default_rng(s), 10_750))["alert"] for s in range(10)])
     assert raised[:, :750].sum() <= 10
     assert raised[:, 750:].sum() <= 20
+
+
+def test_a_quiet_spell_hides_no_spike_but_a_slow_recovery_is_no_news():
+    y = 100 + noise()
+    y[1000:1050], y[1050] = 0, 20
+    y[3000:3100], y[3100] = 100, 500
+    first, stuck, spike = alerts(y)
+    assert (first, spike) == (1000, 3100) and 3000 < stuck < 3010
 
 
 def test_a_glitch_does_not_hide_a_later_spike():

@@ -75,12 +75,13 @@ def step(detector: Struct, y: float, forecast: float, exact: bool) -> None:
         return
     low = -records.limit(book, 1, VALUE, series.steps)
     high = records.limit(book, 0, VALUE, series.steps)
+    was_quiet = detector.cause == STUCK and low <= series.now[VALUE] <= high
     detector.expected = signs.measure(series, y, forecast, exact, low, high)
     if series.blurred:
         series.now[NOVELTY] = book.middles[0, NOVELTY]
 
     was_silent = detector.cause == SILENCE
-    if was_silent or (detector.cause == STUCK and not series.now[REPEATS] and not low <= y <= high):
+    if was_silent or (was_quiet and not low <= y <= high):
         _close(detector)  # a quiet spell must not hide what ends it
     was_open = detector.waiting > 0
     if not series.now[DWELL]:

@@ -39,6 +39,7 @@ def layout() -> Layout:
         "signs",
         seen=int,  # values
         steps=int,  # values and missing steps
+        kept=int,  # steps pushed to `past`
         unbroken=int,  # values since the last gap
         recent=int,  # values that `level` rests on
         blurred=int,  # values to come before DRIFT and NOVELTY are clear of gaps
@@ -82,6 +83,9 @@ def skip(signs: Struct, counted: int) -> None:
         signs.unbroken, signs.recent = 0, max(signs.recent - 1, 0)
         signs.blurred = min(signs.blurred + 4, 4 * STRETCH)
         signs.steps += 1
+        if signs.now[counted] <= 4 * STRETCH:  # keep the history's phase, but do not flood it
+            ring.push(signs.past, signs.level)
+            signs.kept += 1
 
 
 @kernel_with()
@@ -185,7 +189,8 @@ def _follow_centre(signs: Struct, y: float) -> None:
 @kernel
 def _compare(signs: Struct, y: float) -> None:
     unit = signs.spread if signs.spread > 1e-300 else 1.0
-    earlier = signs.seen - 1
+    earlier = signs.kept
+    signs.kept += 1
     echoes.observe(signs.echoes, signs.past, earlier, y, unit)
     ring.push(signs.past, y)
     first = min(earlier // 2, STRETCH)  # a stretch that overlaps this one is no precedent
