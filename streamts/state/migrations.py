@@ -129,6 +129,8 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "no_effects", _wrap_pool),
     (2, "effects", _wrap_pool),
+    (2, "calendar", rename("", "inner")),
+    (2, "clock", rename("", "inner")),
     (2, "intervals", _thin_intervals),
     (2, "trailed_conformal", resize("ys", "values", "known")),
     (2, "series", *_JOIN_HELD),

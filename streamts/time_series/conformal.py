@@ -99,6 +99,12 @@ class Conformal(QuantileForecaster):
         model = self._adapter.models[0] if self._template is None else self._template
         return {"model": model, "horizon": self.horizon, "levels": self.levels}
 
+    def _dated(self, freq: Any, tz: str | None, holidays: str | None) -> Forecaster:
+        if self._template is None:
+            return super()._dated(freq, tz, holidays)
+        dated = self._template._dated(freq, tz, holidays)
+        return self if dated is self._template else type(self)(dated, self.horizon, self.levels)
+
     def _key(self) -> Any:
         return super()._key(), self._limits, self._periods, len(self._asked)
 

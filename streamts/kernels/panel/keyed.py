@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from streamts.kernels.calendar import when
 from streamts.kernels.panel import steps, timeline, watch
 from streamts.kernels.panel.timeline import NO_STYLE, OK
 from streamts.kernels.running import fill
@@ -40,6 +41,7 @@ def layout(
         line=line,
         watch=watcher,
         model=model,
+        marks=Fixed(when.marks(model)),
         shares=Fixed(np.array(shares, float)),
         spare=scratch(line.size + watcher.size + model.size),
         # One event's input and output. Each array passed as an argument would slow the call.
@@ -79,6 +81,8 @@ def _forecast(series: Struct, xs: Matrix, forecasts: Vector, table: Matrix) -> N
 @kernel_with()
 def _learn(series: Struct, y: float, x: Vector, step: int, silent: bool) -> None:
     """Every step comes through here, with a value or without."""
+    if len(series.marks) and series.line.style:
+        when.seek(series.marks, state_of(series.model), timeline.position_of(series.line, step))
     watch.observe(series.watch, series.model, y, x, silent)
     verbs.learn(series.model, y, x)
 

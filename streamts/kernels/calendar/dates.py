@@ -1,0 +1,91 @@
+"""Which cells of the calendar a day lies in. Days are counted from 1 January 1970."""
+
+from __future__ import annotations
+
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Ints
+
+NAMES = 64  # of holidays that are told apart
+BEFORE_EASTER, AFTER_EASTER = 48, 60  # from Shrove Monday to Corpus Christi
+SUNDAY = 6
+
+# The tables, and how many cells each has. A day lies in at most one cell of each.
+HOLIDAY, NAME, BESIDE, EASTER, MONTH_DAY, YEAR_DAY, NTH_WEEKDAY, LAST_WEEKDAY = range(8)
+SIZES = (1, NAMES, 2 * 7, BEFORE_EASTER + 1 + AFTER_EASTER, 31, 12 * 31, 12 * 4 * 7, 12 * 7)
+TABLES = len(SIZES)
+
+
+@kernel
+def weekday(day: int) -> int:
+    """Monday is 0."""
+    return (day + 3) % 7
+
+
+@kernel
+def _first_of_march(year: int) -> int:
+    return 365 * year + year // 4 - year // 100 + year // 400 - 719_468
+
+
+@kernel
+def _year_from_march(day: int) -> int:
+    """The year in which the last March began. Such a year ends with its leap day."""
+    year = (day + 719_468) * 400 // 146_097
+    return year + 1 if _first_of_march(year + 1) <= day else year
+
+
+@kernel
+def easter(year: int) -> int:
+    """Western Easter: the Sunday after the Church's first full moon from 21 March."""
+    golden, century = year % 19, year // 100
+    moon = (19 * golden + 15 + century - century // 4 - (8 * century + 13) // 25) % 30
+    if moon == 29 or (moon == 28 and golden > 10):
+        moon -= 1
+    full = _first_of_march(year) + 20 + moon
+    return full + 7 - (weekday(full) + 1) % 7
+
+
+@kernel
+def count_to(ascending: Ints, value: int) -> int:
+    """How many items are at most `value`."""
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] <= value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel_with()
+def cells_of(day: int, holidays: Ints) -> tuple[int, int, int, int, int, int, int, int]:
+    """The day's cell in each table, or -1. `holidays` holds `NAMES * day + name`, ascending."""
+    year, of_week = _year_from_march(day), weekday(day)
+    since = day - _first_of_march(year)
+    month = (5 * since + 2) // 153  # from March, each five months have 153 days
+    start = (153 * month + 2) // 5
+    end = (153 * month + 155) // 5
+    if month == 11:
+        end = _first_of_march(year + 1) - _first_of_march(year)
+    of_month, left, month = since - start, end - since, (month + 2) % 12
+    from_easter = day - easter(year + (month < 2))
+
+    name = beside = -1
+    for i in range(count_to(holidays, NAMES * (day - 1) - 1), len(holidays)):
+        apart = holidays[i] // NAMES - day
+        if apart > 1:
+            break
+        if apart:
+            beside = of_week + 7 * (apart < 0)
+        else:
+            name = holidays[i] % NAMES
+    return (
+        0 if name >= 0 else -1,
+        name,
+        beside if name < 0 else -1,
+        from_easter + BEFORE_EASTER if -BEFORE_EASTER <= from_easter <= AFTER_EASTER else -1,
+        30 if left == 1 else of_month,
+        31 * month + of_month,
+        (4 * month + of_month // 7) * 7 + of_week if of_month < 28 else -1,
+        7 * month + of_week if left <= 7 else -1,
+    )

@@ -1,0 +1,165 @@
+"""Learns the calendar's effect on each day, from daily values.
+
+    log(y + offset) = level + weekday + season + peak + small effects + noise
+
+A day is judged a fortnight late, against the level on both sides of it. The level and the weekday
+are left to the forecaster. The season is kept as its change on each day of the year, so learning
+it never moves the series under the forecaster's feet.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels import ring
+from streamts.kernels.calendar import averages, dates, peaks
+from streamts.kernels.calendar.dates import MONTH_DAY, SIZES, SUNDAY, YEAR_DAY
+from streamts.kernels.running import clip, rate_after, sort_into
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Ints, Layout, Struct, scratch
+
+DELAY = 14
+WINDOW = 2 * DELAY + 1
+OFFSET = 0.4  # of the series' size, so that zeros have a logarithm
+WEEKS = 10  # in the weekdays' means
+YEARS = 8  # in the other means
+NOISE_DAYS = 100
+SETTLING = 28  # days judged before the weekdays and the noise are known
+TRIM = 3.0  # in units of noise
+NEAR = 3  # days on each side that share a week's bump
+WILD = 10.0  # times the usual size, or the usual change of level: the most that one day counts for
+LEAK = 0.001  # keeps the season from drifting
+
+
+def layout(holidays: Ints) -> Layout:
+    return Layout(
+        "days",
+        holidays=Fixed(holidays),
+        seen=int,  # values
+        judged=int,
+        size=float,  # the running mean of |y|
+        below=float,  # and of its negative part
+        noise=float,
+        level=float,  # at the last day judged, in the units of the series
+        steady=Index(2),  # whether that was the day before
+        swing=float,  # the level's usual change in a day
+        weekdays=Array(7),
+        values=ring.layout(WINDOW),
+        known=ring.layout(WINDOW),
+        foreseen=ring.layout(WINDOW),  # each day's effect, without the season
+        plain=scratch(WINDOW),
+        ordered=scratch(WINDOW),
+        peaks=peaks.layout(),
+        month_days=averages.layout(SIZES[MONTH_DAY], 3 * YEARS, 1),
+        year_days=averages.layout(SIZES[YEAR_DAY], YEARS, 1),
+        year_weeks=averages.layout(SIZES[YEAR_DAY], YEARS, 2),
+        slopes=averages.layout(SIZES[YEAR_DAY], YEARS, 4),
+    )
+
+
+@kernel
+def offset(days: Struct) -> float:
+    """Large for a series that goes below zero, which makes its effects add up."""
+    return OFFSET * days.size + 20.0 * days.below
+
+
+@kernel
+def _log(days: Struct, y: float) -> float:
+    """The offset follows the series, so compare only logarithms that were taken on one day."""
+    return math.log(max(y + offset(days), 0.25 * offset(days)))
+
+
+@kernel_with()
+def effects(days: Struct, day: int, season: float) -> tuple[float, float]:
+    """A day's own effect, and its season, given the season of the day before."""
+    cells = dates.cells_of(day, days.holidays)
+    own = peaks.effect(days.peaks, cells, _to_sunday(days, day))
+    own += averages.effect(days.month_days, cells[MONTH_DAY])
+    own += averages.effect(days.year_days, cells[YEAR_DAY])
+    own += averages.effect(days.year_weeks, cells[YEAR_DAY])
+    return own, (1.0 - LEAK) * season + averages.effect(days.slopes, cells[YEAR_DAY])
+
+
+@kernel
+def _to_sunday(days: Struct, day: int) -> float:
+    return days.weekdays[SUNDAY] - days.weekdays[dates.weekday(day)]
+
+
+@kernel_with()
+def take(days: Struct, day: int, y: float, own: float) -> None:
+    """Take the day after the last one taken, with its `own` effect. NaN is a missing day."""
+    if y == y:
+        days.seen += 1
+        rate, most = rate_after(days.seen, 1 / 32), WILD * days.size if days.size else math.inf
+        days.size += rate * (min(abs(y), most) - days.size)
+        days.below += rate * (clip(-y, 0.0, days.size) - days.below)
+    ring.push(days.values, y if y == y else 0.0)
+    ring.push(days.known, 1.0 if y == y else 0.0)
+    ring.push(days.foreseen, own)
+
+    for back in range(WINDOW):
+        at = ring.slot(days.values.newest, WINDOW, back + 1)
+        days.plain[back] = math.nan
+        if days.known.values[at] and days.size > 1e-300:
+            usual = days.foreseen.values[at] + days.weekdays[dates.weekday(day - back)]
+            days.plain[back] = _log(days, days.values.values[at]) - usual
+    count = sort_into(days.ordered, days.plain, WINDOW)
+    if count <= DELAY:
+        days.steady = 0
+        return
+    median = days.ordered[count // 2]
+    level = median + _trimmed_mean(days, DELAY, median)
+    cells = dates.cells_of(day - DELAY, days.holidays)
+    if days.judged >= SETTLING:
+        if days.steady:
+            _learn_season(days, cells[YEAR_DAY], level - _log(days, days.level))
+        bump = averages.effect(days.year_weeks, cells[YEAR_DAY]) + _trimmed_mean(days, NEAR, level)
+        averages.learn(days.year_weeks, cells[YEAR_DAY], bump)
+    days.level = math.exp(level) - offset(days)
+    days.steady = 1
+    if days.plain[DELAY] == days.plain[DELAY]:
+        foreseen = days.foreseen.values[ring.slot(days.values.newest, WINDOW, DELAY + 1)]
+        _judge(days, day - DELAY, days.plain[DELAY] + foreseen - level)
+
+
+@kernel_with()
+def _trimmed_mean(days: Struct, reach: int, centre: float) -> float:
+    """How far the days within `reach` of the one judged lie from `centre`. Near ones count most."""
+    total, weights, most = 0.0, 1e-300, TRIM * days.noise
+    for apart in range(-reach, reach + 1):
+        plain, weight = days.plain[DELAY + apart], reach + 1.0 - abs(apart)
+        if plain == plain:
+            total, weights = total + weight * clip(plain - centre, -most, most), weights + weight
+    return total / weights
+
+
+@kernel
+def _learn_season(days: Struct, cell: int, change: float) -> None:
+    rate = rate_after(days.judged + 1 - SETTLING, 1 / 730)
+    days.swing += rate * (abs(change) - days.swing)
+    change = clip(change, -WILD * days.swing, WILD * days.swing)
+    averages.learn(days.slopes, cell, change)
+
+
+@kernel
+def _judge(days: Struct, day: int, residual: float) -> None:
+    cells, to_sunday = dates.cells_of(day, days.holidays), _to_sunday(days, day)
+    most, error = math.inf, residual
+    if days.judged >= SETTLING:
+        noise = max(days.noise, 1e-3)
+        most = TRIM * noise
+        peak = peaks.effect(days.peaks, cells, to_sunday)
+        monthly = averages.effect(days.month_days, cells[MONTH_DAY])
+        weekly = averages.effect(days.year_weeks, cells[YEAR_DAY])
+        yearly = averages.effect(days.year_days, cells[YEAR_DAY])
+        error = residual - peak - monthly - weekly - yearly
+        peaks.learn(days.peaks, cells, to_sunday, error + peak, noise)
+        averages.learn(days.month_days, cells[MONTH_DAY], monthly + clip(error, -most, most))
+        averages.learn(days.year_days, cells[YEAR_DAY], yearly + clip(error, -most, most))
+    days.judged += 1
+    weeks = min((days.judged + 6) // 7, WEEKS)
+    change = clip(error, -most, most) / weeks
+    for i in range(7):
+        days.weekdays[i] += change * ((i == dates.weekday(day)) - 1 / 7)
+    rate = rate_after(max(days.judged - 14, 1), 1 / NOISE_DAYS)
+    days.noise += rate * (1.3 * min(abs(error), 1.5 * most) - days.noise)

@@ -1,0 +1,141 @@
+"""Puts a model's layout on the calendar, and reads the effects that it has found."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamts.kernels.calendar import clock, dates, days, layer, peaks, when
+from streamts.kernels.runtime.layout import Layout, Struct
+from streamts.timegrid import calendar, frequency
+from streamts.timegrid.clock import Clock
+from streamts.timegrid.frequency import DAY, EPOCH, HOUR, SECOND, WEEK, Ints
+
+EVENTS = "events"  # as `start`: a Panel gives each step's time
+SHORTEST = HOUR // 4  # shorter steps learn no days unless given holidays, to save their memory
+
+
+class CalendarEffect(NamedTuple):
+    """What the calendar adds to each step of a day, at the series' recent level."""
+
+    day: dt.date
+    season: float  # the smooth part, which follows the time of year
+    effect: float  # what the day adds to that
+    reason: str | None  # why the day stands out, if it does
+
+
+class Dates:
+    """Where a model's steps lie in time. Its attributes are the checked settings."""
+
+    def __init__(self, freq: Any, start: Any, tz: str | None, holidays: str | None) -> None:
+        if (freq is None) != (start is None) or (freq is None and (tz or holidays)):
+            raise ValueError(
+                "The calendar needs both freq and start, the time of the first value, as in "
+                "freq='D', start='2024-01-01'. In a Panel, give tz and holidays to the Panel."
+            )
+        if not isinstance(holidays, str | None):
+            raise ValueError(f"holidays must be a code such as 'US', but is {holidays!r}.")
+        self.freq = None if freq is None else frequency.plain(freq)
+        self.start, self.tz, self.holidays = start, tz, holidays and holidays.upper()
+        self._frequency = grid = frequency.parse(1 if self.freq is None else self.freq)
+        self._start: int | None = None
+        if start is not None and not (isinstance(start, str) and start == EVENTS):
+            reader = Clock("start", grid, 0, tz, None)
+            position, style = reader.read(start)
+            if not style:
+                raise ValueError(f"start must be a date or a time, but is {start!r}.")
+            self._start, self.start = position // SECOND, reader.labels(position, style)[0]
+
+        plain = type(grid.calendar) is frequency.Calendar and grid.width % SECOND == 0
+        self._within_days = plain and 0 < grid.width < DAY and DAY % grid.width == 0
+        self._weekly = plain and grid.width == WEEK
+        self._daily = grid.width == DAY and (plain or grid.business or _whole_days(grid.calendar))
+        if self.holidays is not None:
+            if not (self._daily or self._within_days):
+                raise ValueError(f"holidays needs steps that divide a day, but freq is {freq!r}.")
+            calendar.holidays_of(self.holidays, dates.NAMES)
+
+    def _when(self, changes: Ints, shifts: Ints) -> Layout:
+        width = self._frequency.width // SECOND
+        return when.layout(width, self._start, changes // SECOND, shifts // SECOND)
+
+    def keep_phase(self, inner: Layout, seasons: Sequence[int]) -> Layout:
+        """Wrap `inner` where the clock changes, unless none of its `seasons` could follow it."""
+        width = self._frequency.width
+        if self._weekly:
+            cycle, table = 52, calendar.long_years()
+        elif self._within_days and HOUR % width == 0 and self.tz is not None:
+            cycle, table = DAY // width, calendar.clock_changes(self.tz)
+        else:
+            return inner
+        if not len(table[0]) or (seasons and all(season % cycle for season in seasons)):
+            return inner
+        return clock.layout(inner, self._when(*table), cycle)
+
+    def learn_days(self, inner: Layout, limits: Sequence[float]) -> Layout:
+        """Wrap `inner` where its steps divide a day."""
+        grid = self._frequency
+        if not (self._daily or (self._within_days and (grid.width >= SHORTEST or self.holidays))):
+            return inner
+        holidays = np.zeros(0, np.int64)
+        if self.holidays is not None:
+            holidays = calendar.holidays_of(self.holidays, dates.NAMES)[0]
+        times = self._when(*calendar.clock_changes(None if grid.local else self.tz))
+        return layer.layout(inner, times, calendar.open_days(grid), holidays, limits)
+
+    def effects(self, fields: Struct, n_days: int) -> list[CalendarEffect]:
+        """The effects on the days after the last one that a model has learned."""
+        if fields._layout.kind.name != "calendar":
+            raise ValueError(
+                "This model learns no days. Give it freq and start, with steps that divide a day."
+            )
+        learned, season, found = fields.days, fields.season, []
+        size = learned.size - 2 * learned.below + days.offset(learned)
+        names = calendar.holidays_of(self.holidays, dates.NAMES)[1] if self.holidays else {}
+        for day in range(int(fields.day) + 1, int(fields.day) + 1 + n_days * fields.started):
+            own, season = days.effects(learned, day, season)
+            date = EPOCH.date() + dt.timedelta(day)
+            stands_out = abs(own) > learned.noise
+            reason = _reason(learned, day, date, names) if stands_out else None
+            amounts = size * math.expm1(season), size * math.exp(season) * math.expm1(own)
+            found.append(CalendarEffect(date, *map(float, amounts), reason))
+        return found
+
+
+def within(fields: Struct, name: str) -> Struct:
+    """The forecaster inside a layer of this name, or the struct itself if it has no such layer."""
+    return fields.inner if fields._layout.kind.name == name else fields
+
+
+def _whole_days(days: frequency.Calendar) -> bool:
+    spans = days.spans if isinstance(days, frequency.OpeningHours) else [(1, 1)]
+    return all(start % DAY == length % DAY == 0 for start, length in spans)
+
+
+def _reason(learned: Struct, day: int, date: dt.date, names: dict[int, str]) -> str:
+    """The cell that best explains a day."""
+    cells = dates.cells_of(day, learned.holidays)
+    if cells[dates.NAME] >= 0:
+        return names[cells[dates.NAME]]
+    from_easter = cells[dates.EASTER] - dates.BEFORE_EASTER
+    nth = ("first", "second", "third", "fourth", "fifth")[(date.day - 1) // 7]
+    labels = {
+        dates.BESIDE: f"{date:%A} beside a holiday",
+        dates.EASTER: f"Easter {from_easter:+}" if from_easter else "Easter",
+        dates.MONTH_DAY: f"{'last day' if cells[dates.MONTH_DAY] == 30 else f'day {date.day}'}"
+        " of the month",
+        dates.YEAR_DAY: f"{date.day} {date:%B}",
+        dates.NTH_WEEKDAY: f"{nth} {date:%A} of {date:%B}",
+        dates.LAST_WEEKDAY: f"last {date:%A} of {date:%B}",
+    }
+    odds = {
+        label: sum(peaks.weight(learned.peaks, table, cells[table], form) for form in range(2))
+        for table, label in labels.items()
+        if cells[table] >= 0
+    }
+    best = max(odds, key=odds.__getitem__)
+    return best if odds[best] > 0.5 else "time of the month or year"
