@@ -54,8 +54,6 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
         if resamples is False and step.duration % frequency.WEEK == 0:
             step = step._replace(origin=frequency.MONDAY, lead=0)  # as release 0.1.0 stored weeks
         grid.steps, grid.times = snapping.containing_steps(step, given, grid.zone)
-    elif n_moved:
-        note(f"Moved {count(n_moved, 'time')} to the nearest step.")
     if isinstance(step.calendar, frequency.OpeningHours):
         is_open = np.abs(grid.times - given) < step.width
         _report_closed(grid, given[~is_open & ~np.isnan(grid.y)])
@@ -69,6 +67,8 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
         )
     if has_repeats and not repeats:
         raise _repeated(grid, given, table.unused, is_sorted=is_sorted)
+    if n_moved and not binned:
+        note(f"Moved {count(n_moved, 'time')} to the nearest step.")
     if (has_value := ~np.isnan(grid.y)).any():
         grid.end = int(grid.times[has_value].max())
         if binned:
@@ -201,7 +201,7 @@ def _whole_steps(grid: Grid, given: Ints, *, is_first: bool) -> Grid:
     within = step.calendar.position(times) - step.calendar.position(labels)
     starts, stops = runs(labels)
     firsts, lasts = within[starts], within[stops - 1]
-    if is_first and len(starts) > 2 and firsts[0] > np.percentile(firsts[1:], 90, method="higher"):
+    if is_first and len(starts) > 1 and firsts[0] > np.percentile(firsts[1:], 90, method="higher"):
         note(f"Left out the first step, {grid.labels(labels[:1])[0]}, whose rows begin part way.")
         grid.y = np.where(grid.times == labels[0], np.nan, grid.y)
         has_value = ~np.isnan(grid.y)
@@ -215,6 +215,8 @@ def _whole_steps(grid: Grid, given: Ints, *, is_first: bool) -> Grid:
         note(f"The last step, {grid.labels(labels[-1:])[0]}, is not over yet, so it is forecast.")
         grid.y = np.where(grid.times == labels[-1], np.nan, grid.y)
         grid.end = int(grid.later(labels[-1], -grid.width))
+    if is_first and np.isnan(grid.y).all():
+        raise TableError(f"The rows cover no whole step of {grid.freq}. Pass a finer --freq.")
     return grid
 
 

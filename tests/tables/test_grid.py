@@ -71,6 +71,10 @@ def test_a_coarser_frequency_is_resampling(read, refusal, freq):
     assert_holds(series, sums.index.to_pydatetime().tolist(), [np.nan, *sums[1:]])
 
 
+def test_resampling_needs_a_whole_step(refusal):
+    assert "finer --freq" in refusal(table(), "--freq", "YS", "--repeats", "sum")
+
+
 def test_events_can_be_counted(read):
     minutes = np.sort(np.random.default_rng(0).integers(0, 20 * 1_440, 60))
     times = pd.Timestamp(START) + pd.to_timedelta(minutes, "min")
