@@ -1,8 +1,4 @@
-"""One key's place on the time grid: which step an event belongs to, and whether to believe it.
-
-A *position* is a time on an axis where steps are equally wide. Step `n` lies at
-`offset + n * width`. A *style* says how the time was written. Style 0 is a plain number, and all
-others are times.
+"""One key's place on the time grid, and which events to believe.
 
 Learning cannot be undone, so only an event on the very next step is learned at once. Any other may
 have a wrong time, and is put by until the key's following event speaks for it or against it:
@@ -20,9 +16,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamts.kernels.panel import steps
+from streamts.kernels.panel import phase, steps
+from streamts.kernels.panel.phase import MINUTE, position_of, width_of
 from streamts.kernels.panel.steps import AFRESH, COPIES, KEPT, WITHIN, last_closed
-from streamts.kernels.running import clip, fill
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, rare_kernel
 from streamts.kernels.runtime.layout import (
     Array,
@@ -41,8 +38,6 @@ from streamts.kernels.runtime.structs import view
 STATUSES = ("ok", "duplicate", "late", "held", "invalid")
 OK, DUPLICATE, LATE, HELD, INVALID = range(5)
 DOUBTED, REPLACEABLE, BELIEVED = 1, 2, 3  # a pending event. The last two show in forecasts.
-MINUTE = 60_000_000
-QUARTER_HOUR, HOUR = 15 * MINUTE, 60 * MINUTE
 LONGEST_CYCLE = 10_000
 MEMORY = 16  # events over which the drift is averaged; also the ratio within which gaps are alike
 REPLAY = 2  # late events in a row that show a replay
@@ -99,70 +94,6 @@ def layout(rules: Rules, n_features: int) -> Layout:
     )
 
 
-# Where steps fall
-
-
-@kernel
-def width_of(line: Struct, style: int) -> int:
-    return line.width if style else line.stride
-
-
-@kernel
-def position_of(line: Struct, step: int) -> int:
-    return line.offset + step * width_of(line, line.style)
-
-
-@kernel
-def _nearest(position: int, width: int) -> int:
-    return (position + width // 2) // width
-
-
-@rare_kernel
-def _step_of(line: Struct, position: int, style: int, offset: int) -> int:
-    if line.spans:
-        return (position - offset + (line.lead if style else 0)) // width_of(line, style)
-    drift = int(line.drift) if offset == line.offset and (style > 0) == (line.style > 0) else 0
-    return _nearest(position - offset - drift, width_of(line, style))
-
-
-@rare_kernel
-def _offset_for(line: Struct, position: int, style: int, exact: bool) -> int:
-    """Where steps fall, judging by one event, which may be known to be `exact`."""
-    width = width_of(line, style)
-    if line.spans:
-        return line.offset if style else 0
-    if style == 0:
-        return position % width
-    unit = HOUR if width % HOUR == 0 else width
-    quarter = _nearest(position, QUARTER_HOUR) * QUARTER_HOUR
-    if abs(position - quarter) <= min(MINUTE, unit // 10):  # meant to be there
-        return quarter % width
-    if exact:
-        return position % width
-    past = position % unit
-    if 2 * unit < 5 * past < 3 * unit:
-        return (position - past + unit // 2) % width
-    return _nearest(position, unit) * unit % width
-
-
-@kernel
-def _confirm_offset(line: Struct, position: int, style: int) -> None:
-    """A key's second event shows whether its first was exact."""
-    width, newest = width_of(line, style), _newest(line)
-    first = position_of(line, newest) + int(line.drift)
-    line.offset = _offset_for(line, first, style, (position - first) % width == 0)
-    step = _nearest(first - line.offset, width)
-    line.step += step - newest
-    line.pending_step += (step - newest) * (line.pending > 0)
-    line.drift = first - position_of(line, step)
-
-
-@kernel
-def _follow_drift(line: Struct, late_by: int, width: int) -> None:
-    if late_by != line.drift:
-        line.drift = clip(line.drift + (late_by - line.drift) / line.count, -width / 2, width / 2)
-
-
 # What forecasts show
 
 
@@ -180,7 +111,7 @@ def _newest(line: Struct) -> int:
 def last_shown(line: Struct, position: int, style: int) -> int:
     """The step that forecasts follow, after `bring_to` with the same time."""
     if style != NO_STYLE and (style > 0) == (line.style > 0):
-        return max(last_closed(line), _step_of(line, position, style, line.offset) - 1)
+        return max(last_closed(line), phase.step_of(line, position, style, line.offset) - 1)
     pending = int(line.pending_step) - line.window
     return max(last_closed(line), pending) if shows_pending(line) else last_closed(line)
 
@@ -219,7 +150,7 @@ def take_next(line: Struct, position: int, style: int, y: float) -> bool:
         return False
     line.count = min(line.count + 1, MEMORY)
     line.step += 1.0
-    _follow_drift(line, late_by, width)
+    phase.follow_drift(line, late_by, width)
     return True
 
 
@@ -227,66 +158,92 @@ def take_next(line: Struct, position: int, style: int, y: float) -> bool:
 def admit(line: Struct, progress: Ints, position: int, style: int) -> tuple[int, int]:
     """Judge `line.event`, and list what is due. Return its status and its step's position."""
     fill(line.notes, 0.0)
-    width, own = width_of(line, style), 0
     fresh = line.count == 0 or 0 < line.patience < progress[ELAPSED] - line.seen
+    own = line.offset  # where the event would have steps fall, if it has a say
     if fresh or line.count == 1:
-        own = _offset_for(line, position, style, position % MINUTE == 0)
+        own = phase.offset_for(line, position, style, position % MINUTE == 0)
     if fresh:
         line.drift = 0.0
         _release(line)
-        _restart(line, own, _step_of(line, position, style, own), style)
-    alone, newest = line.count == 1, _newest(line)
-    mixed = (style > 0) != (line.style > 0)
-    if mixed and not alone:
+        _restart(line, own, phase.step_of(line, position, style, own), style)
+    if line.count > 1 and (style > 0) != (line.style > 0):
         return INVALID, position
 
-    step = _step_of(line, position, style, line.offset)
-    old, ahead, span = step <= last_closed(line), step - newest, max(line.window, 1)
-    if alone:  # its only event may be the wrong one. 1970 is near today, counted in months.
-        unlikely = mixed or (old and ahead < 0) or (ahead > MEMORY and own != line.offset)
-    elif line.behind == REPLAY:
-        unlikely = not (old or step == line.step or -span < ahead <= 1)
-    elif line.pending == DOUBTED:
-        unlikely = ahead > 1 and step > line.pending_step
-    else:
-        unlikely = line.behind > 0 and line.step + 1 < step <= newest - span
-    unlikely = unlikely or ahead > _reach(line, newest - int(line.step))
-
-    if line.holding and (unlikely or (alone and old)) and (style > 0) == (line.held_style > 0):
-        own_step = _step_of(line, position, style, line.held_offset)
-        at, gap = line.held_offset + own_step * width, int(line.held_step) - newest
-        _note_time(line, position - at)
-        ahead_of_held = own_step - int(line.held_step)
-        if ahead_of_held == 0 and _repeats(line, line.held_event):
-            return (HELD if line.window else DUPLICATE), at
-        if ahead_of_held > -line.window and ahead_of_held <= _reach(line, gap):
-            alike = 0 < gap <= max(line.max_gap + 1, MEMORY * ahead_of_held)
-            if alone and not (alike and (line.held_style > 0) == (line.style > 0)):
-                _restart(line, line.held_offset, int(line.held_step), style)
-            _take_held(line)
-            return _accept(line, progress, own_step, position, style), at
+    step = phase.step_of(line, position, style, line.offset)
+    unlikely = _is_unlikely(line, step, style, own)
+    if line.holding and (unlikely or (line.count == 1 and step <= last_closed(line))):
+        status, at = _follow_held(line, progress, position, style)
+        if status != INVALID:
+            return status, at
     if unlikely:
-        offset = own if alone else line.offset
-        step = _step_of(line, position, style, offset)
-        _note_time(line, position - offset - step * width)
-        line.holding, line.held_step, line.held_offset, line.held_style = 1, step, offset, style
-        _put_by(line, line.held_event, steps.HELD)
-        is_late = old and not mixed and -ahead <= line.max_gap + 1
-        return (LATE if is_late else HELD), offset + step * width
-
+        return _hold(line, step, position, style, own)
     _release(line)
+    if _is_old(line, step):
+        again = step == _newest(line) and not line.spans
+        return (DUPLICATE if again else LATE), position_of(line, step)
+    if line.count == 1 and step > _newest(line) and not line.window:
+        phase.confirm_offset(line, _newest(line), position, style)
+        step = max(phase.step_of(line, position, style, line.offset), _newest(line) + 1)
+    _note_time(line, position - position_of(line, step))
+    return _accept(line, progress, step, position, style), position_of(line, step)
+
+
+@rare_kernel
+def _is_unlikely(line: Struct, step: int, style: int, own: int) -> bool:
+    newest, old, span = _newest(line), step <= last_closed(line), max(line.window, 1)
+    ahead = step - newest
+    if ahead > _reach(line, newest - int(line.step)) or (style > 0) != (line.style > 0):
+        return True
+    if line.count == 1:  # that event may be the wrong one. 1970 is near today, counted in months.
+        return (old and ahead < 0) or (ahead > MEMORY and own != line.offset)
+    if line.behind == REPLAY:
+        return not (old or step == line.step or -span < ahead <= 1)
+    if line.pending == DOUBTED:
+        return ahead > 1 and step > line.pending_step
+    return line.behind > 0 and line.step + 1 < step <= newest - span
+
+
+@rare_kernel
+def _follow_held(line: Struct, progress: Ints, position: int, style: int) -> tuple[int, int]:
+    """Take the held event and this one, if it follows closely enough. INVALID if it does not."""
+    if (style > 0) != (line.held_style > 0):
+        return INVALID, position
+    held, step = int(line.held_step), phase.step_of(line, position, style, line.held_offset)
+    at, gap = line.held_offset + step * width_of(line, style), held - _newest(line)
+    _note_time(line, position - at)
+    if step == held and _repeats(line, line.held_event):
+        return (HELD if line.window else DUPLICATE), at
+    if not -line.window < step - held <= _reach(line, gap):
+        return INVALID, position
+    alike = 0 < gap <= max(line.max_gap + 1, MEMORY * (step - held))
+    if line.count == 1 and not (alike and (style > 0) == (line.style > 0)):
+        _restart(line, line.held_offset, held, style)
+    _take_held(line)
+    return _accept(line, progress, step, position, style), at
+
+
+@rare_kernel
+def _hold(line: Struct, step: int, position: int, style: int, offset: int) -> tuple[int, int]:
+    is_late = _newest(line) - line.max_gap - 1 <= step <= last_closed(line)
+    step = phase.step_of(line, position, style, offset)
+    at = offset + step * width_of(line, style)
+    _note_time(line, position - at)
+    line.holding, line.held_step, line.held_offset, line.held_style = 1, step, offset, style
+    _put_by(line, line.held_event, steps.HELD)
+    return (LATE if is_late and (style > 0) == (line.style > 0) else HELD), at
+
+
+@rare_kernel
+def _is_old(line: Struct, step: int) -> bool:
+    """Whether a step is closed. Also keep track of replays, which such steps show."""
     caught_up = line.behind == REPLAY and step == line.step
     if caught_up and line.pending == REPLACEABLE:  # it came in the middle of the replay
         _drop_pending(line)
-    if old:
-        again = step == _newest(line) and not line.spans
-        line.behind = 0 if again or caught_up else min(line.behind + 1, REPLAY)
-        return (DUPLICATE if again else LATE), line.offset + step * width
-    if alone and ahead > 0 and not line.window:
-        _confirm_offset(line, position, style)
-        step = max(_step_of(line, position, style, line.offset), _newest(line) + 1)
-    _note_time(line, position - line.offset - step * width)
-    return _accept(line, progress, step, position, style), line.offset + step * width
+    if step > last_closed(line):
+        return False
+    ended = caught_up or (step == _newest(line) and not line.spans)
+    line.behind = 0 if ended else min(line.behind + 1, REPLAY)
+    return True
 
 
 @rare_kernel
@@ -310,7 +267,7 @@ def _accept(line: Struct, progress: Ints, step: int, position: int, style: int) 
     _note_progress(line, progress, newest, step)
     line.count, line.style = min(line.count + 1, MEMORY), style
     if step == newest + 1 and not line.spans:
-        _follow_drift(line, position - position_of(line, step), width_of(line, style))
+        phase.follow_drift(line, position - position_of(line, step), width_of(line, style))
     unsure = step > line.step + (not replaying) or (y != y and not line.window)
     if unsure and not line.pending:
         line.pending, line.pending_step = REPLACEABLE if replaying else BELIEVED, step
