@@ -38,13 +38,13 @@ class Report:
 
     @property
     def columns(self) -> dict[str, Any]:
-        scores = _scores(self._tallies)
+        scores = scores_of(self._tallies)
         return {"step": np.arange(1, len(scores["n"]) + 1), **scores}
 
     @property
     def overall(self) -> dict[str, float]:
         pooled = {name: tally.sum(axis=1) for name, tally in self._tallies.items()}
-        return {name: score.item() for name, score in _scores(pooled).items()}
+        return {name: score.item() for name, score in scores_of(pooled).items()}
 
     def __add__(self, other: Report) -> Report:
         if not isinstance(other, Report):
@@ -106,7 +106,7 @@ def report(
 
     early = np.abs(origins.warmed_on[m:] - origins.warmed_on[:-m])
     scales = {
-        power: (changes.tallies[power], _tally(early**power, early == early)) for power in (1, 2)
+        power: [changes.tallies[power], _tally(early**power, early == early)] for power in (1, 2)
     }
     return Report(with_scaled(tallies, scales))
 
@@ -141,9 +141,7 @@ def losses(
     return found
 
 
-def with_scaled(
-    tallies: dict[str, Matrix], changes: dict[int, tuple[Matrix, Matrix]]
-) -> dict[str, Matrix]:
+def with_scaled(tallies: dict[str, Matrix], changes: dict[int, list[Matrix]]) -> dict[str, Matrix]:
     """Add MASE and RMSSE. They are scaled before pooling, so that series of any size weigh alike.
 
     `changes` tallies each power of the seasonal changes among the targets, and in the warm-up. The
@@ -186,7 +184,7 @@ def _mean(tally: Matrix) -> Vector:
         return tally[0] / tally[1]
 
 
-def _scores(tallies: dict[str, Matrix]) -> dict[str, Any]:
+def scores_of(tallies: dict[str, Matrix]) -> dict[str, Any]:
     means = {name: _mean(tally) for name, tally in tallies.items()}
     roots = {name: np.sqrt(means[name]) for name in ("rmse", "rmsse")}
     return {"n": tallies["mae"][1].astype(int), **means, **roots}

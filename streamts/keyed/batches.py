@@ -129,6 +129,11 @@ def forecast_columns(runner: Runner, out: Results) -> dict[str, Any]:
     return {"forecast": out.forecasts} | columns
 
 
+def key_column(keys: list[Key]) -> Any:
+    whole = bool(keys) and all(type(k) is int and k < 2**63 for k in keys)
+    return np.array(keys, np.int64 if whole else object)
+
+
 def long_frame(
     columns: dict[str, Matrix],
     key: str,
@@ -148,9 +153,8 @@ def long_frame(
     if zones - {None} and NUMBER not in used:
         zone = zones.pop() if len(zones) == 1 else "UTC"
 
-    whole = bool(keys) and all(type(k) is int and k < 2**63 for k in keys)
     head = {
-        key: np.repeat(np.array(keys, np.int64 if whole else object), horizon),
+        key: np.repeat(key_column(keys), horizon),
         clock.name: times,
     }
     flat = {name: values.reshape(-1) for name, values in columns.items()}

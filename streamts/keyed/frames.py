@@ -167,12 +167,12 @@ def _one_type(objects: Any) -> list[Any]:
     return values if len(set(map(type, values))) == 1 else [*map(str, values)]
 
 
-def write(columns: dict[str, Any], kind: Kind, time: str, zone: Zone) -> Any:
-    """A frame of NumPy columns. Its `time` column is in UTC if there is a `zone`."""
+def write(columns: dict[str, Any], kind: Kind, time: str = "", zone: Zone = None) -> Any:
+    """A frame of NumPy columns. Its `time` column, if any, is in UTC if there is a `zone`."""
     backend, time_unit = kind.backend, kind.time_unit
     if backend == "numpy":
         return columns
-    times = columns[time]
+    times = columns.get(time, np.empty(0))
     if times.dtype.kind == "M" and (times.dtype != "M8[D]" or backend == "pandas"):
         converted = times.astype(f"M8[{time_unit}]")
         fits = (converted.astype(times.dtype) == times).all()

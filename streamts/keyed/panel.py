@@ -22,7 +22,7 @@ from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
 from streamts.kernels.panel import buckets, timeline
 from streamts.kernels.panel.timeline import DOUBTED, DUPLICATE, INVALID, STATUSES
-from streamts.keyed import alerts, batches, frames, snapshots
+from streamts.keyed import alerts, backtesting, batches, frames, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.objects import ObjectRunner
@@ -423,6 +423,16 @@ class Panel(Storable):
         kept = {name: np.asarray(source.columns[name]) for name in self.keep}
         styles, faults = events.styles, source.faults
         return batches.result_columns(self._runner, self._clock, styles, out, faults) | kept
+
+    def backtest(
+        self, frame: Any, *, warmup: int | None = None, m: int = 1
+    ) -> backtesting.Backtest:
+        """Replay a long frame through a fresh copy. Return frames of forecasts and of scores.
+
+        Each key forecasts from every step after its first `warmup`, by default `horizon`. `m` is
+        the season of the scaled scores. This panel is left as it is.
+        """
+        return backtesting.backtest(self, frame, warmup, m)
 
     def _events(self, frame: Frame, sort: bool) -> contextlib.AbstractContextManager[Events]:
         frame.require([*self._needed, *self._runner.features])

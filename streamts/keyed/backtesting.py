@@ -1,0 +1,135 @@
+"""Every forecast that a Panel would have made over a long frame, and each key's scores."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+
+from streamts.base.checks import MAX_PERIOD, check_count
+from streamts.evaluate import reports
+from streamts.kernels.panel.timeline import OK
+from streamts.kernels.runtime.layout import Ints, Matrix, Vector
+from streamts.keyed import batches, frames
+from streamts.keyed.frames import Frame
+from streamts.keyed.runner import Events
+from streamts.keyed.tabulation import read_steps
+
+if TYPE_CHECKING:
+    from streamts.keyed.panel import Panel
+
+MAX_CELLS = 2**28  # forecasts and quantiles
+
+
+class Backtest(NamedTuple):
+    """Two frames, of the kind that was given.
+
+    Attributes
+    ----------
+    forecasts
+        A row for each key, origin and step ahead: the key, `cutoff` (the last step learned), the
+        time, `step`, the target, `forecast`, and any bounds and quantiles.
+    scores
+        A row for each key, with the scores of `st.evaluate.report` over all steps ahead.
+    """
+
+    forecasts: Any
+    scores: Any
+
+
+def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
+    horizon = check_count("horizon", panel.horizon, 1)
+    warmup = horizon if warmup is None else check_count("warmup", warmup, 1)
+    m = check_count("m", m, 1, MAX_PERIOD)
+    if clash := {"cutoff", "step", "n"} & {panel.key, panel.time, panel.target}:
+        raise ValueError(f"A backtest has a column {clash.pop()!r} of its own. Rename yours.")
+    plain = {
+        "aggregate": None,
+        "lateness": 0,
+        "absent": None,
+        "alerts": False,
+        "expire_after": None,
+    }
+    source, twin = Frame(frame), panel.clone(plain)
+    runner: Any = twin._runner
+    clock = twin._clock
+    keys, steps = read_steps(panel, clock, source, MAX_CELLS // (horizon * len(panel.lists)))
+    owners, widths = steps.owners, clock.widths(steps.styles)
+
+    # Number the steps so that those of one key are consecutive, and keys lie far apart.
+    firsts = np.searchsorted(owners, np.arange(len(keys)))
+    ages = (steps.positions - steps.positions[firsts][owners]) // widths
+    spans = np.maximum.reduceat(ages, firsts)
+    numbers = ages + np.cumsum([0, *(spans + horizon + m + 1)])[owners]
+    ahead = _find(numbers, numbers[:, None] + np.arange(1, horizon + 1))
+    order = np.arange(len(owners))
+    warm = order - firsts[owners] + 1 - warmup  # 0 at a key's first origin
+
+    features = Frame(steps.features | {panel.target: steps.ys})
+    table, out = runner.read_table(features), runner.new_results(len(order), horizon)
+    runner.table.admit(keys)
+    rows = runner.table.find_many(keys)[owners]
+    events = Events(order, rows, steps.positions, steps.styles, steps.ys, table)
+    runner.process_many(events, features, runner.spread(table, ahead), out)
+
+    chosen = (out.outcomes[:, 0] == OK) & (warm >= 0) & (ages + horizon <= spans[owners])
+    if not chosen.any():
+        raise ValueError(
+            f"No key has the {warmup + horizon} steps that are needed: {warmup} to warm up and "
+            f"{horizon} to score. Lower warmup or horizon."
+        )
+    padded = np.append(steps.ys, np.nan)
+    truths = padded[ahead[chosen]]
+    lists = {name: x[chosen] for name, x in batches.forecast_columns(runner, out).items()}
+    tallies = _tally_losses(panel, truths, lists, owners[chosen], len(keys))
+    changes = np.abs(steps.ys - padded[_find(numbers, numbers - m)])
+    periods = [(changes == changes) & period for period in (warm > 0, warm <= 0)]
+    scales = {k: [_tally(changes**k, when, owners, len(keys)) for when in periods] for k in (1, 2)}
+    scores = reports.scores_of(reports.with_scaled(tallies, scales))
+
+    kind, names = source.kind, [keys[i] for i in owners[chosen].tolist()]
+    positions, styles = steps.positions[chosen], steps.styles[chosen]
+    known = {"step": np.tile(np.arange(1, horizon + 1), (len(names), 1)), panel.target: truths}
+    forecasts = batches.long_frame(
+        known | lists, panel.key, names, clock, (positions, styles), kind
+    )
+    before = positions - widths[chosen], styles
+    origins = batches.long_frame({"forecast": truths[:, :1]}, panel.key, names, clock, before, kind)
+    return Backtest(
+        _with_cutoffs(forecasts, origins, panel),
+        frames.write({panel.key: batches.key_column(keys)} | scores, kind),
+    )
+
+
+def _find(numbers: Ints, wanted: Ints) -> Ints:
+    """Where each wanted number lies among the ascending `numbers`, or -1."""
+    places = np.minimum(np.searchsorted(numbers, wanted), len(numbers) - 1)
+    return np.where(numbers[places] == wanted, places, -1)
+
+
+def _tally_losses(
+    panel: Panel, truths: Matrix, lists: dict[str, Matrix], owners: Ints, n_keys: int
+) -> dict[str, Matrix]:
+    points, table = lists["forecast"], np.stack([*lists.values()], axis=-1)[..., 1:]
+    levels = [float(name[3:]) for name in lists if name.startswith("lo_")]
+    made = np.where(points == points, truths, np.nan)
+    found = reports.losses(made, points, table, levels, panel.quantiles)
+    each = np.repeat(owners, panel.horizon)
+    return {name: _tally(x.ravel(), scored.ravel(), each, n_keys) for name, x, scored in found}
+
+
+def _tally(values: Vector, scored: Any, owners: Ints, n_keys: int) -> Matrix:
+    """Each key's sum, over its count."""
+    sums = np.bincount(owners[scored], values[scored], n_keys)
+    return np.array([sums, np.bincount(owners[scored], minlength=n_keys)])
+
+
+def _with_cutoffs(forecasts: Any, origins: Any, panel: Panel) -> Any:
+    each = np.repeat(np.arange(len(origins[panel.time])), panel.horizon)
+    if isinstance(forecasts, dict):
+        return {panel.key: None, "cutoff": origins[panel.time][each]} | forecasts
+    table = nw.from_native(forecasts, eager_only=True)
+    cutoffs = nw.from_native(origins, eager_only=True).get_column(panel.time)[each]
+    table = table.with_columns(cutoff=nw.maybe_reset_index(cutoffs))
+    return table.select(panel.key, "cutoff", *table.columns[1:-1]).to_native()
