@@ -48,17 +48,20 @@ class Buckets(StatefulProcessor):
 
     def process(self, panel: Panel, rows: pd.DataFrame) -> pd.DataFrame:
         """Take the events among `rows`, and then the ticks."""
-        ticks = rows["time"].iloc[:0]
-        if "tick" in rows:
-            ticks, rows = rows["time"][rows["tick"]], rows[~rows["tick"]].reset_index(drop=True)
+        ticks = []
+        if "tick" in rows and (is_tick := rows["tick"]).any():
+            ticks, rows = self.times.distinct(rows["time"][is_tick]), rows[~is_tick]
+            rows = rows.reset_index(drop=True)
         events = {name: rows[f"x{i}"] for i, name in enumerate(panel.features)} | {
-            panel.key: rows["key"],
+            panel.key: rows["key"].to_numpy(),
             panel.time: self.times.read(rows["time"]),
-            panel.target: rows["target"],
+            panel.target: rows["target"].to_numpy(),
         }
         xs = [None if x is None else list(x) for x in rows["xs"]] if "xs" in rows else None
-        frames = [self.results.frame(rows["key"], panel.process_many(events, xs), rows.get("kept"))]
-        for time in self.times.distinct(ticks):
+        frames = [
+            self.results.frame(events[panel.key], panel.process_many(events, xs), rows.get("kept"))
+        ]
+        for time in ticks:
             with contextlib.suppress(*REFUSALS):  # a time out of range must not stop the query
                 moved = panel.advance_many(time)
                 frames.append(self.results.frame(moved[panel.key], moved, None))

@@ -79,7 +79,7 @@ class Times(NamedTuple):
         times = encoded.to_numpy().view("M8[us]")
         if self.given in ("instant", "text"):
             zone = _zone(self.tz or self.session_zone or "UTC")
-            return pd.Series(times).dt.tz_localize("UTC").dt.tz_convert(zone)
+            return pd.Series(pd.DatetimeIndex(times, tz="UTC").tz_convert(zone))
         return times.astype("M8[D]") if self.given == "date" else times
 
     def distinct(self, encoded: pd.Series) -> list[Any]:
