@@ -19,10 +19,9 @@ from streamts.base.features import Features
 from streamts.base.forecaster import Forecaster
 from streamts.kernels.panel import keyed, timeline, watch
 from streamts.kernels.panel.timeline import STATUSES
-from streamts.kernels.runtime.compiler import Entry
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Plan
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import BaseRunner, Events, Job, Results, Time
+from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time
 
 WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
 WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
@@ -98,47 +97,43 @@ class CompiledRunner(BaseRunner):
         return np.vstack([table, np.full(table.shape[1], math.nan)])[places]
 
     def learn_many(self, events: Events, frame: Frame) -> Ints:
-        def work(plan: Plan, order: Ints) -> Ints:
-            counts = np.zeros(len(STATUSES), np.int64)
-            # Fetching a shuffled frame's values all at once spares the kernel a wait for each.
-            columns = (column.take(order, axis=0) for column in events[1:])
-            keyed.learn_many(plan, self.table.states, self.table.progress, *columns, counts)
-            return counts
+        unused = self.new_results(0, 0)
 
-        counts = self._share(keyed.learn_many, work, events.order, events.rows)
-        return sum(counts, np.zeros(len(STATUSES), np.int64))
+        def work(plan: Plan, order: Ints) -> Ints:
+            # Fetching a shuffled frame's values all at once spares the kernel a wait for each.
+            part = Events(np.arange(len(order)), *(x.take(order, axis=0) for x in events[1:]))
+            out = unused._replace(outcomes=np.zeros(len(STATUSES), np.int64))
+            self._run(plan, keyed.LEARN, part, unused.tables, out)
+            return out.outcomes
+
+        return sum(self._share(work, events), np.zeros(len(STATUSES), np.int64))
 
     def process_many(self, events: Events, frame: Frame, futures: Cube, out: Results) -> None:
-        self._answer(events, False, futures, out)
+        self._answer(keyed.PROCESS, events, futures, out)
 
     def advance(self, rows: Ints, time: Time, out: Results) -> None:
-        n = len(rows)
-        times = np.full(n, time[0]), np.full(n, time[1])
-        events = Events(np.arange(n), rows, *times, np.empty(0), np.empty((0, 0)))
-        self._answer(events, True, self._features.read_future(None, self.horizon)[None], out)
-
-    def _answer(self, events: Events, advancing: bool, futures: Cube, out: Results) -> None:
-        rest = *events[1:], advancing, futures, out.outcomes.reshape(-1), *out[1:]
-
-        def work(plan: Plan, order: Ints) -> None:
-            keyed.process_many(plan, self.table.states, self.table.progress, order, *rest)
-
-        self._share(keyed.process_many, work, events.order, events.rows)
+        self._answer(keyed.ADVANCE, _all_at(rows, time), None, out)
 
     def forecast_many(self, rows: Ints, start: Time, futures: Cube | None, out: Results) -> None:
+        self._answer(keyed.FORECAST, _all_at(rows, start), futures, out)
+
+    def _answer(self, mode: int, events: Events, futures: Cube | None, out: Results) -> None:
         if futures is None:
             futures = self._features.read_future(None, out.forecasts.shape[1])[None]
-        rest = rows, *start, futures, out.forecasts, out.tables
+        self._share(
+            lambda plan, order: self._run(plan, mode, events._replace(order=order), futures, out),
+            events,
+        )
 
-        def work(plan: Plan, order: Ints) -> None:
-            keyed.forecast_many(plan, self.table.states, order, *rest)
+    def _run(self, plan: Plan, mode: int, events: Events, futures: Cube, out: Results) -> None:
+        outputs = out.outcomes.reshape(-1), *out[1:]
+        keyed.run_many(
+            plan, self.table.states, self.table.progress, mode, *events, futures, *outputs
+        )
 
-        self._share(keyed.forecast_many, work, np.arange(len(rows)), rows)
-
-    def _share(
-        self, entry: Entry, work: Callable[[Plan, Ints], Any], order: Ints, rows: Ints
-    ) -> list[Any]:
-        """Split `order`, which is grouped by row, among threads. Each has a plan of its own."""
+    def _share(self, work: Callable[[Plan, Ints], Any], events: Events) -> list[Any]:
+        """Split events, which are grouped by row, among threads. Each has a plan of its own."""
+        order, rows = events.order, events.rows
         layout, stop = self.table.layout, threading.Event()
         size = WORDS_PER_CALL // layout.size + 1
 
@@ -149,7 +144,7 @@ class CompiledRunner(BaseRunner):
         n_threads = min(_cores(), len(order) * layout.size // WORDS_PER_THREAD)
         if n_threads < 2 or self.table.patience:  # expiry makes each key depend on all the others
             return run(self.plan, order)
-        entry.unchecked(self.plan)  # compiles once, here
+        keyed.run_many.unchecked(self.plan)  # compiles once, here
         cuts = [0]
         for middle in (part * len(order) // n_threads for part in range(1, n_threads)):
             cuts.append(_first_of(rows[order[middle]], order, rows, cuts[-1], middle))
@@ -161,11 +156,17 @@ class CompiledRunner(BaseRunner):
                 stop.set()
 
     def model_of(self, row: int) -> Forecaster:
-        words = self.table.states[row]
-        state = self.table.layout.view(self.plan, words).model._state.copy()
-        if timeline.shows_pending(self.line(row)):
-            keyed.show_one(self.plan, words, state)
-        return self.model._twin(self.features, state)
+        series = self.table.layout.view(self.plan, self.table.states[row])
+        if timeline.shows_pending(series.line):  # a forecast leaves its copy in `spare`
+            out, events = self.new_results(1, 0), _all_at(np.array([row]), OWN_TIME)
+            self._run(self.plan, keyed.FORECAST, events, np.empty((1, 0, len(self.features))), out)
+            series = self.table.layout.view(self.plan, series.spare)
+        return self.model._twin(self.features, series.model._state.copy())
+
+
+def _all_at(rows: Ints, time: Time) -> Events:
+    positions, styles = np.full(len(rows), time[0]), np.full(len(rows), time[1])
+    return Events(np.arange(len(rows)), rows, positions, styles, np.empty(0), np.empty((0, 0)))
 
 
 def _first_of(row: int, order: Ints, rows: Ints, low: int, high: int) -> int:

@@ -12,6 +12,7 @@ import pytest
 from river import compose, linear_model, preprocessing, time_series
 
 import streamts as st
+from streamts.time_series import members
 from tests.keyed.events import event, feed, hour, messy_events, statuses
 from tests.series import load
 
@@ -305,6 +306,19 @@ def test_a_key_is_refused_if_an_inner_model_differs():
     old.process(event(0))
     with pytest.raises(st.StateError, match=r"alpha=0\.1, not 0\.9"):
         new.load_key("A", old.dump_key("A"))
+
+
+def test_a_key_keeps_the_members_that_its_pool_was_stored_with(monkeypatch):
+    old = st.Panel(st.AutoForecaster(m=4, horizon=3), 1)
+    feed(old, range(30), load(30))
+    data, fewer = old.dump_key("A"), members.chosen((4,))[1:]
+    monkeypatch.setattr(members, "chosen", lambda periods: fewer)
+    empty, busy = (st.Panel(st.AutoForecaster(m=4, horizon=3), 1) for _ in range(2))
+    empty.load_key("A", data)
+    assert empty.process(event(30)) == old.process(event(30))
+    busy.process(event(0, key="B"))
+    with pytest.raises(st.StateError, match="other members"):
+        busy.load_key("A", data)
 
 
 def test_no_data_frame_library_is_needed():

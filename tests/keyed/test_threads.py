@@ -50,16 +50,16 @@ def test_readers_get_their_own_forecasts(pool):
 
 def test_an_interrupt_stops_learn_many_with_a_state_that_can_carry_on(monkeypatch):
     panel, whole = (st.Panel(st.SNARIMAX(2, 1, 1), 1) for _ in range(2))
-    rows, learn_many = frame(np.arange(4), 100), keyed.learn_many
+    rows, run_many = frame(np.arange(4), 100), keyed.run_many
     whole.learn_many(rows)
 
     def interrupted(*args):
-        learn_many(*args)
+        run_many(*args)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(compiled, "WORDS_PER_CALL", 1_000)
-        patch.setattr(keyed, "learn_many", interrupted)
+        patch.setattr(keyed, "run_many", interrupted)
         panel.learn_many(rows)
     assert 300 < panel.learn_many(rows)["ok"] < 400
     assert st.dumps(panel) == st.dumps(whole)

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamts.kernels.calendar import when
 from streamts.kernels.panel import steps, timeline, watch
+from streamts.kernels.panel.phase import position_of
 from streamts.kernels.panel.timeline import NO_STYLE, OK
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
@@ -25,6 +26,8 @@ from streamts.kernels.runtime.layout import (
     scratch,
 )
 from streamts.kernels.runtime.structs import state_of, view
+
+LEARN, PROCESS, ADVANCE, FORECAST = range(4)
 
 
 @functools.lru_cache(maxsize=64)
@@ -82,7 +85,7 @@ def _forecast(series: Struct, xs: Matrix, forecasts: Vector, table: Matrix) -> N
 def _learn(series: Struct, y: float, x: Vector, step: int, silent: bool) -> None:
     """Every step comes through here, with a value or without."""
     if len(series.marks) and series.line.style:
-        when.seek(series.marks, state_of(series.model), timeline.position_of(series.line, step))
+        when.seek(series.marks, state_of(series.model), position_of(series.line, step))
     watch.observe(series.watch, series.model, y, x, silent)
     verbs.learn(series.model, y, x)
 
@@ -109,7 +112,7 @@ def _take(
     line = series.line
     if timeline.take_next(line, position, style, y):
         _learn(series, y, x, int(line.step), False)
-        return OK, timeline.position_of(line, int(line.step))
+        return OK, position_of(line, int(line.step))
     line.event[0] = y
     for k in range(len(x)):
         line.event[1 + k] = x[k]
@@ -132,17 +135,6 @@ def _shown(plan: Plan, series: Struct, position: int, style: int) -> Struct:
     return copy
 
 
-@kernel
-def _answer(
-    plan: Plan, series: Struct, xs: Matrix, forecasts: Vector, table: Matrix, figures: Vector
-) -> int:
-    """Forecast and report. Return the position of the step that the forecast follows."""
-    shown = _shown(plan, series, 0, NO_STYLE)
-    _forecast(shown, xs, forecasts, table)
-    watch.report(series.watch, shown.watch, figures)
-    return timeline.position_of(shown.line, steps.last_closed(shown.line))
-
-
 @entry
 def process_one(
     plan: Plan, states: Matrix, progress: Ints, row: int, position: int, style: int, y: float
@@ -153,86 +145,54 @@ def process_one(
     """
     series = view(plan, states[row])
     status, at = _take(series, progress, position, style, y, series.x)
-    last = _answer(plan, series, series.xs, series.forecasts, series.table, series.figures)
-    return status, at, last, series.line.style
+    shown = _shown(plan, series, 0, NO_STYLE)
+    _forecast(shown, series.xs, series.forecasts, series.table)
+    watch.report(series.watch, shown.watch, series.figures)
+    return status, at, position_of(shown.line, steps.last_closed(shown.line)), series.line.style
 
 
 @bulk_entry
-def learn_many(
+def run_many(
     plan: Plan,
     states: Matrix,
     progress: Ints,
-    rows: Ints,
-    positions: Ints,
-    styles: Ints,
-    ys: Vector,
-    xs: Matrix,
-    counts: Ints,
-) -> None:
-    """Take the events in turn, and count each status. Their alerts go unheard."""
-    for i in range(len(rows)):
-        series = view(plan, states[rows[i]])
-        counts[_take(series, progress, positions[i], styles[i], ys[i], xs[i])[0]] += 1
-        if len(series.figures):
-            watch.report(series.watch, _shown(plan, series, 0, NO_STYLE).watch, series.figures)
-
-
-@bulk_entry
-def process_many(
-    plan: Plan,
-    states: Matrix,
-    progress: Ints,
+    mode: int,
     order: Ints,
     rows: Ints,
     positions: Ints,
     styles: Ints,
     ys: Vector,
     xs: Matrix,
-    advancing: bool,
     futures: Cube,
     outcomes: Ints,
     forecasts: Matrix,
     tables: Cube,
     figures: Matrix,
 ) -> None:
-    """As `process_one` for each event or, if `advancing`, for times alone.
+    """Go through the events that `order` lists. One entry, as each is compiled by itself.
 
-    Each has four `outcomes`. A single item in `futures` serves them all.
+    LEARN counts each status in `outcomes`, and lets alerts go unheard. PROCESS gives each event
+    the four `outcomes` and the answer of `process_one`. ADVANCE does so for times alone, and
+    FORECAST forecasts from them on a copy. A single item in `futures` serves every event.
     """
     for i in order:
         series = view(plan, states[rows[i]])
-        if advancing:
-            timeline.bring_to(series.line, positions[i], styles[i])
-            _catch_up(series)
-            status, at = OK, timeline.position_of(series.line, steps.last_closed(series.line))
-        else:
+        line, status, at = series.line, OK, 0
+        if mode <= PROCESS:
             status, at = _take(series, progress, positions[i], styles[i], ys[i], xs[i])
-        future = futures[min(i, len(futures) - 1)]
-        outcomes[4 * i], outcomes[4 * i + 1] = status, at
-        outcomes[4 * i + 2] = _answer(plan, series, future, forecasts[i], tables[i], figures[i])
-        outcomes[4 * i + 3] = series.line.style
-
-
-@bulk_entry
-def forecast_many(
-    plan: Plan,
-    states: Matrix,
-    order: Ints,
-    rows: Ints,
-    position: int,
-    style: int,
-    futures: Cube,
-    forecasts: Matrix,
-    tables: Cube,
-) -> None:
-    for i in order:
-        shown = _shown(plan, view(plan, states[rows[i]]), position, style)
-        _forecast(shown, futures[min(i, len(futures) - 1)], forecasts[i], tables[i])
-
-
-@entry
-def show_one(plan: Plan, words: Vector, out: Vector) -> None:
-    """Copy the model's state, as forecasts see it."""
-    model = state_of(_shown(plan, view(plan, words), 0, NO_STYLE).model)
-    for k in range(len(out)):
-        out[k] = model[k]
+        elif mode == ADVANCE:
+            timeline.bring_to(line, positions[i], styles[i])
+            _catch_up(series)
+            at = position_of(line, steps.last_closed(line))
+        if mode == LEARN:
+            outcomes[status] += 1
+            if not len(series.figures):
+                continue
+        shown = _shown(plan, series, positions[i], styles[i] if mode == FORECAST else NO_STYLE)
+        if mode != FORECAST:
+            watch.report(series.watch, shown.watch, series.figures if mode == LEARN else figures[i])
+        if mode != LEARN:
+            _forecast(shown, futures[min(i, len(futures) - 1)], forecasts[i], tables[i])
+            last = position_of(shown.line, steps.last_closed(shown.line))
+            outcomes[4 * i], outcomes[4 * i + 1] = status, at
+            outcomes[4 * i + 2], outcomes[4 * i + 3] = last, line.style
