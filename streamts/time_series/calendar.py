@@ -121,7 +121,7 @@ def _reason(learned: Struct, day: int, date: dt.date, names: dict[int, str]) -> 
     cells = dates.cells_of(day, learned.holidays)
     if cells[dates.NAME] >= 0:
         return names[cells[dates.NAME]]
-    from_easter = cells[dates.EASTER] - dates.BEFORE_EASTER
+    from_easter = dates.FEASTS[cells[dates.EASTER]]
     nth = ("first", "second", "third", "fourth", "fifth")[(date.day - 1) // 7]
     labels = {
         dates.BESIDE: f"{date:%A} beside a holiday",

@@ -6,12 +6,13 @@ from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Ints
 
 NAMES = 64  # of holidays that are told apart
-BEFORE_EASTER, AFTER_EASTER = 48, 60  # from Shrove Monday to Corpus Christi
+# Days from Easter: Carnival, Holy Week and Easter Monday, Ascension, Whitsun and Corpus Christi
+FEASTS = (-48, -47, -7, -6, -5, -4, -3, -2, -1, 0, 1, 39, 49, 50, 60)
 SUNDAY = 6
 
 # The tables, and how many cells each has. A day lies in at most one cell of each.
 HOLIDAY, NAME, BESIDE, EASTER, MONTH_DAY, YEAR_DAY, NTH_WEEKDAY, LAST_WEEKDAY = range(8)
-SIZES = (1, NAMES, 2 * 7, BEFORE_EASTER + 1 + AFTER_EASTER, 31, 12 * 31, 12 * 4 * 7, 12 * 7)
+SIZES = (1, NAMES, 2 * 7, len(FEASTS), 31, 12 * 31, 12 * 4 * 7, 12 * 7)
 TABLES = len(SIZES)
 
 
@@ -70,7 +71,10 @@ def cells_of(day: int, holidays: Ints) -> tuple[int, int, int, int, int, int, in
     of_month, left, month = since - start, end - since, (month + 2) % 12
     from_easter = day - easter(year + (month < 2))
 
-    name = beside = -1
+    feast = name = beside = -1
+    for i in range(len(FEASTS)):
+        if FEASTS[i] == from_easter:
+            feast = i
     for i in range(count_to(holidays, NAMES * (day - 1) - 1), len(holidays)):
         apart = holidays[i] // NAMES - day
         if apart > 1:
@@ -83,7 +87,7 @@ def cells_of(day: int, holidays: Ints) -> tuple[int, int, int, int, int, int, in
         0 if name >= 0 else -1,
         name,
         beside if name < 0 else -1,
-        from_easter + BEFORE_EASTER if -BEFORE_EASTER <= from_easter <= AFTER_EASTER else -1,
+        feast,
         30 if left == 1 else of_month,
         31 * month + of_month,
         (4 * month + of_month // 7) * 7 + of_week if of_month < 28 else -1,

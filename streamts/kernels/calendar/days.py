@@ -24,8 +24,8 @@ OFFSET = 0.4  # of the series' size, so that zeros have a logarithm
 WEEKS = 10  # in the weekdays' means
 YEARS = 8  # in the other means
 NOISE_DAYS = 100
-SETTLING = 28  # days judged before the weekdays and the noise are known
-TRIM = 3.0  # in units of noise
+SETTLING = 14  # days judged before the weekdays and the noise are known
+TRIM = 2.5  # in units of noise
 NEAR = 3  # days on each side that share a week's bump
 WILD = 10.0  # times the usual size, or the usual change of level: the most that one day counts for
 LEAK = 0.001  # keeps the season from drifting
@@ -50,10 +50,10 @@ def layout(holidays: Ints) -> Layout:
         plain=scratch(WINDOW),
         ordered=scratch(WINDOW),
         peaks=peaks.layout(),
-        month_days=averages.layout(SIZES[MONTH_DAY], 3 * YEARS, 1),
-        year_days=averages.layout(SIZES[YEAR_DAY], YEARS, 1),
-        year_weeks=averages.layout(SIZES[YEAR_DAY], YEARS, 2),
-        slopes=averages.layout(SIZES[YEAR_DAY], YEARS, 4),
+        month_days=averages.layout(SIZES[MONTH_DAY], 3 * YEARS),
+        year_days=averages.layout(SIZES[YEAR_DAY], YEARS),
+        year_weeks=averages.layout(SIZES[YEAR_DAY], YEARS),
+        slopes=averages.layout(SIZES[YEAR_DAY], YEARS),
     )
 
 
@@ -161,5 +161,5 @@ def _judge(days: Struct, day: int, residual: float) -> None:
     change = clip(error, -most, most) / weeks
     for i in range(7):
         days.weekdays[i] += change * ((i == dates.weekday(day)) - 1 / 7)
-    rate = rate_after(max(days.judged - 14, 1), 1 / NOISE_DAYS)
+    rate = rate_after(max(days.judged - 7, 1), 1 / NOISE_DAYS)
     days.noise += rate * (1.3 * min(abs(error), 1.5 * most) - days.noise)

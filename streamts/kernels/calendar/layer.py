@@ -29,6 +29,8 @@ from streamts.kernels.runtime.layout import (
 DAY = 86_400
 WHOLE = 0.9  # the share of its steps that a day needs for its mean to count
 MOST = 20.0  # effect
+SPARSE = 0.05  # the share of zeros from which effects only multiply, so that zeros stay zeros
+LEAST_FACTOR = 0.05
 
 
 def layout(
@@ -39,6 +41,7 @@ def layout(
         "calendar",
         started=Index(2),
         negative=Index(2),  # whether the series has ever been
+        zeros=float,  # their recent share
         day=float,  # of the last step
         own=float,  # that day's effect, less the season
         season=float,
@@ -61,16 +64,24 @@ def day_of(layer: Struct, ahead: int) -> int:
     return 7 * week + layer.open_days[nth]
 
 
+@kernel_with()
+def _line(layer: Struct, effect: float) -> tuple[float, float]:
+    """The slope and the intercept that turn the rest into the series."""
+    gain = math.expm1(clip(effect, -MOST, MOST))
+    if layer.zeros > SPARSE and not layer.negative:
+        return max(1.0 + (1.0 + days.OFFSET) * gain, LEAST_FACTOR), 0.0
+    return 1.0 + gain, gain * days.offset(layer.days)
+
+
 @kernel
-def _apply(layer: Struct, y: float, gain: float, offset: float) -> float:
+def _signed(layer: Struct, moved: float, y: float) -> float:
     """An effect takes no series below zero that has never been there."""
-    moved = clip(y + (y + offset) * gain, -LARGEST, LARGEST)
-    return moved if layer.negative or moved >= 0.0 else min(y, 0.0)
+    return clip(moved, -LARGEST if layer.negative else min(y, 0.0), LARGEST)
 
 
 @kernel
-def _gain(effect: float) -> float:
-    return math.expm1(clip(effect, -MOST, MOST)) if effect else 0.0
+def _with_effect(layer: Struct, rest: float, slope: float, intercept: float) -> float:
+    return clip(_signed(layer, slope * rest + intercept, rest), layer.floor, layer.ceiling)
 
 
 @kernel_with()
@@ -97,24 +108,24 @@ def learn(layer: Struct, y: float, x: Vector) -> None:
         if y == y:
             layer.negative |= y < 0.0
             layer.total, layer.count = layer.total + y, layer.count + 1
-            y = _apply(layer, y, _gain(-layer.own - layer.season), days.offset(layer.days))
+            layer.zeros += ((y == 0.0) - layer.zeros) * layer.when.width / (100 * DAY)
+            slope, intercept = _line(layer, layer.own + layer.season)
+            y = _signed(layer, (y - intercept) / slope, y)
     verbs.learn(layer.inner, y, x)
 
 
 @kernel_with()
 def _put_back(layer: Struct, out: Vector, table: Matrix) -> None:
-    day, own, season, offset = int(layer.day), layer.own, layer.season, days.offset(layer.days)
-    gain = _gain(own + season)
+    day, own, season = int(layer.day), layer.own, layer.season
+    slope, intercept = _line(layer, own + season)
     for step in range(len(out) if layer.started else 0):
         for _ in range(min(day_of(layer, step) - day, days.WINDOW)):
             day += 1
             own, season = days.effects(layer.days, day, season)
-            gain = _gain(own + season)
-        out[step] = clip(_apply(layer, out[step], gain, offset), layer.floor, layer.ceiling)
+            slope, intercept = _line(layer, own + season)
+        out[step] = _with_effect(layer, out[step], slope, intercept)
         for i in range(table.shape[1]):
-            if table[step, i] == table[step, i]:
-                quantile = _apply(layer, table[step, i], gain, offset)
-                table[step, i] = clip(quantile, layer.floor, layer.ceiling)
+            table[step, i] = _with_effect(layer, table[step, i], slope, intercept)
 
 
 @verbs.forecast.register("calendar")
