@@ -51,7 +51,7 @@ class Times(NamedTuple):
             )
         zone = None
         if given in ("instant", "text") and not panel.tz:  # Spark spells out aliases such as PST
-            zone = events.sparkSession.sql("values (current_timezone())").collect()[0][0]
+            zone = events.sparkSession.sql("values (date_format(now(), 'VV'))").collect()[0][0]
         return cls(given, returned, panel.tz, zone)
 
     def encode(self, times: Column) -> Column:
