@@ -119,9 +119,7 @@ class Conformal(QuantileForecaster):
         if self._template is None:
             return Layout("delegated", intervals=scores)
         model = self._template._layout(n_features)
-        return conformal.layout(
-            model, scores, self._scored, n_features, self._asked, columns(self.levels)
-        )
+        return conformal.layout(model, scores, self._scored, n_features, self._asked)
 
     def _check_names(self, names: Names) -> None:
         if self._template is not None:

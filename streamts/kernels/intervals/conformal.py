@@ -7,7 +7,6 @@ features appear, a copy of the model trails by `horizon` steps and makes the sco
 from __future__ import annotations
 
 import math
-from typing import Any
 
 from streamts.kernels.intervals import intervals
 from streamts.kernels.intervals.drivers import all_known
@@ -28,15 +27,12 @@ from streamts.kernels.runtime.layout import (
 from streamts.kernels.runtime.structs import state_of, view
 
 
-def layout(
-    model: Layout, scores: Layout, horizon: int, n_features: int, shares: Vector, wanted: Any
-) -> Layout:
+def layout(model: Layout, scores: Layout, horizon: int, n_features: int, shares: Vector) -> Layout:
     """`shares` is the grid at which the model is asked for quantiles, or empty if it has none."""
     fields = {
         "model": model,
         "intervals": scores,
         "asking": Layout("for_quantiles" if len(shares) else "for_points", shares=Fixed(shares)),
-        "bounds": Fixed(wanted.shares[wanted.places]),
         "forecasts": scratch(horizon),
         "base": scratch(horizon, len(shares)),
         "xs": scratch(horizon + 1, n_features),
@@ -131,12 +127,6 @@ def forecast(conformal: Struct, xs: Matrix, out: Vector) -> None:
 def quantiles(conformal: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
     _ask(conformal.asking, conformal.model, xs, out, conformal.base)
     intervals.quantiles(conformal.intervals, out, conformal.base, shares, table)
-
-
-@verbs.bands.register("conformal")
-@verbs.bands.register("trailed_conformal")
-def bands(conformal: Struct, forecasts: Vector, out: Matrix) -> None:
-    intervals.quantiles(conformal.intervals, forecasts, conformal.base, conformal.bounds, out)
 
 
 @entry

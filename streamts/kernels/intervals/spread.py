@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from streamts.kernels.robust.runs import SETTLED
 from streamts.kernels.running import ROUNDING, clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
@@ -23,7 +24,6 @@ PROFILE_RATE = 0.05  # for each season
 TRUST_RATE = 0.002
 SLOWING = 0.4  # errors h steps ahead come in runs, so rates shrink by h to this power
 CLIP = 8.0  # scales
-PATIENCE = 8  # clipped one-step errors in a row, after which the scales start afresh
 
 
 def layout(horizon: int, period: int) -> Layout:
@@ -38,7 +38,7 @@ def layout(horizon: int, period: int) -> Layout:
         period=Fixed(period),
         clock=int,
         start=int,  # the clock when the scales last started afresh
-        run=int,
+        run=int,  # clipped one-step errors in a row
         counts=Array(len(leads)),  # errors seen
         ages=Array(len(leads)),  # errors in the scale
         scales=Array(len(leads)),
@@ -123,7 +123,7 @@ def _watch(spread: Struct, error: float) -> None:
     """Start afresh if the scale no longer says anything of the one-step errors."""
     if error > 0.0:
         spread.run = spread.run + 1 if error > CLIP * spread.scales[0] else 0
-        if spread.run >= PATIENCE or spread.scales[0] == 0.0:
+        if spread.run >= SETTLED or spread.scales[0] == 0.0:
             spread.start, spread.run = spread.clock, 0
             for k in range(len(spread.scales)):
                 spread.scales[k], spread.ages[k] = error, 0.0
