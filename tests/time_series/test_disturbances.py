@@ -17,7 +17,7 @@ ORDERS = {
     "long": dict(p=12, d=1, q=12, sd=1),
 }
 SNARIMAX = {name: functools.partial(st.SNARIMAX, **order) for name, order in ORDERS.items()}
-ADAPTIVE = SNARIMAX | {"auto": lambda m: st.AutoForecaster(m=m, horizon=4)}
+ADAPTIVE = SNARIMAX | {"auto": functools.partial(st.AutoForecaster, horizon=4)}
 GUARDED = ADAPTIVE | {
     "additive": lambda m: st.HoltWinters(0.5, 0.01, 0.1, seasonality=m),
     "multiplicative": lambda m: st.HoltWinters(0.5, 0.01, 0.1, m, multiplicative=True),
@@ -71,6 +71,14 @@ def test_recovers_from_a_stuck_sensor(make, length):
     after = slice(3030 + length, 3530 + length)
     assert errors(model, dirty)[after].mean() <= 1.25 * errors(make(m=24), clean)[after].mean()
     assert model.n_glitches == length
+
+
+@each(GUARDED)
+def test_a_burst_of_garbage_is_not_learned(make):
+    clean, dirty = load(), load()
+    dirty[3000:3010] = np.random.default_rng(0).normal(0, 1e6, 10)
+    after = slice(3011, 3511)
+    assert errors(make(m=24), dirty)[after].mean() <= 1.1 * errors(make(m=24), clean)[after].mean()
 
 
 @each(GUARDED)
@@ -222,6 +230,33 @@ def test_recovers_within_two_seasons_of_a_long_gap(make):
     gappy[2000:3000] = np.nan
     after = slice(3048, 3548)
     assert errors(make(m=24), gappy)[after].mean() <= 1.15 * errors(make(m=24), clean)[after].mean()
+
+
+@each(GUARDED)
+def test_a_value_after_a_long_gap_may_have_wandered(make):
+    model = make(m=24)
+    model.learn_many([*load(1000), *[None] * 500, 200])
+    assert model.n_glitches == 0
+
+
+@each(SEASONAL)
+def test_a_plateau_in_the_first_season_is_forecast(make):
+    clean, model = 20 + 80.0 * (np.arange(96) // 32 == 1), make(m=96)
+    model.learn_many(np.resize(clean, 110) + ar1(110, 0, sigma=0.2))
+    assert model.forecast(82) == pytest.approx(clean[14:], abs=8)
+
+
+@each({name: GUARDED[name] for name in ["arma", "sdiff", "auto"]})
+def test_a_signal_that_is_switched_on_is_learned(make):
+    ys = (load(1200) - 100) * np.where(np.arange(1200) < 1000, 1e-9, 1)
+    guarded, plain = (errors(make(m=24, guard=on), ys)[1100:].mean() for on in (True, False))
+    assert guarded <= 1.1 * plain
+
+
+def test_growth_that_has_just_begun_is_not_bent():
+    model = st.HoltWinters(0.5, 0.2)
+    model.learn_many(np.maximum(np.arange(-3000, 100), 0) + ar1(3100, 0, sigma=0.01))
+    assert model.forecast(100)[-1] == pytest.approx(199, rel=0.01)
 
 
 def test_the_guard_can_be_switched_off():

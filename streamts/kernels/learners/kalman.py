@@ -24,8 +24,7 @@ NOISE = Layout("noise", count=int, fast=float, slow=float)
 def weigh(noise: Struct, error: float) -> float:
     """Track the noise, and return the variance to learn this error with."""
     square = error * error
-    # After a calm spell, the slow estimate keeps the filter from trusting a few rows too much.
-    variance = max(noise.fast, 0.1 * noise.slow)
+    variance = noise.fast
     if variance == 0.0:
         variance = square
     elif square > HUBER * HUBER * variance:

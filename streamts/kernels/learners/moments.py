@@ -9,14 +9,13 @@ from __future__ import annotations
 
 import math
 
+from streamts.kernels.robust import runs
 from streamts.kernels.running import clip, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct
 
 STRAY = 1000.0  # standard deviations
 STRAY_MEMORY = 0.98
-PATIENCE, PATIENCE_IF_PROVEN = 4.0, 20.0  # recent strays that restart a feature
-PROOF = 12  # values before a feature can have proved anything
 WORTH = 0.25  # variance that it must explain, as a share of the noise
 
 
@@ -36,7 +35,7 @@ def layout(n: int, rate: float) -> Layout:
 
 @kernel
 def is_proven(moments: Struct, k: int, square: float, slope: float, noise: float) -> bool:
-    return moments.counts[k] > PROOF and slope * slope * square > WORTH * noise
+    return moments.counts[k] >= runs.SETTLED and slope * slope * square > WORTH * noise
 
 
 @kernel
@@ -48,7 +47,7 @@ def is_stray(given: float, square: float) -> bool:
 def needs_restart(moments: Struct, k: int, stray: bool, proven: bool) -> bool:
     """Count strays. If there are too many, forget the feature, whose weight must then go too."""
     moments.strays[k] = STRAY_MEMORY * moments.strays[k] + stray
-    if not stray or moments.strays[k] < (PATIENCE_IF_PROVEN if proven else PATIENCE):
+    if not stray or moments.strays[k] < (runs.SETTLED if proven else runs.REAL):
         return False
     moments.counts[k] = 0.0
     return True

@@ -16,7 +16,7 @@ def layout(period: int) -> Layout:
     return Layout(
         "bounds",
         decay=Fixed(min(DECAY, 0.05 / period)),  # a yearly peak is still there a year later
-        count=int,
+        count=int,  # steps, with those that repeated a value
         low=float,
         high=float,
         fall=float,  # how fast new records have been set, per step
@@ -38,7 +38,7 @@ def observe(bounds: Struct, y: float) -> None:
 
 @kernel
 def include(bounds: Struct, y: float) -> None:
-    """Move the marks out to a value of the past."""
+    """Move the marks out to a value that says nothing of the pace."""
     bounds.low, bounds.high = min(bounds.low, y), max(bounds.high, y)
 
 

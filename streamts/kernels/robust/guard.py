@@ -81,6 +81,7 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
             guard.repeats = 0
         else:
             guard.repeats += 1
+            guard.bounds.count += 1
         jumps.record(guard.jumps, y - guard.last, 0.0)
         guard.gap, guard.held, guard.last = 0, 0, y
     else:
@@ -123,39 +124,66 @@ def _judge(guard: Struct, y: float, x: Vector, expected: float, doubt: float) ->
 
     Return whether the core is to learn it, and what the core expects by now.
     """
+    run, step = guard.run, y - guard.last
     stand_in = bounds.clamp(guard.bounds, expected, guard.gap + 1, 0.0, guard.last)
-    error, step = y - stand_in, y - guard.last
+    error, earlier = y - stand_in, run.value - run.expected
     limit = max(math.sqrt(_squared_limit(guard, doubt)), ROUNDING * abs(y))
-    if not runs.continues(guard.run, error):
-        guard.n_glitches += guard.run.length if guard.run.length >= runs.REAL else 0
+    period = 0
+    if not runs.continues(run, error):
+        guard.n_glitches += run.length if run.length >= runs.REAL else 0  # it was never learned
         _end_run(guard)
         if min(abs(error), abs(y - expected)) <= limit:
             return True, expected
         period = jumps.period_of(guard.jumps, step, error)
-        if period:
-            guard.n_glitches -= min(_restore(guard, period, period, error), guard.n_glitches)
-            return True, verbs.expect(guard.core, x)[0]
-        if guard.held == 0 and abs(step) <= limit:  # the forecast jumped, not the series
+        if not period and not guard.held and abs(step) <= limit:  # only the forecast jumped
             return True, expected
-        _track_noise(guard, y, error)
-    elif step:
-        _track_noise(guard, y, error - (guard.run.value - guard.run.expected))
+        if guard.held:  # large errors that keep disagreeing are the new noise
+            size = min(abs(error), abs(earlier)) if guard.held >= runs.SETTLED else 0.0
+            guard.scale = max(2.0 * guard.scale, size / FAR)
+        earlier = 0.0
 
-    length = runs.add(guard.run, y, stand_in, limit)
+    if period:
+        restored = _restore(guard, period, period, stand_in, error)
+        guard.n_glitches -= min(restored, guard.n_glitches)
+    else:
+        if step:
+            _track_noise(guard, y, error - earlier)
+        if _hold(guard, y, stand_in, limit):
+            return False, expected
+        _end_run(guard)
+    return True, verbs.expect(guard.core, x)[0]
+
+
+@kernel
+def _hold(guard: Struct, y: float, stand_in: float, limit: float) -> bool:
+    """Add a value to the run. Return False if the core has now been changed to meet it."""
+    run = guard.run
+    length = runs.add(run, y, stand_in, limit)
     guard.held += 1
     if length < runs.REAL:
         guard.n_glitches += 1
     elif length == runs.REAL:
         guard.n_glitches -= min(length - 1, guard.n_glitches)
+
     if length == runs.REAL and guard.steps < guard.period:  # it may well be the season
-        _restore(guard, guard.period, length - 1, error)
-    elif guard.held >= runs.SETTLED and runs.is_shift(guard.run):
-        _shift(guard)
-    else:
-        guard.following |= _will_last(guard, abs(error))
-        return False, expected
-    _end_run(guard)
-    return True, verbs.expect(guard.core, x)[0]
+        _restore(guard, guard.period, length - 1, stand_in, y - stand_in)
+        return False
+    if runs.is_shift(run):
+        (old, new), factor = runs.levels(run), runs.factor(run)
+        verbs.shift(guard.core, old, new, factor)
+        ring.add(guard.jumps.withheld, old - new)
+        bounds.include(guard.bounds, y)
+        guard.scale = max(factor * guard.scale, runs.noise(run))
+        return False
+
+    # Forecasts follow sooner if such runs have lasted; or if the value is not absurd, and is either
+    # the second or the first change for longer than the noise is remembered.
+    size = abs(y - stand_in)
+    hinted = length > 1 or guard.repeats * ERROR_RATE >= 1.0
+    plausible = size < FAR * (guard.bounds.high - guard.bounds.low)
+    if length >= runs.REAL or size < 2.0 * guard.lasting or (hinted and plausible):
+        guard.following = 1
+    return True
 
 
 @kernel
@@ -168,25 +196,8 @@ def _end_run(guard: Struct) -> None:
         runs.end(run)
 
 
-@kernel
-def _will_last(guard: Struct, size: float) -> bool:
-    """Whether the run is real, or likely enough to be so that forecasts should follow it now."""
-    if guard.run.length >= runs.REAL or size < 2.0 * guard.lasting:
-        return True
-    plausible = size < FAR * (guard.bounds.high - guard.bounds.low)
-    return plausible and (guard.run.length > 1 or guard.repeats >= runs.SETTLED)
-
-
-@kernel
-def _shift(guard: Struct) -> None:
-    old, new, factor = guard.run.mean_expected, guard.run.mean_value, runs.factor(guard.run)
-    verbs.shift(guard.core, old, new, factor)
-    ring.add(guard.jumps.withheld, old - new)
-    guard.scale = max(factor * guard.scale, runs.noise(guard.run))
-
-
 @rare_kernel
-def _restore(guard: Struct, period: int, start: int, error: float) -> int:
+def _restore(guard: Struct, period: int, start: int, base: float, error: float) -> int:
     """Add to the core's season the run that was held back `start` steps ago. Return its length."""
     withheld = guard.jumps.withheld
     for lag in range(start, 0, -1):
@@ -195,7 +206,7 @@ def _restore(guard: Struct, period: int, start: int, error: float) -> int:
             return start - lag
         error, withheld[at] = withheld[at], 0.0
         verbs.restore(guard.core, period, lag, error)
-        bounds.include(guard.bounds, guard.last + error)
+        bounds.include(guard.bounds, base + error)
     return start
 
 

@@ -3,7 +3,7 @@
 One or two such errors may be glitches. From `REAL` on, the values are real, and forecasts should
 `follow` them. By `SETTLED` there are enough to measure the change, and to move the model itself:
 
-    value = run.mean_value + factor(run) * (expected - run.mean_expected)
+    value = new + factor(run) * (expected - old),  where old, new = levels(run)
 
 At each value, a model calls `add` if the error is large or `continues` the run, and else `end`.
 """
@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.running import fill
+from streamts.kernels.running import CLIP, fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Layout, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
@@ -44,8 +44,7 @@ def agree(error: float, other: float) -> bool:
 
 @kernel
 def continues(run: Struct, error: float) -> bool:
-    least = run.limit if run.length < REAL else run.limit / AGREEMENT
-    return abs(error) > least and agree(error, run.value - run.expected)
+    return abs(error) > run.limit and agree(error, run.value - run.expected)
 
 
 @kernel
@@ -90,12 +89,13 @@ def _slope(run: Struct, fit: Struct) -> float:
     return slope if _misfit(fit, 1.0) > EVIDENCE * _misfit(fit, slope) else 1.0
 
 
-@kernel
+@rare_kernel
 def factor(run: Struct) -> float:
-    """The share of its movements that the series has kept. A season that is too small does little
-    harm while it is learned again, so growth is left to the model.
-    """
-    return min(_slope(run, run.scaling), 1.0)
+    """How many times larger the series' movements have become. They cannot outgrow its level."""
+    slope = _slope(run, run.scaling)
+    if _misfit(run.scaling, slope) > _misfit(run.fading, _slope(run, run.fading)):
+        return 1.0
+    return min(slope, max(run.value / run.expected if run.expected else 1.0, 1.0))
 
 
 @kernel
@@ -106,9 +106,9 @@ def persistence(run: Struct) -> float:
 
 @kernel
 def is_shift(run: Struct) -> bool:
-    """Whether the run neither fades, nor is stuck at one value as a broken sensor is."""
+    """Whether the run has settled: it neither fades, nor is stuck as a broken sensor is."""
     stuck = run.scaling.yy == 0.0 and factor(run) == 0.0
-    return run.length > 1 and persistence(run) >= 1.0 and not stuck
+    return run.length >= SETTLED and persistence(run) >= 1.0 and not stuck
 
 
 @rare_kernel
@@ -117,12 +117,21 @@ def noise(run: Struct) -> float:
     return math.sqrt(0.5 * _misfit(run.scaling, factor(run)) / (run.length - 1))
 
 
+@kernel
+def levels(run: Struct) -> tuple[float, float]:
+    """A level that was expected, and what came instead: the means, unless the run has left them."""
+    drift = (run.value - run.mean_value) - factor(run) * (run.expected - run.mean_expected)
+    if abs(drift) > CLIP * noise(run):
+        return run.expected, run.value
+    return run.mean_expected, run.mean_value
+
+
 @rare_kernel
 def follow(run: Struct, path: Vector) -> None:
     """Overwrite what would have been expected next with what the run leads to."""
     # A slight fall in the error is noise, and a steep one is the end of a burst.
     fading = min(persistence(run), 1.0 - run.fall * run.fall)
-    scaling, error = factor(run), run.value - run.expected
+    scaling, error = min(factor(run), 1.0), run.value - run.expected
     for step in range(len(path)):
         error *= fading
         path[step] = run.expected + error + scaling * (path[step] - run.expected)
