@@ -135,7 +135,10 @@ def build_model(
         raise CommandError(f"Cannot read --model {quote(spec)}. Give {MODEL_HELP}.") from None
     except (TypeError, ValueError) as error:
         raise CommandError(f"--model {quote(spec)}: {error}") from None
-    levels = DEFAULT_LEVELS if levels is None else tuple(sorted(set(levels)))
+    if levels is None:
+        levels = getattr(model, "levels", ()) or DEFAULT_LEVELS
+    if hasattr(model, "forecast_quantiles"):
+        return model.clone({"levels": levels})
     return streamts.Conformal(model, horizon, levels) if levels or ranged else model
 
 
@@ -156,7 +159,7 @@ def describe(model: Any) -> str:
     shown = [
         text if name == "model" else f"{name}={text}"
         for name, text in settings.items()
-        if text != repr(parameters[name].default) or name == "levels"
+        if text != repr(parameters[name].default) or (name == "levels" and text != "()")
     ]
     return f"{type(model).__name__}({', '.join(shown)})"
 
@@ -172,7 +175,8 @@ def disagreement(args: argparse.Namespace, stored: Any, horizon: int) -> str | N
     seasons = seasons_of(inner)
     if args.model is not None:
         tried = [args.periods] if args.periods else seasons
-        asked = (describe(build_model(args.model, periods, horizon, ())) for periods in tried)
+        own = getattr(inner, "levels", ())
+        asked = (describe(build_model(args.model, periods, horizon, own)) for periods in tried)
         return None if describe(inner) in asked else "--model"
     return "--period" if args.periods and set(args.periods) not in map(set, seasons) else None
 
