@@ -101,7 +101,8 @@ class CompiledRunner(BaseRunner):
 
         def work(plan: Plan, order: Ints) -> Ints:
             # Fetching a shuffled frame's values all at once spares the kernel a wait for each.
-            part = Events(np.arange(len(order)), *(x.take(order, axis=0) for x in events[1:]))
+            columns: Any = (column.take(order, axis=0) for column in events[1:])
+            part = Events(np.arange(len(order)), *columns)
             out = unused._replace(outcomes=np.zeros(len(STATUSES), np.int64))
             self._run(plan, keyed.LEARN, part, unused.tables, out)
             return out.outcomes

@@ -123,7 +123,9 @@ class Clock:
         }
         if self.frequency.width:
             readers |= {str: self._read_text, np.datetime64: self._read_numpy}
-            readers |= {dt.datetime: self._read_datetime, dt.date: self._read_date}
+            is_pandas = kind.__name__ == "Timestamp" and not self._local
+            read_datetime = self._read_timestamp if is_pandas else self._read_datetime
+            readers |= {dt.datetime: read_datetime, dt.date: self._read_date}
         matches = [reader for base, reader in readers.items() if issubclass(kind, base)]
         if not matches or kind in (bool, np.timedelta64) or kind.__name__ == "NaTType":
             raise ValueError(kind)
@@ -171,6 +173,13 @@ class Clock:
         if self._local or not EARLIEST + DAY <= micros <= LATEST - DAY:
             return self._read_datetime(EPOCH_UTC + micros * MICROSECOND)
         return micros, self._tz_style or self._zones.get(0) or self.style(0)
+
+    def _read_timestamp(self, time: Any) -> tuple[int, int]:
+        """pandas knows the instant already, within the range of its nanoseconds."""
+        known, style, _ = self._last_zone
+        if style and time.tzinfo is known and 1678 < time.year < 2262:
+            return time.value // 1_000, style
+        return self._read_datetime(time)
 
     def _read_datetime(self, time: dt.datetime) -> tuple[int, int]:
         """It may be pandas' Timestamp, whose own arithmetic is slow and has a narrow range."""
