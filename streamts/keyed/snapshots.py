@@ -127,6 +127,8 @@ class KeyEnvelopes:
 
     def remember(self, row: int, data: bytes, *, written: bool) -> None:
         """Note that `row` was just `written` to `data`, or else read from it."""
+        if len(data) < 4 + 8 * self._size:  # an earlier release stored fewer fields
+            return
         ours = self._table.states[row].copy()
         theirs = np.frombuffer(data, np.float64, self._size, len(data) - 4 - 8 * self._size)
         columns = [self._style, self._held_style]
