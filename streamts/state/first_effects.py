@@ -35,6 +35,7 @@ def convert(old: Fields, n_lanes: int) -> Fields:
         "targets": diagonal * slopes,
         "squares": squares,
         "slopes": slopes,
+        "tried": slopes,
         "evidence": 2 * evidence.PROOF * trusts,
     }
     return {

@@ -75,7 +75,7 @@ def test_a_promotion_lifts_intermittent_sales():
 def test_a_feature_that_stops_mattering_loses_its_trust():
     x = np.random.default_rng(3).normal(size=N)
     model = st.AutoForecaster(24)
-    model.learn_many(load(N) + 20 * x * (np.arange(N) < N - 30), x[:, None])
+    model.learn_many(load(N) + 20 * x * (np.arange(N) < N - 2 * 24), x[:, None])
     assert model.feature_effects()["x1"].trust < 0.1
 
 

@@ -87,7 +87,7 @@ def _is_new(core: Struct, k: int, given: float) -> bool:
 def _pull(core: Struct, k: int, slope: float) -> float:
     """It fades while the feature stays away, since the core's own noise then covers it."""
     features, stats = core.features, core.features.usual
-    variance = min(stats.variances[k], stats.jitters[k]) * (1.0 - features.absences[k])
+    variance = usual.uncertainty(stats, k) * (1.0 - features.absences[k])
     return evidence.trust(features.evidence[k]) * slope * variance
 
 

@@ -10,8 +10,8 @@ from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel
 
 TAILS = 4.0  # degrees of freedom of the errors
-DOUBT, PROOF = 0.3, 3.0  # trust rises from none to full between these
-LEAST, MOST = -2.0, 20.0  # evidence stays between these, so that trust can turn soon
+DOUBT, PROOF = 1.0, 3.5  # trust rises from none to full between these
+LEAST, MOST = -2.0, 30.0  # evidence stays between these, so that trust can turn soon
 TINY = 1e-280
 
 

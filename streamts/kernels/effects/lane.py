@@ -3,6 +3,9 @@
 A row holds two terms for each feature: a change in its value, and the same change in its distance
 from its mean, which lets the effect bend. The fit has a constant, so a trend is not put down to a
 feature that drifts too.
+
+Evidence is weighed with slopes as old as a forecast's are. With fresh ones, any feature that moves
+slowly would seem to help, by following the latest errors.
 """
 
 from __future__ import annotations
@@ -18,12 +21,14 @@ NOISE_RATE = 0.005
 OPENING = 4  # errors, of which the least is the first idea of the noise
 
 
-def layout(n_features: int, memory: int) -> Layout:
+def layout(n_features: int, memory: int, horizon: int) -> Layout:
     n = 2 * n_features
     return Layout(
         "lane",
         keep=Fixed(1.0 - 1.0 / memory),
+        wait=Fixed(min(2 * horizon, memory)),
         count=int,
+        waited=int,
         noise=float,  # the mean square error
         spread=float,  # the mean square target
         last_error=float,
@@ -35,6 +40,7 @@ def layout(n_features: int, memory: int) -> Layout:
         products=Array(n, n),
         squares=Array(n_features),  # with no weights
         slopes=Array(n),
+        tried=Array(n),  # the slopes of about a horizon ago
         evidence=Array(n_features),
     )
 
@@ -46,11 +52,11 @@ def unexplained(lane: Struct) -> float:
 
 
 @kernel
-def _part(lane: Struct, row: Vector, k: int) -> float:
+def _part(lane: Struct, slopes: Vector, row: Vector, k: int) -> float:
     """What feature `k` adds to the prediction, if fully trusted."""
     total = 0.0
     for i in range(2 * k, 2 * k + 2):
-        total += lane.slopes[i] * (row[i] - lane.sums[i] / (lane.weight + TINY))
+        total += slopes[i] * (row[i] - lane.sums[i] / (lane.weight + TINY))
     return total
 
 
@@ -59,7 +65,7 @@ def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
     """Return the prediction that was made for `target`. `features` is what is usual for each."""
     prediction = lane.target / (lane.weight + TINY)
     for k in range(len(lane.evidence)):
-        prediction += evidence.trust(lane.evidence[k]) * _part(lane, row, k)
+        prediction += evidence.trust(lane.evidence[k]) * _part(lane, lane.slopes, row, k)
     error = target - prediction
     square = error * error
     lane.count += square > 0.0
@@ -76,14 +82,19 @@ def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
     if lane.count >= OPENING:
         _add(lane, row, target, width / (width + square))
         _solve(lane, features.variances)
+    lane.waited += 1
+    if lane.waited >= min(lane.wait, lane.count // OPENING):
+        lane.waited = 0
+        for i in range(len(row)):
+            lane.tried[i] = lane.slopes[i]
     return prediction
 
 
 @kernel
 def _weigh_evidence(lane: Struct, features: Struct, row: Vector, error: float) -> None:
     for k in range(len(lane.evidence)):
-        part = _part(lane, row, k)
-        without = error + evidence.trust(lane.evidence[k]) * part
+        without = error + evidence.trust(lane.evidence[k]) * _part(lane, lane.slopes, row, k)
+        part = _part(lane, lane.tried, row, k)
         # Where both the errors and the feature move slowly, many rows are one piece of evidence.
         echo = clip(lane.echo * usual.persistence(features, k) ** 4, 0.0, 1.0)
         rows = (1.0 - echo) / (1.0 + echo)

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 from streamts.kernels.effects import race as races
 from streamts.kernels.effects import usual
-from streamts.kernels.running import LARGEST, clip, rate_after
+from streamts.kernels.running import CLIP, LARGEST, clip, mean_square, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
@@ -41,6 +41,7 @@ def layout(
         growth=float,  # the scale, less 1
         shift=float,
         rest=float,  # its recent level
+        scatter=float,  # its mean square distance from that
         race=races.layout(n_features, periods, horizon),
         inner=inner,
         x=scratch(n_features),
@@ -104,8 +105,23 @@ def _take_out(layer: Struct, y: float, x: Vector) -> float:
 
 
 @rare_kernel
+def _doubt(layer: Struct, y: float, rest: float) -> float:
+    """After `_take_out`: the variance that unknown features add to the rest."""
+    features, values, total = layer.race.usual, layer.values, 0.0
+    for k in range(len(values)):
+        if layer.x[k] != layer.x[k]:
+            value = values[k]
+            values[k] += math.sqrt(usual.uncertainty(features, k))
+            total += (_rest(layer, y) - rest) ** 2
+            values[k] = value
+    return total
+
+
+@rare_kernel
 def _learn_effects(layer: Struct, y: float, x: Vector) -> float:
+    """Return the rest of `y`, or NaN if it would be mostly the effect of unknown features."""
     rest = _take_out(layer, y, x)
+    hidden = _doubt(layer, y, rest) > CLIP * CLIP * layer.scatter
     factor, amount = _effect(layer, layer.race.recent)
     races.learn(layer.race, y, layer.x)
     if y == y:
@@ -113,13 +129,15 @@ def _learn_effects(layer: Struct, y: float, x: Vector) -> float:
         layer.zeros += rate * ((y == 0.0) - layer.zeros)
         layer.mean += rate * (y - layer.mean)
         layer.negative |= y < 0.0
-        layer.rest += rate_after(layer.race.count, layer.race.rate) * (rest - layer.rest)
+        rate, away = rate_after(layer.race.count, layer.race.rate), rest - layer.rest
+        layer.scatter = mean_square(layer.scatter, away * away, layer.race.rate)
+        layer.rest += rate * away
     new_factor, new_amount = _effect(layer, layer.race.recent)
     layer.growth = clip((1.0 + layer.growth) * factor / new_factor, 1e-9, 1e9) - 1.0
     layer.shift = (factor * layer.shift + amount - new_amount) / new_factor
     if y == y:
         races.follow(layer.race, y)
-    return rest
+    return math.nan if hidden else rest
 
 
 @verbs.learn.register("effects")

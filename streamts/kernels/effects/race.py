@@ -56,7 +56,7 @@ def layout(n: int, periods: Sequence[int], horizon: int) -> Layout:
         recent=Array(n, 2),  # each feature's recent value, and recent distance from its mean
         ys=Array(lags[-1]),
         xs=Array(n, lags[-1]),  # NaN where a value is not to be learned from
-        lanes=many([lanes.layout(n, MEMORY)] * 2 * len(lags)),
+        lanes=many([lanes.layout(n, MEMORY, horizon)] * 2 * len(lags)),
         losses=Array(2 * len(lags)),
         slopes=Array(2, 2 * n),  # those that add, and those that multiply
         trusts=Array(n),

@@ -77,6 +77,12 @@ def guess(usual: Struct, k: int, last: float) -> float:
 
 
 @kernel
+def uncertainty(usual: Struct, k: int) -> float:
+    """About the mean square error of a `guess`."""
+    return min(usual.variances[k], usual.jitters[k])
+
+
+@kernel
 def observe(usual: Struct, k: int, value: float) -> bool:
     """Take a step. Return whether to learn from it, with the value that is left in `lasts`.
 
