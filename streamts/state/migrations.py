@@ -116,7 +116,8 @@ def _thin_intervals(stored: Stored, layout: Layout) -> None:
     radii = old["scales"] * (1 + old["levels.factors"].mean(axis=2))
     counts = old["counts"][:, steps] * kept
     spread = {"clock": old["clock"], "counts": counts, "ages": counts, "scales": radii[:, steps]}
-    _put(stored, "spread", spread | {"pending": np.hstack(rings)})
+    if not layout.fields["spread.widths"].shape[0]:  # else the model has quantiles to start from
+        _put(stored, "spread", spread | {"pending": np.hstack(rings)})
     stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
 
 

@@ -1,7 +1,8 @@
 """Calibrated quantiles around a model's forecasts, wherever the model runs.
 
-They start from `base`, the model's own quantiles on the grid of `tails`. For a model that has none,
-`base` has no columns, and they start from a normal distribution as wide as `spread` says.
+They start from `base`, the model's own quantiles on the grid of `tails`, widened for the time of
+the season. For a model that has none, `base` has no columns, and they start from a normal
+distribution as wide as `spread` says.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ def layout(
         negative=int,  # whether any value has been
         gap=float,  # missing steps since the last value
         behind=int,  # steps that the model has learned, and that are not yet scored
-        spread=spread.layout(1, 1) if has_base else spread.layout(horizon, period),
+        spread=spread.layout(horizon, period, has_base),
         tails=tails.layout(horizon, shares, period),
     )
 
@@ -58,8 +59,9 @@ def _begin(
     """Fill `row` with the quantiles of a step before they are calibrated."""
     row = intervals.row
     if base.shape[1]:
+        factor = spread.factor(intervals.spread, step + 1.0, now + step)
         for i in range(len(row)):
-            row[i] = base[step, i]
+            row[i] = base[step, i] + (factor - 1.0) * (base[step, i] - base[step, len(row) // 2])
     else:
         size = spread.size(intervals.spread, gap + step + 1.0, now + step)
         for i in range(len(row)):
@@ -74,8 +76,7 @@ def advance(intervals: Struct, y: float, forecasts: Vector, base: Matrix) -> Non
         return
     if y == y:
         tails.observe(state, y, floor, ceiling)
-    if not base.shape[1]:
-        spread.advance(intervals.spread, y, forecasts)
+    spread.advance(intervals.spread, y, forecasts, base)
     gap, now = spread.gap(intervals.spread), intervals.spread.clock
     for k in range(len(state.leads)):
         if tails.is_due(state, k, state.clock):
