@@ -42,20 +42,18 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
             )
     else:
         east = int((wall - grid.times)[np.argmax(grid.times)])
-    if step.business:
-        grid = _without_weekends(grid)
 
     given = grid.times
     grid.steps, grid.times = snapping.nearest_steps(step, given, grid.codes, east)
-    n_moved = int((grid.times != given).sum())
-    is_uneven = bool(n_moved) and np.median(np.abs(grid.times - given)) > step.duration / 10
+    is_uneven = np.median(np.abs(grid.times - given)) > step.duration / 10
     is_finer = bool(len(gaps)) and 3 * np.median(gaps) < 2 * step.duration
     if binned := bool(resamples or (repeats and freq and (is_uneven or is_finer))):
         if resamples is False and step.duration % frequency.WEEK == 0:
             step = step._replace(origin=frequency.MONDAY, lead=0)  # as release 0.1.0 stored weeks
         grid.steps, grid.times = snapping.containing_steps(step, given, grid.zone)
-    if isinstance(step.calendar, frequency.OpeningHours):
-        is_open = np.abs(grid.times - given) < step.width
+    if step.business or isinstance(step.calendar, frequency.OpeningHours):
+        is_near = np.abs(grid.times - given) < step.width
+        is_open = ~frequency.is_weekend(given) if step.business else is_near
         _report_closed(grid, given[~is_open & ~np.isnan(grid.y)])
         grid, given = grid.take(is_open), given[is_open]
 
@@ -67,7 +65,7 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
         )
     if has_repeats and not repeats:
         raise _repeated(grid, given, table.unused, is_sorted=is_sorted)
-    if n_moved and not binned:
+    if not binned and (n_moved := int((grid.times != given).sum())):
         note(f"Moved {count(n_moved, 'time')} to the nearest step.")
     if (has_value := ~np.isnan(grid.y)).any():
         grid.end = int(grid.times[has_value].max())
@@ -136,12 +134,16 @@ def _with_opening_hours(grid: Grid, wall: Ints) -> str | int:
 
 
 def _report_closed(grid: Grid, times: Ints) -> None:
-    if len(times) == len(grid.y):
-        raise TableError(f"No row is within {quote(grid.freq)}. Pass another --freq.")
+    name, plain = ("business days", "D") if grid.step.business else (grid.freq, None)
+    remedy = f"pass --freq {plain or str(grid.freq).split()[0]}"
+    if len(times) and len(times) == np.sum(~np.isnan(grid.y)):
+        raise TableError(
+            f"Steps are {name}, and every row is at another time. To keep them, {remedy}."
+        )
     if len(times):
         warn(
-            f"Steps are {grid.freq}, so {count(len(times), 'row')} at other times, from "
-            f"{grid.labels(times[:1])[0]}, cannot be learned. To keep them, pass another --freq."
+            f"Steps are {name}, so {count(len(times), 'row')} at other times, from "
+            f"{grid.labels(times[:1])[0]}, cannot be learned. To keep them, {remedy}."
         )
 
 
@@ -155,19 +157,6 @@ def _check_frequency(freq: str | int | dt.timedelta, dated: bool) -> str | int:
             "--time-format."
         )
     return freq
-
-
-def _without_weekends(grid: Grid) -> Grid:
-    is_weekend = frequency.is_weekend(grid.times)
-    if is_weekend.all():
-        raise TableError("Every row falls on a weekend. Pass another --freq than B.")
-    if is_weekend.any():
-        day = np.datetime64(int(grid.times[is_weekend][0]), "us").astype("M8[D]")
-        warn(
-            f"Steps are business days, so {count(is_weekend.sum(), 'row')} on a weekend, from "
-            f"{day}, cannot be learned. To keep weekends, pass --freq D."
-        )
-    return grid.take(~is_weekend)
 
 
 def _repeated(grid: Grid, given: Ints, unused: list[str], *, is_sorted: bool) -> TableError:
