@@ -8,6 +8,8 @@ status. Its docstring is its help. It imports River, Numba and DuckDB only insid
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -49,6 +51,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
+    if argv is None:  # our own process: collecting what imports made would take a fifth of a run
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     args = build_parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
