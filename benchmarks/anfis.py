@@ -1,19 +1,21 @@
-"""ANFISRegressor beside anfis-toolbox, River's ARFRegressor and our linear model."""
+"""ANFIS beside anfis-toolbox, River's models and our linear one."""
 
 from __future__ import annotations
 
 import csv
-import os
+import json
 import time
 from collections.abc import Iterator
-from pathlib import Path
 from statistics import fmean, geometric_mean
 
 import anfis_toolbox
 import numpy as np
-from river import forest
+import pandas as pd
+from river import datasets, evaluate, forest, metrics
 
 import streamts as st
+from benchmarks import outside
+from benchmarks.accuracy import five_orders, mae, mean_and_worst
 from benchmarks.harness import Row, at_most, duration, race, speedup
 
 # Five lags of a noisy sine wave, on a grid of 32 rules.
@@ -104,23 +106,71 @@ def events(path, lags):
     return [({f"x{i}": x for i, x in enumerate(row[:-1])}, row[-1]) for row in complete]
 
 
-def progressive_rmse(model, stream):
-    """Predict, then learn. The first tenth is not scored."""
+def progressive_rmse(model, stream, skip=None):
+    """Predict, then learn. The first `skip` rows, or else the first tenth, are not scored."""
     errors = []
     for x, y in stream:
         errors.append(model.predict_one(x) - y)
         model.learn_one(x, y)
-    return rmse(errors[len(errors) // 10 :], 0.0)
+    return rmse(errors[skip or len(errors) // 10 :], 0.0)
 
 
-def slowest_event(model, stream):
-    slowest = 0.0
+def event_times(model, stream):
+    times = []
     for x, y in stream:
         start = time.perf_counter()
         model.predict_one(x)
         model.learn_one(x, y)
-        slowest = max(slowest, time.perf_counter() - start)
-    return slowest
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def even_cost_rows() -> Iterator[Row]:
+    """Each event keeps its best time of five runs, which leaves out the machine's own pauses."""
+    X = np.random.default_rng(0).uniform(-1, 1, (5000, 6))
+    xs = [dict(zip("abcdef", row, strict=True)) for row in X.tolist()]
+    for name, y in (("all", np.sin(X.sum(axis=1))), ("one", np.sin(3 * X[:, 0]))):
+        stream = list(zip(xs, y.tolist(), strict=True))
+        times = np.min([event_times(st.ANFISRegressor(), stream) for _ in range(5)], axis=0)
+        measure = f"Slowest event over the mean, 6 inputs, {name} relevant"
+        yield at_most(measure, times.max() / times.mean(), 30, f"slowest {duration(times.max())}")
+
+
+def classifier_rows() -> Iterator[Row]:
+    peers = {datasets.Phishing: 0.904, datasets.Bananas: 0.885, datasets.ImageSegments: 0.869}
+    for stream, best in peers.items():
+        score = evaluate.progressive_val_score(stream(), st.ANFISClassifier(), metrics.Accuracy())
+        measure = f"Classifier's share of errors, {stream.__name__}"
+        yield at_most(measure, 1 - score.get(), round(1 - best, 3), f"River's best {1 - best:.3f}")
+
+
+def stream_rows(folder) -> Iterator[Row]:
+    """Predict, then learn. The first 100 rows are not scored."""
+    ratios, everything = [], []
+    for name, entry in json.loads((folder / "index.json").read_text()).items():
+        rows = pd.read_csv(folder / f"{name}.csv.gz").to_dict("records")
+        everything.append([(x, x.pop("y")) for x in rows])
+        error = progressive_rmse(st.ANFISRegressor(), everything[-1], skip=100)
+        ratios.append(error / min(entry["rmse"].values()))
+    measure = f"{len(ratios)} regression streams, RMSE over the best River model's"
+    yield at_most(f"{measure}: geometric mean", geometric_mean(ratios), 0.82)
+    yield at_most(f"{measure}: worst", max(ratios), 1.35)
+    yield at_most(f"{measure}: streams lost", sum(ratio >= 1 for ratio in ratios), 2)
+    seconds = (
+        fmean(t for stream in everything for t in event_times(model.clone(), stream))
+        for model in (st.ANFISRegressor(), forest.ARFRegressor(seed=1))
+    )
+    yield speedup("Predict and learn on those streams, against ARFRegressor", *seconds, 10)
+
+
+def snarimax_rows() -> Iterator[Row]:
+    ratios = []
+    for _, frame, entry in outside.real_series():
+        task = frame["y"].to_numpy(float), entry["horizon"], entry["origins"]
+        for linear in five_orders(entry["periods"][0]):
+            fuzzy = linear.clone({"regressor": st.ANFISRegressor()})
+            ratios.append(mae(fuzzy, *task) / mae(linear, *task))
+    yield from mean_and_worst("SNARIMAX with ANFIS over the default", ratios, 0.98, 1.1)
 
 
 def real_rows(folder) -> Iterator[Row]:
@@ -147,12 +197,14 @@ def real_rows(folder) -> Iterator[Row]:
     for model, seconds in zip(models, times, strict=True):
         measure = f"Predict and learn, laser, 5 lags, 32 {model.init} rules"
         yield speedup(f"{measure}, against ARFRegressor", seconds, peer_time, 20)
-        slowest = min(slowest_event(model.clone(), laser) for _ in range(3))
-        yield Row(f"{measure}: the slowest event", duration(slowest), "", "")
 
 
 def run() -> Iterator[Row]:
     yield from sine_rows()
     yield from mackey_glass_rows()
-    if folder := os.environ.get("STREAMTS_BENCH_DATA"):
-        yield from real_rows(Path(folder) / "series")
+    yield from even_cost_rows()
+    yield from classifier_rows()
+    if outside.FOLDER:
+        yield from real_rows(outside.FOLDER / "series")
+        yield from stream_rows(outside.FOLDER / "regression")
+        yield from snarimax_rows()

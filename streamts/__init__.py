@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamts import anomaly as anomaly
+    from streamts import classification as classification
     from streamts import datasets as datasets
     from streamts import engines as engines
     from streamts import evaluate as evaluate
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from streamts import stream as stream
     from streamts import time_series as time_series
     from streamts.anomaly import IncidentDetector as IncidentDetector
+    from streamts.classification import ANFISClassifier as ANFISClassifier
     from streamts.keyed import Panel as Panel
     from streamts.regression import ANFISRegressor as ANFISRegressor
     from streamts.regression import RLSRegressor as RLSRegressor
@@ -38,6 +40,7 @@ __version__ = "0.1.0"
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
 _MODULES = [
     "anomaly",
+    "classification",
     "datasets",
     "evaluate",
     "keyed",
@@ -48,6 +51,7 @@ _MODULES = [
 ]
 _EXTRAS = ["engines", "plot"]  # left out of `import *`, which must not need their dependencies
 _HOMES = {
+    "ANFISClassifier": "classification",
     "ANFISRegressor": "regression",
     "AutoForecaster": "time_series",
     "Conformal": "time_series",

@@ -14,7 +14,7 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as some
-from river import checks, compose, linear_model, optim, preprocessing, time_series
+from river import base, checks, compose, linear_model, optim, preprocessing, time_series
 
 import streamts as st
 from tests.series import load
@@ -46,7 +46,8 @@ DETECTORS = {
     "detector": st.IncidentDetector,
     "detector-snarimax": lambda: st.IncidentDetector(st.SNARIMAX(2, 0, 1), direction="up"),
 }
-ALL = FORECASTERS | REGRESSORS | DETECTORS
+CLASSIFIERS = {"anfis-classifier": lambda: st.ANFISClassifier(max_rules=8)}
+ALL = FORECASTERS | REGRESSORS | DETECTORS | CLASSIFIERS
 
 YS = load(300).tolist()
 YS[40], YS[41], YS[150] = None, math.nan, 1e4
@@ -63,8 +64,15 @@ def model(request):
     return ALL[request.param]()
 
 
+def targets(model, ys=YS):
+    """A classifier learns which side of 100 a value is on."""
+    if not isinstance(model, base.Classifier):
+        return ys
+    return [y if y is None or math.isnan(y) else float(y > 100) for y in ys]
+
+
 def feed(model, rows=slice(None)):
-    for x, y in zip(XS[rows], YS[rows], strict=True):
+    for x, y in zip(XS[rows], targets(model)[rows], strict=True):
         model.learn_one(x=x, y=y)
     return model
 
@@ -72,6 +80,8 @@ def feed(model, rows=slice(None)):
 def answer(model):
     if isinstance(model, st.IncidentDetector):
         return [model.expected, model.score, model.incident, model.score_one(150.0, FUTURE[0])]
+    if isinstance(model, base.Classifier):
+        return [*model.predict_proba_one(FUTURE[0]).values()]
     if hasattr(model, "forecast_interval"):
         return model.forecast_interval(5, FUTURE)
     return model.forecast(5, FUTURE) if hasattr(model, "forecast") else model.predict_one(FUTURE[0])
@@ -80,8 +90,8 @@ def answer(model):
 @pytest.mark.parametrize("table", [list, pd.DataFrame, lambda xs: pl.DataFrame(pd.DataFrame(xs))])
 def test_learn_many_equals_the_loop(model, table):
     looped = feed(model.clone())
-    model.learn_many(y=YS[:50], X=table(XS[:50]))
-    model.learn_many(y=np.array(YS[50:], float), X=table(XS[50:]))
+    model.learn_many(y=targets(model)[:50], X=table(XS[:50]))
+    model.learn_many(y=np.array(targets(model)[50:], float), X=table(XS[50:]))
     assert answer(model) == answer(looped)
 
 
@@ -140,12 +150,12 @@ def test_a_copy_carries_on_identically_and_alone(model, copier, at):
 
 
 def test_inputs_are_not_mutated(model):
-    xs, ys, frame = copy.deepcopy(XS), np.array(YS, float), pd.DataFrame(XS)
+    xs, ys, frame = copy.deepcopy(XS), np.array(targets(model), float), pd.DataFrame(XS)
     future = copy.deepcopy(FUTURE)
     feed(model).learn_many(y=ys, X=frame)
     answer(model)
     assert (xs, future) == (XS, FUTURE)
-    np.testing.assert_array_equal(ys, np.array(YS, float))
+    np.testing.assert_array_equal(ys, np.array(targets(model), float))
     pd.testing.assert_frame_equal(frame, pd.DataFrame(XS))
 
 
@@ -165,7 +175,9 @@ def test_memory_does_not_grow(model):
         ({"a": 1}, "y.* dict"),
     ],
 )
-def test_a_refused_target_changes_nothing(model, y, message):
+@pytest.mark.parametrize("name", [name for name in ALL if name not in CLASSIFIERS])
+def test_a_refused_target_changes_nothing(name, y, message):
+    model = ALL[name]()
     before = pickle.dumps(feed(model))
     with pytest.raises((TypeError, ValueError), match=message):
         model.learn_one(y=y, x={"a": 1.0, "new": 2.0})
@@ -215,7 +227,7 @@ def test_finite_input_gives_finite_answers(name, runs):
     model = ALL[name]()
     for y, a, repeats in runs:
         for _ in range(repeats):
-            model.learn_one(y=y, x={"a": a})
+            model.learn_one(y=targets(model, [y])[0], x={"a": a})
         numbers = answer(model)
         if hasattr(model, "forecast_interval"):
             numbers = [value for step in numbers for value in step.values() if value is not None]

@@ -18,17 +18,17 @@ from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 class Regressor(Compiled, base.Regressor):
     # A module with the entries `learn_one`, `predict_one`, `learn_many` and `predict_many`
     _kernels: Any
-    _needs_constant = False  # whether, as a learner, it wants an input to hang an intercept on
     _shortcuts = "_learn", "_predict"
     _learn: Callable[..., None] | None = None
     _predict: Callable[..., float] | None = None
 
     @abc.abstractmethod
-    def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
+    def _learner_layout(self, priors: Sequence[float], constant: bool, n_free: int) -> Layout:
         """A layout that registers the verbs `predict`, `update` and `slope`.
 
         Its row has an input in the target's unit for each prior standard deviation in `priors`,
-        then `n_free` inputs in any unit.
+        then `n_free` inputs in any unit. With `constant`, the last of the former is there only to
+        carry an intercept.
         """
 
     @abc.abstractmethod

@@ -37,7 +37,6 @@ class RLSRegressor(Regressor):
     """
 
     _kernels = linear
-    _needs_constant = True
 
     def __init__(self, forgetting: float = 0.9995) -> None:
         self.forgetting = check_between("forgetting", forgetting, 0, 1, above=True)
@@ -46,7 +45,7 @@ class RLSRegressor(Regressor):
     def _build_layout(self, n_features: int) -> Layout:
         return linear.layout(n_features, self.forgetting)
 
-    def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
+    def _learner_layout(self, priors: Sequence[float], constant: bool, n_free: int) -> Layout:
         return rls.layout(priors, n_free, self.forgetting)
 
     def _from_learner(self, learner: Struct, names: Names) -> Self:

@@ -126,6 +126,18 @@ _JOIN_HELD = (
     drop("held_y", "held_x"),
 )
 
+
+def _add_constant(stored: Stored, layout: Layout) -> None:
+    """Give ANFIS's linear model the weight of SNARIMAX's constant, at its prior."""
+    priors = layout.declared["baseline"].declared["fixed_priors"]
+    at = layout.declared["n_lags"].value
+    if len(priors.value) > at:
+        stored["baseline.weights"] = np.insert(stored["baseline.weights"], at, 0.0, axis=1)
+        covariance = np.insert(np.insert(stored["baseline.covariance"], at, 0.0, 1), at, 0.0, 2)
+        covariance[:, at, at] = priors.value[at]
+        stored["baseline.covariance"] = covariance
+
+
 MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "no_effects", _wrap_pool),
@@ -139,6 +151,9 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Panel", derive("objects", lambda rows: [(*row, None) for row in rows], "objects")),
     (2, "no_exogenous", drop("")),
     (2, "exogenous", first_effects.convert_exogenous, drop("moments", "flags", "input_squares")),
+    (2, "ANFISRegressor.attributes", rename("training_history_", "_history")),
+    (2, "anfis_learner", _add_constant),
+    (2, "fuzzy", drop("clock.run", "clock.alarm", "clock.usual")),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
     (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),

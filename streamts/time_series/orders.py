@@ -66,13 +66,14 @@ class Lags(NamedTuple):
             return FIRST_LAG
         return SEASON_LAG if self.m > 1 and lag in (self.m, self.m + 1) else OTHER_LAG
 
-    def has_constant(self, regressor: Regressor) -> bool:
-        return regressor._needs_constant and self.d + self.sd == 0
+    @property
+    def has_constant(self) -> bool:
+        return self.d + self.sd == 0
 
     def core_layout(self, regressor: Regressor, n_features: int = 0, keep: int = 0) -> Layout:
         """At least `keep` past values are remembered."""
-        constant = self.has_constant(regressor)
+        constant = self.has_constant
         priors = [self._prior(lag) for lag in self.ar + self.ma]
-        learner = regressor._learner_layout(priors + [CONSTANT] * constant, n_features)
+        learner = regressor._learner_layout(priors + [CONSTANT] * constant, constant, n_features)
         order = self.d + self.sd
         return arima.layout(self.history_layout(keep), learner, order, constant, n_features)

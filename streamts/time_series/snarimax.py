@@ -132,7 +132,7 @@ class SNARIMAX(GuardedForecaster):
         """The regressor. A compiled one is a snapshot, whose inputs are centred and differenced."""
         if self._adapter:
             return self._adapter.regressor
-        constant = [None] * self._orders.model().has_constant(self._regressor)
+        constant = [None] * self._orders.model().has_constant
         names = (*self._lag_names(), *constant, *self._features.names)
         return self._regressor._from_learner(self._fields.core.learner, names)
 

@@ -28,14 +28,16 @@ def examples():
     }
     regressors = {"RLSRegressor": st.RLSRegressor(), "ANFISRegressor": anfis}
     detectors = {"IncidentDetector": st.IncidentDetector(st.SeasonalNaive(4))}
+    classifier = st.ANFISClassifier(max_rules=4, window=32, sets={"temp": {"low": 0, "high": 4}})
     panel = st.Panel(st.SNARIMAX(1, 1, 0), "D", 2, features=["temp"], tz="Europe/Paris")
     for t, y in enumerate(load(60).tolist()):
         x = {"temp": float(t % 5)}
         for model in [*forecasters.values(), *regressors.values(), *detectors.values()]:
             model.learn_one(x=x, y=y)
+        classifier.learn_one(x, y > 100)
         event = {"unique_id": ["A", 7][t % 2], "ds": f"2025-03-{t // 2 + 1:02}T00:00", "y": y}
         panel.process(event | x, XS)
-    return forecasters | regressors | detectors | {"Panel": panel}
+    return forecasters | regressors | detectors | {"Panel": panel, "ANFISClassifier": classifier}
 
 
 def outputs(model):
@@ -46,6 +48,8 @@ def outputs(model):
         return [y for r in results for y in [float(r["status"] == "duplicate"), *r["forecast"]]]
     if isinstance(model, st.IncidentDetector):
         return [model.expected, model.score, model.score_one(150.0)]
+    if isinstance(model, st.ANFISClassifier):
+        return [share for x in XS for share in model.predict_proba_one(x).values()]
     if isinstance(model, st.Conformal):
         return [value for step in model.forecast_interval(2, XS) for value in step.values()]
     return model.forecast(2, XS) if hasattr(model, "forecast") else [*map(model.predict_one, XS)]

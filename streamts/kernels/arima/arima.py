@@ -12,7 +12,7 @@ from streamts.kernels.arima import exogenous
 from streamts.kernels.arima import history as hist
 from streamts.kernels.running import ROUNDING, mean_square, rate_after
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import kernel, rare_kernel
+from streamts.kernels.runtime.compiler import generic, kernel, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 
 CENTRE_RATE = 0.0005
@@ -46,13 +46,14 @@ def layout(history: Layout, learner: Layout, order: int, constant: bool, n_featu
 
 
 @kernel
-def _predict(core: Struct, ahead: Vector, step: int) -> float:
+def _predict(core: Struct, ahead: Vector, step: int, curved: bool) -> float:
     """The next change, once the features' part of the row is written."""
     history, row = core.history, core.row
     hist.look_up(history, ahead, step, core.centre, row)
     if core.constant:  # in the target's unit, so that its weight has none
         row[len(history.ar_lags) + len(history.ma_lags)] = core.mean_step
-    return core.centre + verbs.predict(core.learner, row)
+    change = core.centre + verbs.predict(core.learner, row)
+    return change + verbs.bend(core.learner, row) if curved else change
 
 
 @verbs.expect.register("arima")
@@ -61,7 +62,7 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
     doubt = exogenous.prepare(core, x) if len(x) else 0.0
     if history.count < history.needed:
         return hist.last_level(history), 0.0
-    return hist.undifference(history, _predict(core, x, 0), x, 0), doubt
+    return hist.undifference(history, _predict(core, x, 0, False), x, 0), doubt
 
 
 @verbs.absorb.register("arima")
@@ -73,7 +74,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         if real:
             error += false_effect
         elif false_effect:
-            y = hist.undifference(history, _predict(core, x, 0), x, 0)
+            y = hist.undifference(history, _predict(core, x, 0, False), x, 0)
     change = hist.difference(history, history.levels.values, history.levels.newest, y)
     residual = 0.0
     if real and history.count >= history.needed:
@@ -83,6 +84,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
             core.count, core.mean, core.centre = 1, y, y
         elif core.repeats <= core.patience:
             target = change - core.centre
+            review(core.learner, core, change)
             residual = verbs.update(core.learner, core.row, target, target - error, doubt)
             centre = core.centre
             _track(core, change, step, error)
@@ -92,6 +94,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
                 residual *= core.error_square / (core.error_square + doubt)
     if len(x):
         change -= exogenous.passing_effect(core)
+        exogenous.move_origins(core)
     hist.record(history, y, change, residual)
 
 
@@ -144,6 +147,12 @@ def restore(core: Struct, period: int, lag: int, amount: float) -> None:
 
 @verbs.project.register("arima")
 def project(core: Struct, xs: Matrix, out: Vector) -> float:
+    return project_with(core.learner, core, xs, out)
+
+
+@kernel
+def follow(core: Struct, xs: Matrix, out: Vector, curved: bool) -> float:
+    """Project with the learner's bend, or without."""
     history = core.history
     if history.count < history.needed:
         for step in range(len(out)):
@@ -153,11 +162,34 @@ def project(core: Struct, xs: Matrix, out: Vector) -> float:
     for step in range(len(out)):
         if len(core.features.values):
             unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
-            out[step] = _predict(core, out, step) - exogenous.passing_effect(core)
+            out[step] = _predict(core, out, step, curved) - exogenous.passing_effect(core)
         else:
-            out[step] = _predict(core, out, step)
+            out[step] = _predict(core, out, step, curved)
     for step in range(len(out) if len(core.features.values) else 0):
         exogenous.prepare_ahead(core, xs[step], step)
         out[step] += exogenous.passing_effect(core)
     hist.integrate(history, out)
     return unusual
+
+
+# A linear learner's forecast is taken as it comes. `hedging` has the rules for a curved one.
+
+
+@generic
+def review(learner: Struct, core: Struct, change: float) -> None:
+    """Judge earlier forecasts by `change`, which `learner` is about to learn."""
+
+
+@generic
+def project_with(learner: Struct, core: Struct, xs: Matrix, out: Vector) -> float:
+    raise NotImplementedError
+
+
+@review.register("rls")
+def _review_linear(learner: Struct, core: Struct, change: float) -> None:
+    pass
+
+
+@project_with.register("rls")
+def _project_linear(learner: Struct, core: Struct, xs: Matrix, out: Vector) -> float:
+    return follow(core, xs, out, False)

@@ -146,7 +146,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
     forecast = verbs.predict(core.learner, row)
     target, doubt = forecast + error if learning else math.nan, 0.0
     for k in range(len(x)):
-        value, mean = x[k], stats.means[k]
+        value = x[k]
         features.absences[k] *= 1.0 - ABSENCE_RATE
         features.pulls[k] = 0.0
         if not stats.lows[k] <= value <= stats.highs[k]:
@@ -163,8 +163,6 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
             value = features.values[k] = stats.lasts[k]
             if learning:
                 row[first + k] = usual.change(stats, k, value, features.baselines[k])
-        if needed == 0:
-            verbs.move_origin(core.learner, 1 + first + k, stats.means[k] - mean)
     prediction = verbs.predict(core.learner, row)
     if learning:
         prediction = _judge(core, target, prediction, doubt)
@@ -175,6 +173,17 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
         for k in range(len(x)):
             features.past[k, features.newest] = features.values[k]
     return forecast - prediction, doubt
+
+
+@_IF_ANY(kernel(lambda core: None))
+@kernel
+def move_origins(core: Struct) -> None:
+    """Once the row is learned, tell the learner how far `remember` has moved the means."""
+    features = core.features
+    first = len(core.row) - len(features.values)
+    for k in range(len(features.values) if core.history.needed == 0 else 0):
+        moved = features.usual.means[k] - features.baselines[k]
+        verbs.move_origin(core.learner, 1 + first + k, moved)
 
 
 @rare_kernel
@@ -193,11 +202,14 @@ def _judge(core: Struct, target: float, prediction: float, doubt: float) -> floa
     first, error = len(row) - len(features.values), target - prediction
     rows = core.count / (core.count + 2.0 * EARLY)  # at first, one lucky row would prove anything
     new, surprise = -1, error * error > CLIP * CLIP * noise
+    missed = error - verbs.bend(core.learner, row)  # a U-shaped effect earns trust too
     for k in range(len(features.values)):
         given, row[first + k] = row[first + k], 0.0
         if given:
-            without = target - verbs.predict(core.learner, row)
-            features.evidence[k] = evidence.weigh(features.evidence[k], without, error, noise, rows)
+            without = target - verbs.predict(core.learner, row) - verbs.bend(core.learner, row)
+            features.evidence[k] = evidence.weigh(
+                features.evidence[k], without, missed, noise, rows
+            )
             if _is_new(core, k, given) and not features.pulls[k]:
                 features.inputs[k], new = given, first + k
             if not surprise:

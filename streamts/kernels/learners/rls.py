@@ -55,6 +55,11 @@ def predict(rls: Struct, row: Vector) -> float:
     return total
 
 
+@verbs.bend.register("rls")
+def bend(rls: Struct, row: Vector) -> float:
+    return 0.0
+
+
 @verbs.move_origin.register("rls")
 def move_origin(rls: Struct, column: int, amount: float) -> None:
     """Slopes are the same from any origin."""

@@ -28,14 +28,6 @@ def quantiles(forecaster: Struct, xs: Matrix, shares: Vector, out: Vector, table
     """
 
 
-@generic
-def bands(forecaster: Struct, forecasts: Vector, out: Matrix) -> None:
-    """For a forecaster with `levels`: fill each step's row with each level's low and high bound.
-
-    NaN is a bound that is not known yet.
-    """
-
-
 # A core is a bare recurrence. `guard` makes a forecaster of it.
 
 
@@ -72,6 +64,15 @@ def project(core: Struct, xs: Matrix, out: Vector) -> float:
 @generic
 def predict(learner: Struct, row: Vector) -> float:
     """Predict the target, and change no state."""
+    raise NotImplementedError
+
+
+@generic
+def bend(learner: Struct, row: Vector) -> float:
+    """What a non-linear learner would add to `predict`, which is its linear part.
+
+    Glitches are judged by that part alone: beside a sharper guess, real turns would seem glitches.
+    """
     raise NotImplementedError
 
 

@@ -1,43 +1,48 @@
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import reprlib
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from streamts.base.checks import check_between, check_count, check_numbers
+from streamts.base.checks import check_count, check_numbers
 from streamts.base.features import Names
 from streamts.base.regressor import Regressor
+from streamts.kernels.arima import hedging
 from streamts.kernels.learners import linear, rls
-from streamts.kernels.learners.anfis import drivers, online
-from streamts.kernels.learners.anfis.families import FAMILIES
-from streamts.kernels.learners.anfis.rules import Design
+from streamts.kernels.learners.anfis import building, drivers, online
 from streamts.kernels.learners.anfis.survey import TARGET
 from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.regression.anfis import metrics, reading
-from streamts.regression.anfis.optimizers import OPTIMIZERS, Fit
+from streamts.regression.anfis.batches import (
+    check_inputs,
+    check_pair,
+    check_targets,
+    not_fitted,
+    print_epoch,
+)
+from streamts.regression.anfis.optimizers import Fit
+from streamts.regression.anfis.settings import FuzzyModel
 from streamts.regression.rls import RLSRegressor
 
-# A rule has a weight for each input and one more. An update's cost is the square of their total.
-USUAL_WEIGHTS, USUAL_RULES = 320, 64
-MAX_WEIGHTS = 2_500
-USUAL_WINDOW, MAX_WINDOW = 1_024, 100_000
-MAX_EPOCHS = 1_000_000
+USUAL_WINDOW = 1_024
 
 
-class ANFISRegressor(Regressor):
+class ANFISRegressor(FuzzyModel, Regressor):
     """A first-order Takagi-Sugeno fuzzy system that learns one event at a time.
 
     The prediction is an average of linear models, one for each rule, weighted by how well the
     inputs fit each rule's fuzzy sets. It needs no scaling step and no data in advance. It starts as
-    a linear model, and leans on its rules as far as they do better. A feature that is absent, None
-    or NaN is unknown, and a row without a target is skipped.
+    a linear model, and leans on its rules as far as they do better. The rules test only the inputs
+    that they need. A feature that is absent, None or NaN is unknown, and a row without a target is
+    skipped.
 
     An update takes O(w²) time for w = rules * (inputs + 1) weights. About once a `window`, the
-    rules are rebuilt in O(window * w²). Neither time nor memory grows with the stream.
+    rules are rebuilt, a little at each event. Neither time nor memory grows with the stream.
 
     Parameters
     ----------
@@ -65,7 +70,17 @@ class ANFISRegressor(Regressor):
         The number of recent rows that rules are rebuilt from. By default it is 1,024, or 16 for
         each of `max_rules` if that is more, up to 8,192.
     forgetting
-        How much weight the past keeps at each row, between rebuilds.
+        The most weight that the past keeps at each row. Where recent errors show that the model
+        lags, it forgets faster. With 1, it forgets nothing between rebuilds.
+    sets
+        Your own fuzzy sets for some features, such as `{"temp": {"cold": 0, "hot": (30, 5)}}`.
+        Each is a centre, or a centre and a width. The rules then test that feature in those words.
+    learn_sets
+        Whether those sets may move and stretch to fit the data.
+    verbose
+        Whether `fit` prints each epoch's loss.
+    random_state, shuffle
+        Accepted for scripts written for anfis-toolbox. Nothing is random, so they have no effect.
 
     Examples
     --------
@@ -80,117 +95,83 @@ class ANFISRegressor(Regressor):
 
     _kernels = drivers
 
-    def __init__(
-        self,
-        n_mfs: int = 2,
-        mf_type: str = "gaussian",
-        init: str = "evolving",
-        max_rules: int | None = None,
-        optimizer: str = "lm",
-        learning_rate: float = 0.01,
-        epochs: int = 10,
-        batch_size: int | None = 128,
-        overlap: float = 0.5,
-        margin: float = 0.1,
-        window: int | None = None,
-        forgetting: float = 0.9995,
-    ) -> None:
-        self.n_mfs = check_count("n_mfs", n_mfs, 1, MAX_WEIGHTS)
-        self.mf_type = _check_choice("mf_type", mf_type, FAMILIES)
-        self.init = _check_choice("init", init, ("evolving", "grid"))
-        self.max_rules = None if max_rules is None else check_count("max_rules", max_rules, 1)
-        self.optimizer = _check_choice("optimizer", optimizer, OPTIMIZERS)
-        self.learning_rate = check_between("learning_rate", learning_rate, 0, 10, above=True)
-        self.epochs = check_count("epochs", epochs, 1, MAX_EPOCHS)
-        self.batch_size = None if batch_size is None else check_count("batch_size", batch_size, 1)
-        self.overlap = check_between("overlap", overlap, 0.01, 10)
-        self.margin = check_between("margin", margin, 0, 10)
-        self.window = None if window is None else check_count("window", window, 16, MAX_WINDOW)
-        self.forgetting = check_between("forgetting", forgetting, 0, 1, above=True)
-        self.training_history_: dict[str, list[float]] = {"train": [], "val": []}
-        self._start()
-
-    def _rule_limit(self, n_inputs: int) -> int:
-        most = max(MAX_WEIGHTS // (1 + n_inputs) - 1, 1)
-        if self.init == "evolving":
-            usual = min(max(USUAL_WEIGHTS // (1 + n_inputs), 2), USUAL_RULES)
-            return min(self.max_rules or usual, most) if n_inputs else 1
-        most = min(self.max_rules or most, most)
-        if self.n_mfs**n_inputs > most:
-            raise ValueError(
-                f"A grid of {self.n_mfs} sets on {n_inputs} inputs has {self.n_mfs}**{n_inputs} "
-                f"rules, but {'max_rules' if most == self.max_rules else 'the limit'} is {most}. "
-                'Use init="evolving", which puts rules only where the data lie, or fewer inputs.'
-            )
-        return self.n_mfs**n_inputs
-
-    def _fuzzy_layout(self, n_features: int, blank: float) -> Layout:
-        limits = [self._rule_limit(n) for n in range(n_features, -1, -1)]  # the worst fails first
-        n_mfs = self.n_mfs if self.init == "grid" else 0
-        design = Design(self.mf_type, n_mfs, tuple(limits[::-1]), self.overlap, self.margin)
+    def _fuzzy_layout(self, n_features: int, blank: float, adaptive: bool) -> Layout:
         window = self.window or min(max(USUAL_WINDOW, 16 * (self.max_rules or 0)), 8 * USUAL_WINDOW)
-        return online.layout(design, window, self.forgetting, blank)
+        design = self._rule_design(n_features)
+        return online.layout(design, window, self.forgetting, blank, adaptive)
 
     def _build_layout(self, n_features: int) -> Layout:
-        fuzzy = self._fuzzy_layout(n_features, blank=np.nan)
+        fuzzy = self._fuzzy_layout(n_features, blank=np.nan, adaptive=self.forgetting < 1)
         return drivers.layout(linear.layout(n_features, self.forgetting), fuzzy)
 
-    def _learner_layout(self, priors: Sequence[float], n_free: int) -> Layout:
-        n = len(priors) + n_free
-        fuzzy = self._fuzzy_layout(n, blank=0.0)  # a learner sees no NaN
-        return drivers.learner_layout(rls.layout(priors, n_free, self.forgetting), fuzzy, n)
+    def _start(self, names: Names = (), state: Vector | None = None) -> None:
+        super()._start(names, state)
+        for k, name in enumerate(names if self._words else ()):
+            vocabulary = self._fields.fuzzy.draft.vocabulary
+            if name in self._words and not vocabulary.widths[k].any():  # or else they have learned
+                centres, widths = zip(*self._words[name].values(), strict=True)
+                vocabulary.centres[k, : len(centres)] = centres
+                vocabulary.widths[k, : len(widths)] = widths
+
+    def _learner_layout(self, priors: Sequence[float], constant: bool, n_free: int) -> Layout:
+        if self._words:
+            raise ValueError(
+                "SNARIMAX shows its regressor differenced and centred inputs, which named sets do "
+                "not describe. Leave out sets, or give lags to an ANFISRegressor of its own."
+            )
+        n_lags = len(priors) - constant
+        n = n_lags + n_free
+        # A learner sees no NaN, and SNARIMAX's own terms follow recent errors.
+        fuzzy = self._fuzzy_layout(n, blank=0.0, adaptive=False)
+        baseline = rls.layout(priors, n_free, self.forgetting)
+        return drivers.learner_layout(baseline, fuzzy, hedging.layout(n + constant), n_lags, n)
 
     def _from_learner(self, learner: Struct, names: Names) -> Self:
-        copy = self._fresh()
-        copy._start(names)
+        copy = self._twin(tuple(name for name in names if name is not None))
         baseline = RLSRegressor(self.forgetting)._from_learner(learner.baseline, names)
         state_of(copy._fields.baseline)[:] = baseline._state
         fuzzy = copy._fields.fuzzy
         state_of(fuzzy)[:] = state_of(learner.fuzzy)
+        fuzzy.draft.stage = building.IDLE  # its table is measured from the old origins
         for columns in (fuzzy.rules.means, fuzzy.rules.fences.T, fuzzy.window.rows[:, TARGET:]):
             columns -= learner.origins
         return copy
 
-    def _fresh(self, **changes: Any) -> Self:
-        return type(self)(**self._settings() | changes)
-
     # In batches
 
-    def fit(self, X: Any, y: Any, validation_data: Any = None, verbose: bool = False) -> Self:
+    def fit(self, X: Any, y: Any, validation_data: Any = None, verbose: bool | None = None) -> Self:
         """Forget everything, and train for `epochs` on all rows at once. `learn_one` can follow.
 
         `training_history_` gets the mean squared error after each epoch: under "train", and under
         "val" for `validation_data`, a pair `(X, y)` that is only scored. `verbose` prints them.
         """
-        fresh = self._fresh()  # takes over only if all goes well
-        ys = check_numbers("y", y)
+        fresh = self._twin()  # takes over only if all goes well
+        X, ys = check_inputs(fresh, X), check_numbers("y", check_targets(y))
         table, ys = _with_targets("y", fresh._take_table(X, len(ys)), ys)
+        if absent := [name for name in self._words if name not in fresh._features.names]:
+            raise ValueError(
+                f"sets names {absent[0]!r}, but X has {reprlib.repr(fresh._features.names)}."
+            )
         scored = {"train": (table, ys)}
         if validation_data is not None:
-            if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
-                raise ValueError("validation_data must be a pair (X, y).")
-            name, (inputs, targets) = "validation_data's y", validation_data
+            name, (inputs, targets) = "validation_data's y", check_pair(validation_data)
             scored["val"] = _with_targets(name, fresh._read(inputs), check_numbers(name, targets))
 
         drivers.learn_linear(fresh._plan, fresh._state, table, ys)
         fit = Fit(fresh._plan, fresh._state, table, ys)
         epochs = fit.epochs(self.optimizer, self.learning_rate, self.batch_size or len(ys))
         for epoch, _ in enumerate(itertools.islice(epochs, self.epochs), 1):
-            line = f"Epoch {epoch}"
             for part, (rows, truths) in scored.items():
                 loss = float(np.mean((fresh._predict_table(rows) - truths) ** 2))
-                fresh.training_history_[part].append(loss)
-                line += f" - {part}_loss: {loss:.6g}"
-            if verbose:
-                print(line)
+                fresh._history[part].append(loss)
+            if self.verbose if verbose is None else verbose:
+                print_epoch(fresh._history, epoch)
         fit.finish()
-        with self._lock:
-            self._start(fresh._features.names, fresh._state)
-            self.training_history_ = fresh.training_history_
+        self._become(fresh)
         return self
 
     def _read(self, X: Any) -> Matrix:
-        table, new = self._features.read_table(X)
+        table, new = self._features.read_table(check_inputs(self, X))
         known = np.ascontiguousarray(table[:, : len(self._features.names)])
         if new and known.size and np.isnan(known).all():
             raise ValueError(
@@ -202,6 +183,8 @@ class ANFISRegressor(Regressor):
     def predict(self, X: Any) -> Vector:
         """Predict each row, as an array."""
         with self._lock:
+            if not self.__sklearn_is_fitted__():
+                raise not_fitted()
             return self._predict_table(self._read(X))
 
     def evaluate(self, X: Any, y: Any, print_results: bool = True) -> dict[str, float]:
@@ -215,14 +198,16 @@ class ANFISRegressor(Regressor):
     # What it has learned
 
     @property
-    def feature_names_in_(self) -> list[Hashable]:
-        return list(self._features.names)
-
-    @property
     def rules(self) -> list[reading.Rule]:
         """A copy of the rules in the data's own names and units. Print one to read it."""
-        fuzzy = self._fields.fuzzy
-        return reading.read_rules(fuzzy, self._linear(), self.mf_type) if fuzzy.window.count else []
+        with self._lock:
+            if not self.__sklearn_is_fitted__():
+                return []
+            return reading.read_rules(self._fields.fuzzy, self._linear(), self._sets())
+
+    def _sets(self) -> dict[Hashable, list[reading.FuzzySet]]:
+        rules, names = self._fields.fuzzy.rules, self._features.names
+        return reading.read_sets(rules, names, self.mf_type, self._words)
 
     def _linear(self) -> RLSRegressor:
         model = RLSRegressor(self.forgetting)
@@ -239,29 +224,25 @@ class ANFISRegressor(Regressor):
         points, names = check_count("points", points, 2, 1_000_000), self._features.names
         if name not in names:
             raise ValueError(f"The model has no feature {name!r}. It has {reprlib.repr(names)}.")
-        sets = reading.read_sets(self._fields.fuzzy.rules, names, self.mf_type).get(name)
-        return reading.curves(sets, points, self.init == "grid") if sets else (np.empty(0), {})
+        with self._lock:
+            sets, common = self._sets().get(name), self.init == "grid" or name in self._words
+        return reading.curves(sets, points, common) if sets else (np.empty(0), {})
 
     def debug_one(self, x: dict[Any, Any]) -> str:
         """A table of the rules that fire for `x`, strongest first, and what each adds."""
-        fuzzy, prediction = self._fields.fuzzy, self.predict_one(x)
-        if online.rules_apply(fuzzy, self._features.read_known(x)):
-            return reading.explain(fuzzy, self.rules, prediction)
-        line = reading.linear_rule(self._linear())
+        return self._explain(x, "y")
+
+    def _explain(self, x: dict[Any, Any], target: str) -> str:
+        with self._lock:
+            twin = self._twin(self._features.names, self._state.copy())  # has its own scratch space
+        fuzzy, prediction = twin._fields.fuzzy, twin.predict_one(x)
+        if online.rules_apply(fuzzy, twin._features.read_known(x)):
+            rules = [dataclasses.replace(rule, target=target) for rule in twin.rules]
+            return reading.explain(fuzzy, rules, prediction)
+        line = dataclasses.replace(reading.linear_rule(twin._linear()), target=target)
         return f"No rule applies, so {line}\nPrediction: {prediction:.6g}"
 
     # For scikit-learn
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return self._settings()
-
-    def set_params(self, **params: Any) -> Self:
-        """Change settings. The model then starts afresh."""
-        if unknown := params.keys() - self._settings().keys():
-            raise ValueError(f"{type(self).__name__} has no setting {min(unknown)!r}.")
-        if params:
-            self.__setstate__(self._fresh(**params).__getstate__())
-        return self
 
     def score(self, X: Any, y: Any) -> float:
         """The coefficient of determination, R²."""
@@ -279,13 +260,6 @@ class ANFISRegressor(Regressor):
             regressor_tags=RegressorTags(),
             input_tags=InputTags(allow_nan=True),
         )
-
-
-def _check_choice(name: str, value: Any, choices: Collection[str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        listed = ", ".join(map(repr, choices))
-        raise ValueError(f"{name} must be one of {listed}, but is {reprlib.repr(value)}.")
-    return value
 
 
 def _with_targets(name: str, table: Matrix, ys: Vector) -> tuple[Matrix, Vector]:

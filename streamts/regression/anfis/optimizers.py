@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from streamts.kernels.learners.anfis import solver, survey, training
-from streamts.kernels.learners.anfis.rules import n_weights
+from streamts.kernels.learners.anfis import building, solver, survey, training
+from streamts.kernels.learners.anfis.rules import n_consequents, n_weights
 from streamts.kernels.runtime.layout import Matrix, Plan, Vector
 
 MOST_JOINT_WEIGHTS = 3_000  # a joint step takes time cubic in their number
@@ -23,25 +23,34 @@ class Fit:
 
     def __init__(self, plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
         self._model = plan, state
-        self._rules = plan.layout.view(plan, state).fuzzy.rules
+        draft = plan.layout.view(plan, state).fuzzy.draft
         table = np.empty((len(ys), survey.INPUTS + xs.shape[1]))
         table[:, survey.WEIGHT], table[:, survey.TARGET], table[:, survey.INPUTS :] = 1.0, ys, xs
-        self._table = table[: training.begin(plan, state, table, np.empty(len(ys)))]
-        self._premises = slice(n_weights(self._rules, False), n_weights(self._rules, True))
+        self._rules, self._table, self._spare = draft.rules, table, np.empty(len(ys))
+        training.begin(plan, state, table)
+        self._build(building.FENCE, building.REGATHER)
+        self._table = table[: draft.count]
+        self._premises = slice(n_consequents(self._rules), n_weights(self._rules, True))
 
     def epochs(self, optimizer: str, rate: float, batch_size: int) -> Iterator[None]:
         """Run one more epoch each time, without end."""
-        if len(self._table):
-            self._solve(choose_prior=True)
+        if len(self._table) and self._premises.stop > self._premises.start:
             yield from OPTIMIZERS[optimizer](self, rate, batch_size)
         yield from itertools.repeat(None)  # there is nothing more to gain
 
     def finish(self) -> None:
         if len(self._table):
-            training.finish(*self._model, self._table)
+            self._build(building.REGATHER, building.READY)
+
+    def _build(self, first: int, stop: int) -> None:
+        training.build(*self._model, self._table, self._spare, first, stop)
 
     def _solve(self, choose_prior: bool) -> None:
-        training.solve_consequents(*self._model, self._table, choose_prior)
+        noise = self._rules.noise
+        self._build(building.GATHER, building.START)
+        self._build(building.START if choose_prior else building.FACTOR, building.PROBE)
+        if not choose_prior:  # the penalties rest on it
+            self._rules.noise = noise
 
     def _levenberg_marquardt(self, rate: float, batch_size: int) -> Iterator[None]:
         """Damped Gauss-Newton steps on premises and consequents together."""
@@ -81,6 +90,7 @@ class Fit:
                 return damping / 4 if reached < (1 - 1e-4) * least else 0.0
             damping = max(8 * damping, 1.0)
         weights[:] = start
+        self._solve(choose_prior=False)
         return 0.0
 
     def _linearise(self, table: Matrix) -> Iterator[tuple[Matrix, Vector]]:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import bisect
 import dataclasses
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from streamts.kernels.learners.anfis import online
 from streamts.kernels.learners.anfis.families import FAMILIES
-from streamts.kernels.learners.anfis.rules import sizes
+from streamts.kernels.learners.anfis.rules import IGNORED, NAMED, count_sets, set_of, sizes
 from streamts.kernels.runtime.layout import Struct, Vector
 from streamts.regression.rls import RLSRegressor
 
@@ -54,11 +54,12 @@ class FuzzySet:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Rule:
-    """If every input is in its set, then y is `intercept` plus each input times its slope."""
+    """If the `conditions` hold, then `target` is `intercept` plus each input times its slope."""
 
     conditions: dict[Hashable, FuzzySet]
     intercept: float
     slopes: dict[Hashable, float]
+    target: str = "y"
 
     def __repr__(self) -> str:
         clauses = " and ".join(f"{name} is {fuzzy}" for name, fuzzy in self.conditions.items())
@@ -67,7 +68,8 @@ class Rule:
             for name, slope in self.slopes.items()
             if slope
         )
-        return f"{f'if {clauses} then ' if clauses else ''}y = {self.intercept:.4g}{terms}"
+        premise = f"if {clauses} then " if clauses else ""
+        return f"{premise}{self.target} = {self.intercept:.4g}{terms}"
 
 
 def _to_scale(value: float, scale: float) -> str:
@@ -77,13 +79,18 @@ def _to_scale(value: float, scale: float) -> str:
 
 
 def read_sets(
-    rules: Struct, names: Sequence[Hashable], family: str
+    rules: Struct, names: Sequence[Hashable], family: str, named: Mapping[Hashable, Iterable[str]]
 ) -> dict[Hashable, list[FuzzySet]]:
     """The sets of each feature that the rules test."""
-    n_sets, sets = sizes(rules)[2], {}
+    n_rules, sets = sizes(rules)[2], {}
     for j, k in enumerate(np.flatnonzero(rules.scales[1:]).tolist() if rules.n_rules else ()):
+        if rules.roles[j] == IGNORED:
+            continue
+        n_sets = count_sets(rules, j, n_rules)
         mean, scale, places = rules.means[1 + k], rules.scales[1 + k], rules.centres[j, :n_sets]
-        if rules.n_mfs:
+        if rules.roles[j] == NAMED:
+            labels = list(named[names[k]])
+        elif rules.n_mfs:
             words = WORDS.get(n_sets) or [f"level {s + 1}" for s in range(n_sets)]
             labels = [words[rank] for rank in places.argsort().argsort()]
         else:
@@ -104,25 +111,30 @@ def linear_rule(linear: RLSRegressor) -> Rule:
     return Rule({}, linear.intercept, linear.weights)
 
 
-def read_rules(fuzzy: Struct, linear: RLSRegressor, family: str) -> list[Rule]:
+def read_rules(
+    fuzzy: Struct, linear: RLSRegressor, sets: dict[Hashable, list[FuzzySet]]
+) -> list[Rule]:
     """Each rule, with the shared model and the linear model's part folded into its consequent."""
     rules, names = fuzzy.rules, list(linear.weights)
-    n, n_rules, _ = sizes(rules)
+    n, m, n_rules = sizes(rules)
     if n_rules == 0:
         return [linear_rule(linear)]
-    inputs, choices = np.flatnonzero(rules.scales[1:]), rules.choices[:n, :n_rules]
-    origins, spans = (np.take_along_axis(a[:n], choices, 1) for a in (rules.origins, rules.spans))
+    inputs, tested = np.flatnonzero(rules.scales[1:]), np.flatnonzero(rules.roles[:n] != IGNORED)
+    choices = np.array([[set_of(rules, j, r) for r in range(n_rules)] for j in tested], int)
+    origins, spans = (a[tested[:, None], choices] for a in (rules.origins, rules.spans))
     shared = rules.weights[: 1 + n]
-    deviations = rules.weights[1 + n :][: (1 + n) * n_rules].reshape(1 + n, n_rules)
+    deviations = rules.weights[1 + n :][: (1 + m) * n_rules].reshape(1 + m, n_rules)
 
     # From each rule's frame to standard units, and from those to the data's.
     own = deviations[1:] / spans
     slopes = np.zeros((n_rules, len(names)))
-    slopes[:, inputs] = rules.scales[0] * (shared[1:] + own.T) / rules.scales[1 + inputs]
+    slopes[:, inputs] = shared[1:]
+    slopes[:, inputs[tested]] += own.T
+    slopes[:, inputs] *= rules.scales[0] / rules.scales[1 + inputs]
     at_means = rules.means[0] + rules.scales[0] * (shared[0] + deviations[0] - sum(own * origins))
     intercepts = at_means - slopes @ rules.means[1:]
 
-    share, sets = online.trust(fuzzy), read_sets(rules, names, family)
+    share = online.trust(fuzzy)
     slopes = share * slopes + (1 - share) * np.array([*linear.weights.values()])
     intercepts = share * intercepts + (1 - share) * linear.intercept
     return [
@@ -135,12 +147,12 @@ def read_rules(fuzzy: Struct, linear: RLSRegressor, family: str) -> list[Rule]:
     ]
 
 
-def curves(sets: list[FuzzySet], points: int, grid: bool) -> tuple[Vector, dict[str, Vector]]:
-    """Values across all of `sets`, and each set's degree at them. Off a grid, a set is a rule's."""
+def curves(sets: list[FuzzySet], points: int, common: bool) -> tuple[Vector, dict[str, Vector]]:
+    """Values across all of `sets`, and each set's degree there. A set is `common`, or a rule's."""
     low = min(fuzzy.centre - abs(fuzzy.width) for fuzzy in sets)
     high = max(fuzzy.centre + abs(fuzzy.width) for fuzzy in sets)
     values = np.linspace(low, high, points)
-    labels = [fuzzy.label if grid else f"rule {r}: {fuzzy.label}" for r, fuzzy in enumerate(sets)]
+    labels = [fuzzy.label if common else f"rule {r}: {fuzzy.label}" for r, fuzzy in enumerate(sets)]
     degrees = (np.array([fuzzy(value) for value in values.tolist()]) for fuzzy in sets)
     return values, dict(zip(labels, degrees, strict=True))
 

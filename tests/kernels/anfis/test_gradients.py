@@ -28,7 +28,7 @@ def test_the_output_by_every_weight(init, family):
     rng = np.random.default_rng(0)
     model = st.ANFISRegressor(init=init, mf_type=family, n_mfs=3, max_rules=9, epochs=1)
     model.fit(rng.normal(size=(100, 2)), rng.normal(size=100))
-    rules = model._fields.fuzzy.rules
+    rules = model._fields.fuzzy.draft.rules
     weights = rules.weights[: n_weights(rules, True)]
     weights[:] = rng.uniform(-0.3, 0.3, len(weights))
     table = rng.normal(size=(20, survey.INPUTS + 2))

@@ -1,5 +1,7 @@
 """Data and scoring that the ANFIS tests share."""
 
+import math
+
 import numpy as np
 
 import streamts as st
@@ -30,6 +32,12 @@ def errors(model, xs, ys):
         out.append(model.predict_one(x) - y)
         model.learn_one(x, y)
     return np.array(out)
+
+
+def by_hand(rules, x):
+    strengths = [math.prod(one(x[name]) for name, one in r.conditions.items()) for r in rules]
+    outputs = [r.intercept + sum(r.slopes[name] * x[name] for name in x) for r in rules]
+    return np.array(strengths) / sum(strengths), np.array(outputs)
 
 
 def rms(values):

@@ -114,3 +114,24 @@ def test_a_curved_effect_of_a_feature_is_not_blurred_by_its_running_mean():
     model = fuzzy(p=1, d=0, q=0)
     model.learn_many((temps - 18) ** 2 + rng.normal(0, 1, 1500), [{"temp": t} for t in temps])
     assert model.forecast(2, [{"temp": 8}, {"temp": 18}]) == pytest.approx([100, 0], abs=1)
+
+
+def test_the_rules_count_only_at_the_steps_that_they_win():
+    def by_step(model):
+        forecasts = st.evaluate.backtest(model, y, 40)[1000:-40]
+        return np.abs(forecasts - np.lib.stride_tricks.sliding_window_view(y[1001:], 40)).mean(0)
+
+    y = np.empty(3000)
+    y[0] = 0.3
+    for t in range(2999):
+        y[t + 1] = 3.9 * y[t] * (1 - y[t])
+    y += np.random.default_rng(0).normal(0, 0.005, 3000)
+    ratios = by_step(fuzzy(p=1, d=0, q=0)) / by_step(st.SNARIMAX(1, 0, 0))
+    assert ratios[:3].max() < 0.3
+    assert ratios[20:].mean() < 1.02  # chaos has taken the rules' path far from the truth
+
+
+def test_a_longer_horizon_does_not_change_the_first_steps():
+    model = fuzzy(**ORDERS[0])
+    model.learn_many(load(1500))
+    assert model.forecast(400)[:30] == pytest.approx(model.forecast(30))

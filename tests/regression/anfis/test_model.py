@@ -81,6 +81,25 @@ def test_a_restored_model_carries_on_identically_in_the_same_memory(init):
     assert model._state.size == size
 
 
+@each_base
+def test_a_model_saved_at_any_point_of_a_rebuild_carries_on_exactly(init):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 5))
+    xs, y = as_dicts(X, "abcde"), np.sin(X.sum(axis=1))
+    model, saved = st.ANFISRegressor(init=init), {}
+    model.learn_many(xs[:250], y[:250])
+    for t in range(250, 400):
+        if t == 262:
+            xs[t:] = [x | {"late": x["a"] ** 2} for x in xs[t:]]
+        saved.setdefault(model._fields.fuzzy.draft.stage, (t, st.dumps(model)))
+        model.learn_one(xs[t], y[t])
+    assert len(saved) > 4
+    for t, data in saved.values():
+        copy = st.loads(data)
+        copy.learn_many(xs[t:], y[t:])
+        assert (copy.predict(xs) == model.predict(xs)).all()
+
+
 def test_inputs_are_not_changed():
     X, y = surface(100)
     st.ANFISRegressor().fit(X, y, (X, y)).learn_many(X, y)

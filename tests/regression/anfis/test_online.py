@@ -212,3 +212,32 @@ def test_many_inputs_get_few_rules():
     model.learn_many(X, X[:, 0] - X[:, 23])
     assert len(model.rules) <= 12
     assert model.predict(np.eye(24)[[0, 23]]) == pytest.approx([1, -1], abs=0.01)
+
+
+def test_it_forgets_quickly_only_where_the_target_wanders():
+    def ratio(y):
+        quick, never = (st.ANFISRegressor(max_rules=16, forgetting=f) for f in (0.9995, 1))
+        return rms(errors(quick, xs, y)[500:]) / rms(errors(never, xs, y)[500:])
+
+    X, y = surface(2000)
+    xs = as_dicts(X)
+    assert ratio(y) < 1.02
+    assert ratio(y + np.sin(np.arange(2000) / 100) * X[:, 1] / 1000) < 0.5
+
+
+def test_the_last_residual_is_not_added_to_the_next_prediction():
+    model, (X, _) = trained(2000), surface(200, seed=1)
+    before, x = model.predict(X), {"temp": 25.0, "load": 500.0}
+    model.learn_one(x, model.predict_one(x) + 0.1)
+    assert np.abs(model.predict(X) - before).mean() < 0.05 * 0.1
+
+
+def test_a_calendar_that_wraps_and_one_hot_columns_give_no_wild_prediction():
+    rng = np.random.default_rng(0)
+    times = pd.date_range("2024-11-20", periods=2200, freq="h")
+    frame = pd.DataFrame({"month": times.month, "day": times.day, "hour": times.hour})
+    frame = frame.join(pd.get_dummies(rng.choice([*"abc"], 2200, p=[0.8, 0.198, 0.002])))
+    y = 160 + 100 * np.sin(frame.hour / 4) - 40 * frame.b + rng.normal(0, 10, 2200)
+    missed = errors(st.ANFISRegressor(), frame.to_dict("records"), y)[100:]
+    assert np.abs(missed).max() < y.max() - y.min()
+    assert rms(missed[-500:]) < 12

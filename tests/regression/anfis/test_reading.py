@@ -1,7 +1,5 @@
 """The rules that people read are the rules that predict."""
 
-import math
-
 import numpy as np
 import pytest
 from anfis_toolbox import membership
@@ -9,7 +7,7 @@ from anfis_toolbox.model import TSKANFIS
 
 import streamts as st
 from streamts.kernels.learners.anfis.families import FAMILIES
-from tests.regression.anfis.tasks import BASES, as_dicts, surface, trained
+from tests.regression.anfis.tasks import BASES, as_dicts, by_hand, surface, trained
 
 THEIRS = {
     "gaussian": membership.GaussianMF,
@@ -37,12 +35,6 @@ def test_the_forward_pass_equals_the_toolbox(mf_type):
     fired = theirs.normalization_layer.last["sum_w"].ravel() > 0.01  # it adds 1e-8 to that sum
     assert fired.sum() > 200
     assert model.predict(X)[fired] == pytest.approx(expected[fired], rel=2e-6, abs=1e-9)
-
-
-def by_hand(rules, x):
-    strengths = [math.prod(one(x[name]) for name, one in r.conditions.items()) for r in rules]
-    outputs = [r.intercept + sum(r.slopes[name] * x[name] for name in x) for r in rules]
-    return np.array(strengths) / sum(strengths), np.array(outputs)
 
 
 @pytest.mark.parametrize("init", BASES)
@@ -92,3 +84,15 @@ def test_membership_curves():
     assert trained(3).membership_curves("load")[1] == {}
     with pytest.raises(ValueError, match="no feature 'tmep'"):
         model.membership_curves("tmep")
+
+
+def test_rules_test_only_the_inputs_that_bend_the_target():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (1500, 6))
+    xs, y = as_dicts(X, "abcdef"), np.sin(3 * X[:, 1]) * X[:, 4] + 2 * X[:, 2]
+    model = st.ANFISRegressor()
+    model.learn_many(xs, y + rng.normal(0, 0.05, 1500))
+    assert {tuple(rule.conditions) for rule in model.rules} == {("b", "e")}
+    assert model.rules[0].slopes["c"] == pytest.approx(2, abs=0.02)
+    assert model.membership_curves("a")[1] == {}
+    assert np.dot(*by_hand(model.rules, xs[0])) == pytest.approx(model.predict_one(xs[0]))

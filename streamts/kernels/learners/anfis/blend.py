@@ -5,7 +5,7 @@ The share is a random walk, tracked by a Kalman filter on the errors that both m
 
 from __future__ import annotations
 
-from streamts.kernels.running import clip
+from streamts.kernels.running import LARGEST, clip
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 
@@ -19,6 +19,7 @@ LAYOUT = Layout("blend", share=float, variance=float, noise=float)
 @kernel
 def observe(blend: Struct, error: float, gap: float) -> None:
     """`error` is the linear model's, and `gap` is the rules' prediction less its own."""
+    error, gap = clip(error, -LARGEST, LARGEST), clip(gap, -LARGEST, LARGEST)
     miss = error - blend.share * gap
     blend.noise += NOISE_RATE * (miss * miss - blend.noise)
     variance = min(blend.variance + WALK, NEW_RULES)

@@ -6,37 +6,33 @@ in that filter too. Otherwise they move when the rules are rebuilt.
 
 from __future__ import annotations
 
-import math
-
 from streamts.kernels.learners import kalman
-from streamts.kernels.learners.anfis import blend, rebuilding, solver, survey
+from streamts.kernels.learners.anfis import blend, building, filtering, rebuilding, survey
 from streamts.kernels.learners.anfis import rules as rule_base
 from streamts.kernels.learners.anfis import window as windows
-from streamts.kernels.learners.anfis.rules import LEAST_NOISE, Design, infer, n_weights, standardise
+from streamts.kernels.learners.anfis.rules import LEAST_NOISE, Design, output, standardise
 from streamts.kernels.runtime.compiler import kernel, kernel_with
-from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
+from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 
-FORGET_EVERY = 32
 WILD = 10.0  # in standard deviations of the error
 
 
-def layout(design: Design, window: int, forgetting: float, blank: float) -> Layout:
-    rules = rule_base.layout(design)
-    n = design.capacity(premises=design.n_mfs > 0)
+def layout(design: Design, window: int, forgetting: float, blank: float, adaptive: bool) -> Layout:
+    n = design.capacity(own_sets=False)
+    pace = filtering.pace_layout(n, adaptive)
     return Layout(
         "fuzzy",
-        growth=Fixed(max(forgetting, 1e-3) ** -FORGET_EVERY),
+        growth=Fixed(max(forgetting, 1e-3) ** -filtering.FORGET_EVERY),
         suspects=int,  # rows in succession that looked like glitches
         clock=rebuilding.CLOCK,
         blend=blend.LAYOUT,
         noise=kalman.NOISE,
-        rules=rules,
+        rules=rule_base.layout(design),
+        pace=pace,
         window=windows.layout(window, len(design.limits) - 1, blank),
         covariance=Array(n * n),
-        gradient=scratch(n),
-        gain=scratch(n),
-        backup=scratch(rules.size),
-        work=scratch(solver.work_size(n)),
+        race=rebuilding.RACE,
+        draft=building.layout(design, pace),
     )
 
 
@@ -54,17 +50,12 @@ def rules_apply(model: Struct, x: Vector) -> bool:
 
 
 @kernel
-def _output(rules: Struct) -> float:
-    return rules.means[0] + rules.scales[0] * infer(rules, rules.z)
-
-
-@kernel
 def predict(model: Struct, x: Vector, linear: float) -> float:
     """Predict a row for which the linear model predicts `linear`."""
     if not rules_apply(model, x):
         return linear
     standardise(model.rules, x, model.rules.z)
-    return trust(model) * _output(model.rules) + (1.0 - trust(model)) * linear
+    return trust(model) * output(model.rules) + (1.0 - trust(model)) * linear
 
 
 @kernel_with()
@@ -79,7 +70,7 @@ def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bo
     error, weight, glitch = y - linear, 1.0, False
     if rules.n_rules:
         unknown = standardise(rules, x, rules.z)
-        error = y - _output(rules)
+        error = y - output(rules)
         standard = error / rules.scales[0]
         excess = standard * standard / (WILD * WILD * max(model.noise.fast, LEAST_NOISE))
         weight = 1.0 / max(excess, 1.0)
@@ -88,34 +79,10 @@ def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bo
         rebuilding.watch(model, standard)
         if not glitch:
             blend.observe(model.blend, y - linear, y - linear - error)
-            _filter(model, standard, unknown + doubt / rules.scales[0] ** 2)
+            filtering.correct(model, standard, unknown + doubt / rules.scales[0] ** 2, model.growth)
+            novel |= rules.n_rules == 0  # the filter has broken
     if not glitch and (novel or survey.is_novel(rules, 0, y)):
         rebuilding.hasten(model.clock)
     windows.push(model.window, x, y, weight, error)
     rebuilding.maintain(model)
     return glitch and not far_target
-
-
-@kernel
-def _filter(model: Struct, error: float, doubt: float) -> None:
-    """After `infer`, correct the weights."""
-    rules = model.rules
-    n = n_weights(rules, rules.n_mfs > 0)
-    covariance = model.covariance[: n * n].reshape(n, n)
-    gradient, gain = model.gradient[:n], model.gain[:n]
-    rule_base.differentiate(rules, rules.z, gradient)
-    spread = kalman.spread(covariance, gradient, gain)
-    noise = max(kalman.weigh(model.noise, error) + doubt, LEAST_NOISE)
-    if not 0.5 * noise < spread + noise < math.inf:  # rounding has broken the covariance
-        rules.n_rules = 0
-        rebuilding.hasten(model.clock)
-        return
-    kalman.correct(rules.weights, covariance, gain, error, spread + noise)
-    if rules.n_mfs:
-        rule_base.move_sets(rules)
-    if model.noise.count % FORGET_EVERY == 0:
-        priors = gradient
-        solver.write_ridges(rules, priors, solver.filter_freedom(rules))
-        for i in range(n):
-            priors[i] = rules.noise / priors[i]
-        kalman.forget(covariance, priors, model.growth, gain)

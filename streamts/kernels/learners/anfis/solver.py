@@ -1,7 +1,7 @@
-"""Fits a rule base to a standardised table by penalised least squares.
+"""Fits a placed rule base to a standardised table by penalised least squares, in stages.
 
-Rows pass through in blocks, so the working space does not grow with the table. For `n` weights,
-`work` has at least `work_size(n)` values.
+The normal equations, their factor and at last the posterior covariance take turns in one matrix.
+`building` says how stages are run.
 """
 
 from __future__ import annotations
@@ -9,29 +9,39 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.learners.anfis import algebra
-from streamts.kernels.learners.anfis.rules import LEAST_NOISE, differentiate, infer, n_weights
+from streamts.kernels.learners.anfis.rules import (
+    EXACT,
+    LEAST_NOISE,
+    differentiate,
+    infer,
+    n_consequents,
+)
 from streamts.kernels.learners.anfis.survey import INPUTS, TARGET, WEIGHT
 from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
-from streamts.kernels.runtime.layout import Matrix, Struct, Vector
+from streamts.kernels.runtime.layout import Array, Layout, Matrix, Struct, Vector, scratch
 
-BLOCK = 64
-LEAST_RIDGE, MOST_RIDGE, RIDGE_STEP = 1e-8, 1e3, 10.0
+BLOCK = 32
+LEAST_RIDGE, MOST_RIDGE, RIDGE_STEP = 1e-8, 1e3, math.sqrt(10.0)
+FIRST_RIDGE, LEAST_RIDGE_IF_FEW = 0.1, 3e-3
 FREEDOM = 0.2  # prior standard deviation of a premise, in widths
-MOST_SCORED = 2048  # rows of a long table that judge a prior
+INFER = 50  # the cost of inference for each weight, in multiplications of a long loop
 
 
-@kernel
-def work_size(n: int) -> int:
-    return (2 * (n + 1) + 1) * (n + 1) + BLOCK * (n + 2)
-
-
-@kernel_with()
-def _carve(work: Vector, n: int) -> tuple[Matrix, Matrix, Vector, Vector]:
-    """The normal equations, their factor, room for a block of rows, and a vector of `n` values."""
-    width, height = n + 1, 2 * (n + 1) + 1
-    whole = work[: height * width].reshape(height, width)
-    return whole[:width], whole[width : 2 * width], work[height * width :], whole[-1, :n]
+def layout(n: int) -> Layout:
+    """For up to `n` weights."""
+    return Layout(
+        "equations",
+        square=float,  # the targets' sum of squares
+        best=float,  # the best ridge so far, its score, and the factor that leads to the next
+        least=float,
+        step=float,
+        sums=Array(n),  # the right-hand side
+        ridges=Array(n),
+        roots=Array(n),
+        halfway=Array(n),  # the right-hand side after forward substitution
+        block=scratch(BLOCK * n),
+    )
 
 
 @kernel
@@ -43,7 +53,7 @@ def filter_freedom(rules: Struct) -> float:
 @rare_kernel
 def write_ridges(rules: Struct, ridges: Vector, freedom: float) -> None:
     """Each weight's penalty: the noise over its prior variance, `freedom`² for a premise."""
-    first, consequents = 1 + rules.n_inputs, n_weights(rules, False)
+    first, consequents = 1 + rules.n_inputs, n_consequents(rules)
     algebra.fill(ridges[:first], min(rules.noise, 0.01 * rules.ridge))
     algebra.fill(ridges[first:consequents], rules.ridge)
     algebra.fill(ridges[consequents:], rules.noise / (freedom * freedom))
@@ -60,82 +70,124 @@ def linearise(rules: Struct, row: Vector, gradient: Vector) -> float:
     return error * root
 
 
-@rare_kernel
-def gather(rules: Struct, table: Matrix, work: Vector, n: int) -> None:
-    """Form the normal equations for the first `n` weights, linearised where they now stand."""
-    gram, _, room, _ = _carve(work, n)
-    block = room[: BLOCK * (n + 1)].reshape(BLOCK, n + 1)
-    algebra.fill(work[: gram.size], 0.0)
-    for start in range(0, len(table), BLOCK):
-        rows = block[: min(BLOCK, len(table) - start)]
-        for t in range(len(rows)):
-            rows[t, n] = linearise(rules, table[start + t], rows[t, :n])
-        algebra.add_gram(gram, rows)
-    for i in range(n):  # from equations for a step, to equations for the weights themselves
-        for j in range(n):
-            gram[i, n] += gram[min(i, j), max(i, j)] * rules.weights[j]
-
-
 @kernel_with()
-def solve(rules: Struct, work: Vector, n: int) -> None:
-    """Set the first `n` weights from the normal equations."""
-    gram, upper, _, ridges = _carve(work, n)
-    write_ridges(rules, ridges, filter_freedom(rules))
-    algebra.factor(gram, ridges, upper)
-    algebra.solve_back(upper, rules.weights[:n])
-
-
-@kernel_with()
-def _held_out_error(rules: Struct, table: Matrix, work: Vector) -> float:
-    """After `solve`: the mean squared error on each row, had it been left out of the fit."""
-    n = n_weights(rules, False)
-    _, upper, room, gradient = _carve(work, n)
-    block = room[: (n + 2) * BLOCK].reshape(n + 2, BLOCK)
-    columns, errors, leverages = block[:n], block[n], block[n + 1]
-    stride = 1 + (len(table) - 1) // MOST_SCORED
-    total = weight = 0.0
-    for start in range(0, len(table), BLOCK * stride):
-        count = min(BLOCK, (len(table) - start + stride - 1) // stride)
-        for t in range(BLOCK):
-            row = table[start + min(t, count - 1) * stride]
-            errors[t], leverages[t] = linearise(rules, row, gradient), 0.0
-            weight += row[WEIGHT] * (t < count)
-            for i in range(n):
-                columns[i, t] = gradient[i]
-        algebra.solve_forward(upper, columns)
+def gather(draft: Struct, table: Matrix, n: int) -> tuple[bool, int]:
+    """Add a block of rows to the equations for the first `n` weights, linearised where they are."""
+    rules, equations, gram = draft.rules, draft.equations, draft.covariance[: n * n].reshape(n, n)
+    if draft.at < n:
+        algebra.fill(gram[draft.at], 0.0)
+        equations.sums[draft.at] = equations.square = 0.0
+        return False, 10 * n
+    start = min(draft.at - n, len(table)) * BLOCK
+    rows, sums = table[start : start + BLOCK], equations.sums
+    block = equations.block[: len(rows) * n].reshape(len(rows), n)
+    for t in range(len(rows)):
+        gradient = block[t]
+        target = linearise(rules, rows[t], gradient) + algebra.dot(gradient, rules.weights)
+        equations.square += target * target
         for i in range(n):
-            for t in range(BLOCK):
-                leverages[t] += columns[i, t] * columns[i, t]
-        for t in range(count):
-            total += (errors[t] / max(1.0 - leverages[t], 1e-6)) ** 2
-    return total / weight
+            sums[i] += target * gradient[i]
+    algebra.add_gram(gram, block)
+    return start + BLOCK >= len(table), len(rows) * n * (n // 3 + INFER)
+
+
+@kernel_with()
+def factor(draft: Struct, n: int) -> tuple[bool, int]:
+    """Factor a row of the equations, with the rules' ridge."""
+    equations, matrix, i = (
+        draft.equations,
+        draft.covariance[: n * n].reshape(n, n),
+        min(draft.at, n - 1),
+    )
+    if i == 0:
+        write_ridges(draft.rules, equations.ridges[:n], filter_freedom(draft.rules))
+        algebra.copy(equations.sums[:n], equations.halfway)
+    algebra.factor_row(matrix, i, equations.ridges[i], equations.roots)
+    halfway, row = equations.halfway, matrix[i]
+    value = halfway[i] = halfway[i] / equations.roots[i]
+    for j in range(i + 1, n):
+        halfway[j] -= value * row[j]
+    return i == n - 1, 2 * i * (n - i) + 20 * n
 
 
 @rare_kernel
-def choose_prior(rules: Struct, table: Matrix, work: Vector) -> None:
-    """Solve the consequents with the ridge that leaves the least error on rows held out.
+def substitute(draft: Struct, n: int) -> tuple[bool, int]:
+    """After `factor`, solve for a weight, from the last to the first."""
+    equations, weights, i = draft.equations, draft.rules.weights, max(n - 1 - draft.at, 0)
+    known = algebra.dot(draft.covariance[: n * n].reshape(n, n)[i, i + 1 :], weights[i + 1 :])
+    weights[i] = (equations.halfway[i] - known) / equations.roots[i]
+    return i == 0, 10 * n
 
-    The search walks from the last ridge. That error becomes the estimate of the noise.
+
+@rare_kernel
+def invert(draft: Struct, n: int) -> tuple[bool, int]:
+    """After `factor`, write a row of the weights' posterior covariance."""
+    equations, matrix, i = (
+        draft.equations,
+        draft.covariance[: n * n].reshape(n, n),
+        max(n - 1 - draft.at, 0),
+    )
+    algebra.invert_row(matrix, i, equations.roots, draft.rules.noise, equations.block)
+    return i == 0, 2 * (n - i) * (n - i + 20)
+
+
+@kernel
+def _least_ridge(n: int, n_rows: int) -> float:
+    """With about as many weights as rows, a few repeated rows would make an exact fit look true."""
+    return LEAST_RIDGE if n_rows > 1.5 * n else LEAST_RIDGE_IF_FEW
+
+
+@kernel
+def begin_search(draft: Struct, n: int, n_rows: int) -> None:
+    """The search for a ridge walks from the last one, but not from where rules do nothing."""
+    rules, equations = draft.rules, draft.equations
+    last = rules.ridge if rules.ridge > 0.0 else FIRST_RIDGE
+    rules.ridge = clip(last, _least_ridge(n, n_rows), FIRST_RIDGE)
+    equations.best, equations.least, equations.step = rules.ridge, math.inf, 0.0
+
+
+@rare_kernel
+def judge_ridge(draft: Struct, n: int, n_rows: int) -> bool:
+    """After `factor`, score the ridge and take the next. Return whether that one is the best.
+
+    The score is -2 log of the probability of the targets, with the weights integrated out.
     """
-    n = n_weights(rules, False)
-    gather(rules, table, work, n)
-    first = best = clip(rules.ridge, LEAST_RIDGE, MOST_RIDGE) if rules.ridge > 0.0 else 1.0
-    rules.ridge, step, least = first, RIDGE_STEP, math.inf
-    while True:
-        error = math.inf
-        if 0.5 * LEAST_RIDGE < rules.ridge < 2.0 * MOST_RIDGE:
-            solve(rules, work, n)
-            error = max(_held_out_error(rules, table, work), LEAST_NOISE)
-        if error < least:
-            best, least = rules.ridge, error
-        elif step > 1.0 and best == first:
-            step = 1.0 / step
-        else:
-            break
-        rules.ridge = best * step
-    rules.ridge = best
-    solve(rules, work, n)
-    rules.noise = min(least, 1.0)
+    rules, equations = draft.rules, draft.equations
+    score = _spare_rows(rules, n_rows) * math.log(noise(draft, n, n_rows))
+    score -= (n - 1 - rules.n_inputs) * math.log(rules.ridge)  # the shared model's prior is flat
+    for i in range(n):
+        score += 2.0 * math.log(equations.roots[i])
+    if score < equations.least:
+        equations.step = rules.ridge / equations.best if equations.least < math.inf else 0.0
+        equations.best, equations.least = rules.ridge, score
+        rules.ridge *= equations.step if equations.step else RIDGE_STEP
+    elif equations.step == 0.0:  # the first step up failed
+        equations.step = 1.0 / RIDGE_STEP
+        rules.ridge = equations.best / RIDGE_STEP
+    else:
+        rules.ridge = 0.0
+    least = _least_ridge(n, n_rows)
+    if 0.5 * least < rules.ridge < 5.0 * MOST_RIDGE:
+        return False
+    # The score takes misfit for noise, and so holds back a nearly exact fit.
+    rules.ridge = max(equations.best * clip(noise(draft, n, n_rows) / EXACT, 0.1, 1.0), least)
+    return True
+
+
+@kernel
+def _spare_rows(rules: Struct, n_rows: int) -> int:
+    """The rows left once the shared model has taken one for each of its weights."""
+    return max(n_rows - 1 - rules.n_inputs, 1)
+
+
+@kernel
+def noise(draft: Struct, n: int, n_rows: int) -> float:
+    """After `factor`, the likeliest variance of the noise."""
+    halfway = draft.equations.halfway[:n]
+    left = (draft.equations.square - algebra.dot(halfway, halfway)) / _spare_rows(
+        draft.rules, n_rows
+    )
+    return clip(left, LEAST_NOISE, 1.0) if left == left else 1.0
 
 
 @kernel_with()
@@ -144,23 +196,3 @@ def squared_error(rules: Struct, table: Matrix) -> float:
     for t in range(len(table)):
         total += table[t, WEIGHT] * (table[t, TARGET] - infer(rules, table[t, INPUTS:])) ** 2
     return total
-
-
-@rare_kernel
-def write_covariance(rules: Struct, work: Vector, covariance: Matrix) -> None:
-    """The posterior covariance of the weights, from the normal equations, which it overwrites."""
-    n = len(covariance)
-    gram, upper, _, ridges = _carve(work, n)
-    write_ridges(rules, ridges, filter_freedom(rules))
-    algebra.factor(gram, ridges, upper)
-    inverse = work[: n * n].reshape(n, n)
-    for i in range(n):
-        algebra.fill(inverse[i], 0.0)
-        algebra.fill(covariance[i], 0.0)
-        inverse[i, i] = math.sqrt(rules.noise)
-    algebra.solve_forward(upper, inverse)
-    for start in range(0, n, BLOCK):
-        algebra.add_gram(covariance, inverse[start : start + BLOCK])
-    for i in range(n):
-        for j in range(i):
-            covariance[i, j] = covariance[j, i]

@@ -1,4 +1,4 @@
-"""Measures a table of rows, and standardises it.
+"""Measures a table of rows and standardises it, in stages.
 
 A table's columns are a weight, the target, then the features. NaN is an unknown feature.
 """
@@ -17,62 +17,72 @@ TAIL = 50  # one value in this many, at each end, is left out of a column's usua
 FENCE = 3.0  # times the usual range, beyond which a value may be a glitch
 MOVE = 0.5  # in standard deviations: a smaller change of mean or spread is not a move
 ROUNDING = 1e-14  # relative spread below which a column is constant
+WIDEST = 6.0  # scales that a feature may span: a rare flag has a tiny standard deviation
 WITNESSES = 3  # like rows that vouch for an extreme target, and such targets that move a fence
 BURST, REACH = 16, 1_024  # how many rows apart a witness must be, and may be
 
 
 @rare_kernel
-def measure(rules: Struct, table: Matrix, spare: Vector) -> bool:
-    """Set the fences, means and scales, and take the weight off rows beyond the fences.
+def fence(rules: Struct, table: Matrix, spare: Vector, k: int) -> tuple[bool, int]:
+    """Set the fences of column `k`, where the target is 0."""
+    k, count, cost = min(k, len(rules.means) - 1), 0, 0
+    for t in range(len(table)):
+        spare[count] = table[t, TARGET + k]
+        cost += 200 * (abs(spare[count]) > 0.0)  # features that are yet to appear delay nothing
+        count += spare[count] == spare[count]
+    low = high = 0.0
+    if count:
+        tail = min(1 + count // TAIL, (count - 1) // 2)
+        low = algebra.select(spare[:count], tail)
+        high = algebra.select(spare[:count], count - 1 - tail)
+    rules.fences[k, 0] = low - FENCE * (high - low)
+    rules.fences[k, 1] = high + FENCE * (high - low)
+    return k == len(rules.means) - 1, cost
 
-    Return whether the data have moved since they were last measured.
-    """
-    for k in range(len(rules.means)):
-        count = 0
+
+@rare_kernel
+def vouch(rules: Struct, table: Matrix, vouched: Vector, t: int) -> tuple[bool, int]:
+    """Mark row `t` if its target is an extreme that recurs at like inputs: that is no glitch."""
+    t = min(t, len(table) - 1)
+    extreme = is_beyond(rules, 0, table[t, TARGET])
+    vouched[t] = extreme and _is_vouched_for(rules, table, t)
+    return t == len(table) - 1, 200 + 400 * extreme * min(len(table), 2 * REACH)
+
+
+@rare_kernel
+def exclude(rules: Struct, table: Matrix, vouched: Vector) -> tuple[bool, int]:
+    """Widen the target's fences to the marked rows, and take the weight off rows beyond any."""
+    low = high = (rules.fences[0, 0] + rules.fences[0, 1]) / 2.0
+    count = 0
+    for t in range(len(table)):
+        if vouched[t]:
+            low, high, count = min(low, table[t, TARGET]), max(high, table[t, TARGET]), count + 1
+    if count >= WITNESSES:
+        low, high = low - FENCE * (high - low), high + FENCE * (high - low)
         for t in range(len(table)):
-            spare[count] = table[t, TARGET + k]
-            count += spare[count] == spare[count]
-        low = high = 0.0
-        if count:
-            tail = min(1 + count // TAIL, (count - 1) // 2)
-            low = algebra.select(spare[:count], tail)
-            high = algebra.select(spare[:count], count - 1 - tail)
-        rules.fences[k, 0] = low - FENCE * (high - low)
-        rules.fences[k, 1] = high + FENCE * (high - low)
-    _admit_extremes(rules, table)
+            if is_beyond(rules, 0, table[t, TARGET]) and low <= table[t, TARGET] <= high:
+                table[t, WEIGHT] = 1.0  # its wild error had counted against it
+        rules.fences[0, 0], rules.fences[0, 1] = low, high
     for k in range(len(rules.means)):
         for t in range(len(table)):
             if is_beyond(rules, k, table[t, TARGET + k]):
                 table[t, WEIGHT] = 0.0
-
-    moved = False
-    rules.n_inputs = 0
-    for k in range(len(rules.means)):
-        mean, scale = _moments(table, TARGET + k)
-        before = rules.scales[k]
-        if scale > 0.0 or before > 0.0:
-            moved |= abs(mean - rules.means[k]) > MOVE * before
-            moved |= not before / (1.0 + MOVE) < scale < (1.0 + MOVE) * before
-        rules.means[k], rules.scales[k] = mean, scale
-        rules.n_inputs += k > 0 and scale > 0.0
-    return moved
+    return True, 200 * len(table)
 
 
 @rare_kernel
-def _admit_extremes(rules: Struct, table: Matrix) -> None:
-    """Widen the target's fences to extremes that recur at like inputs: those are no glitches."""
-    low = high = (rules.fences[0, 0] + rules.fences[0, 1]) / 2.0
-    count = 0
-    for t in range(len(table)):
-        if is_beyond(rules, 0, table[t, TARGET]) and _is_vouched_for(rules, table, t):
-            low, high, count = min(low, table[t, TARGET]), max(high, table[t, TARGET]), count + 1
-    if count < WITNESSES:
-        return
-    low, high = low - FENCE * (high - low), high + FENCE * (high - low)
-    for t in range(len(table)):
-        if is_beyond(rules, 0, table[t, TARGET]) and low <= table[t, TARGET] <= high:
-            table[t, WEIGHT] = 1.0  # its wild error had counted against it
-    rules.fences[0, 0], rules.fences[0, 1] = low, high
+def measure(draft: Struct, table: Matrix) -> tuple[bool, int]:
+    """Set a column's mean and scale, and note whether it has moved since it was last measured."""
+    rules = draft.rules
+    k = min(draft.at, len(rules.means) - 1)
+    (mean, scale), before = _moments(table, TARGET + k, WIDEST if k else math.inf), rules.scales[k]
+    if scale > 0.0 or before > 0.0:
+        spread = before / (1.0 + MOVE) < scale < (1.0 + MOVE) * before
+        if abs(mean - rules.means[k]) > MOVE * before or not spread:
+            draft.moved = 1
+    rules.means[k], rules.scales[k] = mean, scale
+    rules.n_inputs = min(rules.n_inputs + (scale > 0.0), k)
+    return k == len(rules.means) - 1, 100 * len(table) * (scale > 0.0)
 
 
 @kernel
@@ -133,18 +143,19 @@ def check_features(rules: Struct, x: Vector) -> tuple[bool, bool]:
 
 
 @kernel
-def _moments(table: Matrix, column: int) -> tuple[float, float]:
-    """The mean and the standard deviation over the rows that count (Welford's method)."""
+def _moments(table: Matrix, column: int, widest: float) -> tuple[float, float]:
+    """The mean and the scale over the rows that count (Welford's method)."""
     count = mean = squares = 0.0
+    low, high = math.inf, -math.inf
     for t in range(len(table)):
         value = table[t, column]
         if table[t, WEIGHT] > 0.0 and value == value:
-            count += 1.0
+            count, low, high = count + 1.0, min(low, value), max(high, value)
             step = value - mean
             mean += step / count
             squares += step * (value - mean)
     scale = math.sqrt(squares / max(count, 1.0))
-    return mean, scale if scale > ROUNDING * abs(mean) else 0.0
+    return mean, max(scale, (high - low) / widest) if scale > ROUNDING * abs(mean) else 0.0
 
 
 @rare_kernel

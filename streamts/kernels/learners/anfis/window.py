@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.learners.anfis.survey import INPUTS, TARGET, WEIGHT
-from streamts.kernels.runtime.compiler import kernel, rare_kernel
+from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import (
     Array,
     Fixed,
     Index,
     Layout,
-    Matrix,
     Struct,
     Vector,
     scratch,
@@ -28,8 +27,9 @@ def layout(size: int, n_features: int, blank: float) -> Layout:
         ages=Array(n_features),  # rows since each feature first had a value; older ones lack it
         rows=Array(size, INPUTS + n_features),
         errors=Array(size),
-        table=scratch(size, INPUTS + n_features),
-        spare=scratch(size),
+        table=Array(size, INPUTS + n_features),  # the copy that a build is working on
+        spare=Array(size),
+        row=scratch(INPUTS + n_features),
     )
 
 
@@ -45,22 +45,10 @@ def push(window: Struct, x: Vector, y: float, weight: float, error: float) -> No
     window.count = min(window.count + 1, size)
 
 
-@rare_kernel
-def latest(window: Struct, table: Matrix) -> None:
-    """Fill `table` with the last rows, oldest first."""
-    for t in range(len(table)):
-        age = len(table) - t
-        row = window.rows[(window.next - age) % len(window.rows)]
-        for k in range(len(row)):
-            table[t, k] = row[k] if k < INPUTS or age <= window.ages[k - INPUTS] else math.nan
-
-
-@rare_kernel
-def past_error(window: Struct, table: Matrix, first: int) -> float:
-    """The weighted mean squared error on the rows of the `latest` table, from `first` on."""
-    total = weight = 0.0
-    for t in range(first, len(table)):
-        error = window.errors[(window.next - len(table) + t) % len(window.rows)]
-        total += table[t, WEIGHT] * error * error
-        weight += table[t, WEIGHT]
-    return total / weight if weight > 0.0 else math.inf
+@kernel_with()
+def recall(window: Struct, age: int, out: Vector) -> float:
+    """Write the row from `age` events ago to `out`, and return its error."""
+    at = (window.next - age) % len(window.rows)
+    for k in range(len(out)):
+        out[k] = window.rows[at, k] if k < INPUTS or age <= window.ages[k - INPUTS] else math.nan
+    return window.errors[at]
