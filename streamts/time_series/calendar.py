@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import datetime as dt
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -94,21 +93,28 @@ class Dates:
                 "This model learns no days. Give it freq and start, with steps that divide a day."
             )
         learned, season, found = fields.days, fields.season, []
-        size = learned.size - 2 * learned.below + days.offset(learned)
         names = calendar.holidays_of(self.holidays, dates.NAMES)[1] if self.holidays else {}
         for day in range(int(fields.day) + 1, int(fields.day) + 1 + n_days * fields.started):
             own, season = days.effects(learned, day, season)
             date = EPOCH.date() + dt.timedelta(day)
             stands_out = abs(own) > learned.noise
             reason = _reason(learned, day, date, names) if stands_out else None
-            amounts = size * math.expm1(season), size * math.exp(season) * math.expm1(own)
-            found.append(CalendarEffect(date, *map(float, amounts), reason))
+            seasonal, whole = _amount(fields, season), _amount(fields, season + own)
+            found.append(CalendarEffect(date, seasonal, whole - seasonal, reason))
         return found
 
 
 def within(fields: Struct, name: str) -> Struct:
     """The forecaster inside a layer of this name, or the struct itself if it has no such layer."""
     return fields.inner if fields._layout.kind.name == name else fields
+
+
+def _amount(fields: Struct, effect: float) -> float:
+    """What an effect adds to the recent level, with its season taken out."""
+    slope, intercept = layer.line(fields, fields.season)
+    rest = (fields.days.level - intercept) / slope
+    slope, intercept = layer.line(fields, effect)
+    return float((slope - 1.0) * rest + intercept)
 
 
 def _whole_days(days: frequency.Calendar) -> bool:

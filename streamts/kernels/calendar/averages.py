@@ -11,11 +11,12 @@ SHRINK = 0.3  # values' worth of belief that a cell has no effect
 MOST = 1.3  # trust, which may undo that
 
 
-def layout(n_cells: int, depth: int) -> Layout:
-    """A mean is of about the last `depth` values."""
+def layout(n_cells: int, depth: int, run: int = 1) -> Layout:
+    """A mean is of about the last `depth` values. Errors go together for `run` days."""
     return Layout(
         "averages",
         depth=Fixed(depth),
+        run=Fixed(run),
         tried=int,
         product=float,  # running sums: of what was foretold times what came,
         square=float,  # of the former's square,
@@ -51,8 +52,8 @@ def learn(averages: Struct, cell: int, value: float) -> None:
         slope = averages.product / averages.square
         miss = foretold * (came - slope * foretold)
         averages.scatter = keep * keep * averages.scatter + miss * miss
-        doubt = averages.scatter / (averages.product**2 + 1e-200) + 4.0 / averages.tried
-        averages.trust = clip(slope, 0.0, MOST) * max(1.0 - doubt, 0.0)
+        doubt = averages.scatter / (averages.product**2 + 1e-200) + 2.0 / averages.tried
+        averages.trust = clip(slope, 0.0, MOST) * max(1.0 - averages.run * doubt, 0.0)
     averages.filled += not averages.counts[cell]
     averages.counts[cell] = min(averages.counts[cell] + 1.0, averages.depth)
     change = (value - averages.means[cell]) / (averages.counts[cell] + SHRINK)

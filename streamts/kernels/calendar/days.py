@@ -38,7 +38,7 @@ def layout(holidays: Ints) -> Layout:
         seen=int,  # values
         judged=int,
         size=float,  # the running mean of |y|
-        below=float,  # and of its negative part
+        below=float,  # a slower one of its negative part
         noise=float,
         level=float,  # at the last day judged, in the units of the series
         steady=Index(2),  # whether that was the day before
@@ -53,20 +53,32 @@ def layout(holidays: Ints) -> Layout:
         month_days=averages.layout(SIZES[MONTH_DAY], 3 * YEARS),
         year_days=averages.layout(SIZES[YEAR_DAY], YEARS),
         year_weeks=averages.layout(SIZES[YEAR_DAY], YEARS),
-        slopes=averages.layout(SIZES[YEAR_DAY], YEARS),
+        slopes=averages.layout(SIZES[YEAR_DAY], YEARS, run=4),
     )
 
 
 @kernel
-def offset(days: Struct) -> float:
-    """Large for a series that goes below zero, which makes its effects add up."""
-    return OFFSET * days.size + 20.0 * days.below
+def adds(days: Struct) -> bool:
+    """Whether the series goes below zero, so that its effects add up and do not multiply."""
+    return days.below > 0.01 * days.size
+
+
+@kernel
+def unit(days: Struct) -> float:
+    """What a small effect is a share of, whether it adds or multiplies."""
+    return (1.0 + OFFSET) * days.size
 
 
 @kernel
 def _log(days: Struct, y: float) -> float:
-    """The offset follows the series, so compare only logarithms that were taken on one day."""
-    return math.log(max(y + offset(days), 0.25 * offset(days)))
+    """The size follows the series, so compare only logarithms that were taken on one day."""
+    share = clip(y / days.size, -1e6, 1e6)
+    return share / (1.0 + OFFSET) if adds(days) else math.log(max(share, 0.0) + OFFSET)
+
+
+@kernel
+def _unlog(days: Struct, z: float) -> float:
+    return z * unit(days) if adds(days) else (math.exp(z) - OFFSET) * days.size
 
 
 @kernel_with()
@@ -90,9 +102,10 @@ def take(days: Struct, day: int, y: float, own: float) -> None:
     """Take the day after the last one taken, with its `own` effect. NaN is a missing day."""
     if y == y:
         days.seen += 1
-        rate, most = rate_after(days.seen, 1 / 32), WILD * days.size if days.size else math.inf
+        slow, most = rate_after(days.seen, 1 / 730), WILD * days.size if days.size else math.inf
+        rate = slow if adds(days) else rate_after(days.seen, 1 / 32)
         days.size += rate * (min(abs(y), most) - days.size)
-        days.below += rate * (clip(-y, 0.0, days.size) - days.below)
+        days.below += slow * (clip(-y, 0.0, days.size) - days.below)
     ring.push(days.values, y if y == y else 0.0)
     ring.push(days.known, 1.0 if y == y else 0.0)
     ring.push(days.foreseen, own)
@@ -100,7 +113,7 @@ def take(days: Struct, day: int, y: float, own: float) -> None:
     for back in range(WINDOW):
         at = ring.slot(days.values.newest, WINDOW, back + 1)
         days.plain[back] = math.nan
-        if days.known.values[at] and days.size > 1e-300:
+        if days.known.values[at] and days.size > 0.0:
             usual = days.foreseen.values[at] + days.weekdays[dates.weekday(day - back)]
             days.plain[back] = _log(days, days.values.values[at]) - usual
     count = sort_into(days.ordered, days.plain, WINDOW)
@@ -115,7 +128,7 @@ def take(days: Struct, day: int, y: float, own: float) -> None:
             _learn_season(days, cells[YEAR_DAY], level - _log(days, days.level))
         bump = averages.effect(days.year_weeks, cells[YEAR_DAY]) + _trimmed_mean(days, NEAR, level)
         averages.learn(days.year_weeks, cells[YEAR_DAY], bump)
-    days.level = math.exp(level) - offset(days)
+    days.level = _unlog(days, level)
     days.steady = 1
     if days.plain[DELAY] == days.plain[DELAY]:
         foreseen = days.foreseen.values[ring.slot(days.values.newest, WINDOW, DELAY + 1)]

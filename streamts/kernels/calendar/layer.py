@@ -2,7 +2,8 @@
 
     y + offset = (rest + offset) * exp(effect)
 
-Steps shorter than a day share their day's effect, which is learned from their mean.
+or, for a series that goes below zero, `y = rest + effect * unit`. Steps shorter than a day share
+their day's effect, which is learned from their mean.
 """
 
 from __future__ import annotations
@@ -65,12 +66,14 @@ def day_of(layer: Struct, ahead: int) -> int:
 
 
 @kernel_with()
-def _line(layer: Struct, effect: float) -> tuple[float, float]:
+def line(layer: Struct, effect: float) -> tuple[float, float]:
     """The slope and the intercept that turn the rest into the series."""
+    if days.adds(layer.days):
+        return 1.0, effect * days.unit(layer.days)
     gain = math.expm1(clip(effect, -MOST, MOST))
     if layer.zeros > SPARSE and not layer.negative:
         return max(1.0 + (1.0 + days.OFFSET) * gain, LEAST_FACTOR), 0.0
-    return 1.0 + gain, gain * days.offset(layer.days)
+    return 1.0 + gain, gain * days.OFFSET * layer.days.size
 
 
 @kernel
@@ -109,7 +112,7 @@ def learn(layer: Struct, y: float, x: Vector) -> None:
             layer.negative |= y < 0.0
             layer.total, layer.count = layer.total + y, layer.count + 1
             layer.zeros += ((y == 0.0) - layer.zeros) * layer.when.width / (100 * DAY)
-            slope, intercept = _line(layer, layer.own + layer.season)
+            slope, intercept = line(layer, layer.own + layer.season)
             y = _signed(layer, (y - intercept) / slope, y)
     verbs.learn(layer.inner, y, x)
 
@@ -117,12 +120,12 @@ def learn(layer: Struct, y: float, x: Vector) -> None:
 @kernel_with()
 def _put_back(layer: Struct, out: Vector, table: Matrix) -> None:
     day, own, season = int(layer.day), layer.own, layer.season
-    slope, intercept = _line(layer, own + season)
+    slope, intercept = line(layer, own + season)
     for step in range(len(out) if layer.started else 0):
         for _ in range(min(day_of(layer, step) - day, days.WINDOW)):
             day += 1
             own, season = days.effects(layer.days, day, season)
-            slope, intercept = _line(layer, own + season)
+            slope, intercept = line(layer, own + season)
         out[step] = _with_effect(layer, out[step], slope, intercept)
         for i in range(table.shape[1]):
             table[step, i] = _with_effect(layer, table[step, i], slope, intercept)
