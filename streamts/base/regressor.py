@@ -12,14 +12,15 @@ from river import base
 from streamts.base.checks import LARGEST, check_number, check_numbers
 from streamts.base.compiled import Compiled, spans
 from streamts.base.features import Names, is_frame
+from streamts.kernels import drivers
 from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 
 
 class Regressor(Compiled, base.Regressor):
-    # A module with the entries `learn_one`, `predict_one`, `learn_many` and `predict_many`
-    _kernels: Any
+    """Its layout registers the verbs `learn` and `estimate`."""
+
     _shortcuts = "_learn", "_predict"
-    _learn: Callable[..., None] | None = None
+    _learn: Callable[..., bool] | None = None
     _predict: Callable[..., float] | None = None
 
     @abc.abstractmethod
@@ -44,12 +45,13 @@ class Regressor(Compiled, base.Regressor):
             and self._features.source is x
             and self._learn is not None
         ):
-            return self._learn(self._features.row, y)
+            self._learn(y, self._features.row)
+            return
         with self._lock:
             row = self._take_row(x)
             if self._learn is None:
-                self._learn = self._bind(self._kernels.learn_one)
-            self._learn(row, y)
+                self._learn = self._bind(drivers.learn_one)
+            self._learn(y, row)
 
     def predict_one(self, x: dict[Any, Any]) -> float:
         if (
@@ -60,7 +62,7 @@ class Regressor(Compiled, base.Regressor):
             return self._predict(self._features.row)
         with self._lock:
             if self._predict is None:
-                self._predict = self._bind(self._kernels.predict_one)
+                self._predict = self._bind(drivers.predict_one)
             return self._predict(self._features.read_known(x))
 
     def learn_many(self, X: Any, y: Any) -> None:
@@ -69,7 +71,7 @@ class Regressor(Compiled, base.Regressor):
         with self._in_bulk():
             table = self._take_table(X, len(ys))
             for span in spans(len(ys)):
-                self._kernels.learn_many(self._plan, self._state, table[span], ys[span])
+                drivers.learn_many(self._plan, self._state, ys[span], table[span])
 
     def predict_many(self, X: Any) -> Any:
         """Predict each row: a series for a data frame, otherwise an array."""
@@ -79,7 +81,7 @@ class Regressor(Compiled, base.Regressor):
     def _predict_table(self, table: Matrix) -> Vector:
         out = np.empty(len(table))
         for span in spans(len(out)):
-            self._kernels.predict_many(self._plan, self._state, table[span], out[span])
+            drivers.predict_many(self._plan, self._state, table[span], out[span])
         return out
 
 

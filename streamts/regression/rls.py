@@ -36,8 +36,6 @@ class RLSRegressor(Regressor):
     {'a': 2.0, 'b': -0.001}
     """
 
-    _kernels = linear
-
     def __init__(self, forgetting: float = 0.9995) -> None:
         self.forgetting = check_between("forgetting", forgetting, 0, 1, above=True)
         self._start()

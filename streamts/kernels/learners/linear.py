@@ -8,9 +8,9 @@ from streamts.kernels.learners import kalman, moments, rls
 from streamts.kernels.robust import runs, warmup
 from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, fill
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, kernel_with, rare_kernel
-from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector, scratch
-from streamts.kernels.runtime.structs import state_of, view
+from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
+from streamts.kernels.runtime.layout import Layout, Struct, Vector, scratch
+from streamts.kernels.runtime.structs import state_of
 
 
 def layout(n_features: int, forgetting: float) -> Layout:
@@ -44,7 +44,7 @@ def _deviation(model: Struct, x: Vector) -> float:
     return verbs.predict(learner, row)
 
 
-@kernel
+@verbs.estimate.register("linear")
 def predict(model: Struct, x: Vector) -> float:
     deviation = _deviation(model, x)
     return model.level + (deviation if abs(deviation) < math.inf else 0.0)
@@ -93,8 +93,8 @@ def _step(model: Struct, x: Vector, y: float) -> None:
         model.level = y
 
 
-@kernel
-def learn(model: Struct, x: Vector, y: float) -> None:
+@verbs.learn.register("linear")
+def learn(model: Struct, y: float, x: Vector) -> None:
     if y != y:
         return
     if model.warmup.count < warmup.STEPS and warmup.add(model.warmup, y, x):
@@ -112,26 +112,3 @@ def _replay(model: Struct) -> None:
         y = warmup.recall(model.warmup, t)
         if y == y:
             _step(model, model.warmup.x, y)
-
-
-@entry
-def learn_one(plan: Plan, state: Vector, x: Vector, y: float) -> None:
-    learn(view(plan, state), x, y)
-
-
-@entry
-def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
-    return predict(view(plan, state), x)
-
-
-@bulk_entry
-def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
-    for t in range(len(ys)):
-        learn(view(plan, state), xs[t], ys[t])
-
-
-@entry  # keeps the GIL: threads that predict at once would share the scratch space
-def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
-    model = view(plan, state)
-    for t in range(len(out)):
-        out[t] = predict(model, xs[t])

@@ -93,8 +93,6 @@ class ANFISRegressor(FuzzyModel, Regressor):
     10.0
     """
 
-    _kernels = drivers
-
     def _fuzzy_layout(self, n_features: int, blank: float, adaptive: bool) -> Layout:
         window = self.window or min(max(USUAL_WINDOW, 16 * (self.max_rules or 0)), 8 * USUAL_WINDOW)
         design = self._rule_design(n_features)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from streamts.kernels.learners import linear
 from streamts.kernels.learners.anfis import online
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, kernel_with
+from streamts.kernels.runtime.compiler import bulk_entry, kernel, kernel_with
 from streamts.kernels.runtime.layout import (
     Array,
     Fixed,
@@ -91,38 +91,19 @@ def slope(learner: Struct, i: int) -> float:
     return verbs.slope(learner.baseline, i)
 
 
-@kernel
-def _learn(model: Struct, x: Vector, y: float) -> None:
+@verbs.learn.register("anfis")
+def learn(model: Struct, y: float, x: Vector) -> None:
     if y == y and not online.learn(model.fuzzy, x, y, linear.predict(model.baseline, x), 0.0):
-        linear.learn(model.baseline, x, y)
+        linear.learn(model.baseline, y, x)
 
 
-@entry
-def learn_one(plan: Plan, state: Vector, x: Vector, y: float) -> None:
-    _learn(view(plan, state), x, y)
-
-
-@entry
-def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
-    model = view(plan, state)
+@verbs.estimate.register("anfis")
+def estimate(model: Struct, x: Vector) -> float:
     return online.predict(model.fuzzy, x, linear.predict(model.baseline, x))
-
-
-@bulk_entry
-def learn_many(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
-    for t in range(len(ys)):
-        _learn(view(plan, state), xs[t], ys[t])
-
-
-@entry  # keeps the GIL: threads that predict at once would share the scratch space
-def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
-    model = view(plan, state)
-    for t in range(len(out)):
-        out[t] = online.predict(model.fuzzy, xs[t], linear.predict(model.baseline, xs[t]))
 
 
 @bulk_entry
 def learn_linear(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
     """Teach the linear model alone."""
     for t in range(len(ys)):
-        linear.learn(view(plan, state).baseline, xs[t], ys[t])
+        linear.learn(view(plan, state).baseline, ys[t], xs[t])
