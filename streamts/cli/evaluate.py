@@ -49,6 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "rmse or rmsse if zeros are common; pinball with --quantiles)",
     )
     models.add_quantiles_argument(group.add_argument, "to score by their pinball loss")
+    models.add_holidays_argument(group.add_argument)
     output = writing.add_output_arguments(parser, ["table", "csv", "jsonl"])
     output.add_argument("--scores", metavar="FILE", help="write each series' own scores here")
     figures.add_plot_argument(output, "the error at each step ahead")
@@ -64,6 +65,8 @@ def run(args: argparse.Namespace) -> None:
         name: models.build_model(name, periods, horizon, args.levels or (), ranged=bool(quantiles))
         for name in [BASELINE, *(args.model or DEFAULT_MODELS)]
     }
+    if args.holidays and not (past.dated and any(map(_takes_dates, contenders.values()))):
+        raise CommandError("--holidays needs a table with dates, and --model auto.")
     series = _long_enough(past, horizon, args.warmup)
     metric = args.metric or ("pinball" if quantiles else _usual_metric(series))
     warmup = count(args.warmup, "step") if args.warmup else "a third of the steps"
@@ -75,7 +78,7 @@ def run(args: argparse.Namespace) -> None:
     n_runs = len(series) * len(contenders)
     with progress("Evaluating", n_runs) as bar, ThreadPoolExecutor(os.cpu_count()) as pool:
         for name, model in contenders.items():
-            score = functools.partial(_score, model, horizon, periods[0], args.warmup, quantiles)
+            score = functools.partial(_score, model, horizon, periods[0], args, quantiles)
             for report in pool.map(score, series):
                 by_key[name].append(report)
                 bar.update()
@@ -133,13 +136,22 @@ def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
     return series
 
 
+def _takes_dates(model: Any) -> bool:
+    return "start" in model._settings()
+
+
 def _score(
-    model: Any, horizon: int, m: int, warmup: int | None, quantiles: Any, series: Grid
+    model: Any, horizon: int, m: int, args: argparse.Namespace, quantiles: Any, series: Grid
 ) -> Report:
-    y = series.y
+    """The model has the calendar that a Panel would give it, as in `streamts forecast`."""
+    y, dates = series.y, {}
+    if series.dated and _takes_dates(model):
+        [start] = series.labels(series.times[:1])
+        dates = {"freq": series.freq, "start": start, "tz": series.tz, "holidays": args.holidays}
     rows: Any = zip(xs, y.tolist(), strict=True) if (xs := series.xs()) else y
+    warmup = _warmup(len(y), args.warmup)
     return streamts.evaluate.report(
-        rows, model.clone(), horizon, m=m, warmup=_warmup(len(y), warmup), quantiles=quantiles
+        rows, model.clone(dates), horizon, m=m, warmup=warmup, quantiles=quantiles
     )
 
 

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     models.add_model_arguments(parser)
     add = parser.add_argument_group("the forecast").add_argument
     models.add_quantiles_argument(add, "to give a column each")
-    add("--holidays", metavar="COUNTRY", help="whose holidays matter, such as US or ES-MD")
+    models.add_holidays_argument(add)
     add(
         "--start",
         choices=["file", "series"],
@@ -157,7 +157,7 @@ def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -
         absent="zero" if grid.absent == 0 else "missing",
         holidays=args.holidays,
         quantiles=quantiles,
-        tz=(grid.zone if isinstance(grid.zone, str) else "UTC") if grid.is_utc else None,
+        tz=grid.tz,
         max_gap=_MAX_GAP,
     )
 

@@ -72,6 +72,10 @@ def add_period_argument(add: Callable[..., Any]) -> None:
     )
 
 
+def add_holidays_argument(add: Callable[..., Any]) -> None:
+    add("--holidays", metavar="COUNTRY", help="whose holidays matter, such as US or ES-MD")
+
+
 def add_quantiles_argument(add: Callable[..., Any], purpose: str) -> None:
     about = f"quantiles {purpose}, such as 0.5,0.95"
     add("--quantiles", "--quantile", type=_quantiles, action="extend", metavar="Q[,Q]", help=about)

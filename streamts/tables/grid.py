@@ -62,6 +62,11 @@ class Grid:
         """Whether `times` are instants. Days and months follow the wall clock in any zone."""
         return self.zone is not None and not self.step.local
 
+    @property
+    def tz(self) -> str | None:
+        """The zone to tell a model, if `times` are instants."""
+        return (self.zone if isinstance(self.zone, str) else "UTC") if self.is_utc else None
+
     def take(self, rows: np.ndarray | slice) -> Grid:
         columns = {name: getattr(self, name)[rows] for name in ("codes", "times", "steps", "y")}
         features = {name: values[rows] for name, values in self.features.items()}
