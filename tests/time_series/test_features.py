@@ -159,3 +159,10 @@ def test_a_row_counter_or_a_wild_useless_feature_costs_next_to_nothing(name):
     without = one_step_errors(MODELS[name](), ys)[100:].mean()
     for values in np.arange(2000.0), wild:
         assert one_step_errors(MODELS[name](), ys, rows(values))[100:].mean() < 1.02 * without
+
+
+def test_a_flag_first_raised_on_a_missing_step_gets_no_weight_from_its_resting_rows():
+    ys, model = 100 + 0.5 * np.arange(300) + NOISE[:300], MODELS["undifferenced"]()
+    ys[90] = math.nan
+    model.learn_many(ys, rows(1.0 * (np.arange(300) == 90)))
+    assert model.weights["temp"] == 0

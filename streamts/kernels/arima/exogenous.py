@@ -84,6 +84,17 @@ def _is_new(core: Struct, k: int, given: float) -> bool:
 
 
 @kernel
+def _is_slight(features: Struct, k: int, given: float) -> bool:
+    """Whether it is a flag whose inputs have all been tiny, as a rare one's are while it rests.
+
+    A weight that was fitted to them alone would be far too large.
+    """
+    width = features.usual.highs[k] - features.usual.lows[k]
+    slight = SIGHTINGS * SIGHTINGS * (features.sighted[k] + given * given) < width * width
+    return bool(slight and usual.is_flag(features.usual, k))
+
+
+@kernel
 def _pull(core: Struct, k: int, slope: float) -> float:
     """It fades while the feature stays away, since the core's own noise then covers it."""
     features, stats = core.features, core.features.usual
@@ -161,8 +172,9 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
             fill(features.past[k], stats.lasts[k])
         elif usable:
             value = features.values[k] = stats.lasts[k]
-            if learning:
-                row[first + k] = usual.change(stats, k, value, features.baselines[k])
+            given = usual.change(stats, k, value, features.baselines[k])
+            if learning and not _is_slight(features, k, given):
+                row[first + k] = given
     prediction = verbs.predict(core.learner, row)
     if learning:
         prediction = _judge(core, target, prediction, doubt)
