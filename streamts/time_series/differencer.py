@@ -43,6 +43,7 @@ class Differencer:
 
     @property
     def n_required_past_values(self) -> int:
+        """The longest lag."""
         return max(self.coeffs)
 
     def __mul__(self, other: Differencer) -> Differencer:

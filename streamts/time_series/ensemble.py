@@ -56,6 +56,7 @@ class Ensemble(Forecaster):
 
     @property
     def models(self) -> list[Any]:
+        """The ensemble's own copies, with what they have learned."""
         return list(self._adapter.models)
 
     def _build_layout(self, n_features: int) -> Layout:
