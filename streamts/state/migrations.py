@@ -158,6 +158,7 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),
     (2, "guarded", rename("opening", "warmup")),
+    (2, "arima", drop("repeats")),
     (2, "linear", drop("run", "shift"), rename("opening", "warmup")),
 ]
 

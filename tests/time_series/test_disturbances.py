@@ -122,6 +122,13 @@ def test_a_peak_on_one_day_of_the_week_is_forecast(make):
     assert model.forecast(168) == pytest.approx(clean[-168:], abs=20)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_noisy_launch_is_not_taken_to_fade(seed):
+    ys = np.r_[np.zeros(400), np.random.default_rng(seed).poisson(80, 28)]
+    forecasts = st.evaluate.backtest(st.HoltWinters(0.3), ys, 100)[402:]
+    assert 40 < forecasts.min() < forecasts.max() < 120
+
+
 @each(SEASONAL)
 def test_the_season_shrinks_with_the_series(make):
     ys, model = load(1060), make(m=24)
@@ -257,6 +264,12 @@ def test_growth_that_has_just_begun_is_not_bent():
     model = st.HoltWinters(0.5, 0.2)
     model.learn_many(np.maximum(np.arange(-3000, 100), 0) + ar1(3100, 0, sigma=0.01))
     assert model.forecast(100)[-1] == pytest.approx(199, rel=0.01)
+
+
+def test_growth_that_has_stopped_is_forgotten():
+    model = st.SNARIMAX(1, 1, 0)
+    model.learn_many(np.minimum(np.arange(20_000), 500) // 2)
+    assert model.forecast(100)[-1] == pytest.approx(250, abs=1)
 
 
 def test_the_guard_can_be_switched_off():

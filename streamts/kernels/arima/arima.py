@@ -1,6 +1,18 @@
 """The ARIMA core: a learner predicts the differenced series from its lags, errors and features.
 
-The learner's row is: lagged changes, lagged errors, an optional constant, then the features.
+With B the step back, m the season and f the learner, the change at each step is
+
+    w[t] = (1 - B)^d (1 - B^m)^sd y[t]
+
+and its forecast is
+
+    c + f(w[t-i] - c for each AR lag i,  e[t-j] for each MA lag j,  a constant,  features)
+
+Those arguments are the learner's row, in that order. A linear f is a weighted sum of them. The
+centre c is the mean of y with no differences, the drift with one, and zero with more. Only a model
+with no differences may have the constant. e[t] is what is left of the error once f has learned it.
+
+Further ahead, forecasts stand in for w and zeros for e. Undoing the differences then gives y.
 """
 
 from __future__ import annotations
@@ -19,7 +31,6 @@ CENTRE_RATE = 0.0005
 SCALE_RATE = 0.002
 ERROR_RATE = 0.01
 SIGNIFICANT = 9.0  # squared t statistic at which half of the mean step counts as drift
-PATIENCE = 50  # equal values in a row, beyond the longest lag, after which learning pauses
 
 
 def layout(history: Layout, learner: Layout, order: int, constant: bool, n_features: int) -> Layout:
@@ -30,9 +41,7 @@ def layout(history: Layout, learner: Layout, order: int, constant: bool, n_featu
         "arima",
         order=Fixed(order),
         constant=Fixed(int(constant)),
-        patience=Fixed(PATIENCE + max(lags, default=0) + fields["needed"].value),
         count=int,  # changes learned from
-        repeats=int,
         mean=float,
         centre=float,
         change_square=float,
@@ -78,16 +87,14 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
     change = hist.difference(history, history.levels.values, history.levels.newest, y)
     residual = 0.0
     if real and history.count >= history.needed:
-        step = abs(y - hist.last_level(history))
-        core.repeats = core.repeats + 1 if step == 0.0 else 0
         if history.count == 0:
             core.count, core.mean, core.centre = 1, y, y
-        elif core.repeats <= core.patience:
+        else:
             target = change - core.centre
             review(core.learner, core, change)
             residual = verbs.update(core.learner, core.row, target, target - error, doubt)
             centre = core.centre
-            _track(core, change, step, error)
+            _track(core, change, abs(y - hist.last_level(history)), error)
             for column in range(1 + len(history.ar_lags)):
                 verbs.move_origin(core.learner, column, core.centre - centre)
             if doubt > 0.0:  # the rest of the residual belongs to the unknown features
@@ -131,7 +138,7 @@ def shift(core: Struct, old: float, new: float, factor: float) -> None:
     ring.remap(history.errors.values, 0.0, 0.0, factor)
     core.mean, core.centre = new + factor * (core.mean - old), new + factor * (core.centre - old)
     core.mean_step *= factor
-    core.change_square *= factor * factor
+    core.change_square = core.change_square * factor * factor
 
 
 @verbs.restore.register("arima")

@@ -132,6 +132,8 @@ def follow(run: Struct, path: Vector) -> None:
     # A slight fall in the error is noise, and a steep one is the end of a burst.
     fading = min(persistence(run), 1.0 - run.fall * run.fall)
     scaling, error = min(factor(run), 1.0), run.value - run.expected
+    # Noise can look like fading, so the error falls no further than it has fallen from its mean.
+    share, least = 1.0, min(error / (run.mean_value - run.mean_expected), 1.0)
     for step in range(len(path)):
-        error *= fading
-        path[step] = run.expected + error + scaling * (path[step] - run.expected)
+        share = max(share * fading, least)
+        path[step] = run.expected + share * error + scaling * (path[step] - run.expected)
