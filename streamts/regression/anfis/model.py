@@ -111,6 +111,12 @@ class ANFISRegressor(FuzzyModel, Regressor):
                 vocabulary.centres[k, : len(centres)] = centres
                 vocabulary.widths[k, : len(widths)] = widths
 
+    def _grow(self, new: Names) -> None:
+        if self._features.names or self._state.any():
+            super()._grow(new)
+        else:  # copying so many empty fields would make the first event the slowest
+            self._start(new)
+
     def _learner_layout(self, priors: Sequence[float], constant: bool, n_free: int) -> Layout:
         if self._words:
             raise ValueError(

@@ -120,7 +120,7 @@ def read_rules(
     if n_rules == 0:
         return [linear_rule(linear)]
     inputs, tested = np.flatnonzero(rules.scales[1:]), np.flatnonzero(rules.roles[:n] != IGNORED)
-    choices = np.array([[set_of(rules, j, r) for r in range(n_rules)] for j in tested], int)
+    choices = np.array([[set_of(rules, j, r) for r in range(n_rules)] for j in tested.tolist()])
     origins, spans = (a[tested[:, None], choices] for a in (rules.origins, rules.spans))
     shared = rules.weights[: 1 + n]
     deviations = rules.weights[1 + n :][: (1 + m) * n_rules].reshape(1 + m, n_rules)
