@@ -160,7 +160,7 @@ def test_a_series_that_is_mostly_missing_is_covered():
 
 
 def test_a_launch_is_not_judged_by_the_zeros_before_it():
-    model = st.Conformal(st.HoltWinters(0.5, guard=False), 14)
+    model = st.Conformal(st.HoltWinters(0.3), 14)
     model.learn_many([0] * 400 + np.random.default_rng(0).poisson(80, 28).tolist())
     assert all(50 < s["lo_90"] < 80 < s["hi_90"] < 110 for s in model.forecast_interval(14))
 
