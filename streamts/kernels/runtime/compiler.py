@@ -32,7 +32,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Without Numba's runtime (`_nrt`) there is no reference counting, which would take most of an
 # event's time, and no allocation: kernels take scratch space from their plan or their caller.
 # Without fastmath, a result is the same to the last bit through every entry.
-_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# It must be switched off by name, or a kernel would inherit it from the first that calls it.
+_OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "fastmath": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 _ARGUMENTS = {
     "int": types.int64,
     "float": types.float64,
