@@ -1,4 +1,7 @@
-"""Print the table: `python -m benchmarks [TOPIC ...]`, where a topic is a module with `run()`."""
+"""Print the tables: `python -m benchmarks [TOPIC ...]`.
+
+A topic is a module with `run()`. `TOPIC.FUNCTION`, such as `keyed.bulk`, gives some of its rows.
+"""
 
 from __future__ import annotations
 
@@ -12,17 +15,23 @@ TOPICS = sorted(
 )
 
 
-def main(topics: list[str]) -> None:
-    if unknown := set(topics) - set(TOPICS):
-        sys.exit(f"No topic {', '.join(sorted(unknown))}. Choose from: {', '.join(TOPICS)}.")
-    if len(topics) != 1:  # a process each, so that no topic is timed on another's heap
-        for topic in topics or TOPICS:
-            subprocess.run([sys.executable, "-m", "benchmarks", topic], check=True)
-        return
-    print(f"\n### {topics[0]}\n\n| Measure | streamts | Peer | Result | Target | Met |")
-    print("| --- | --- | --- | --- | --- | --- |")
-    for row in importlib.import_module(f"benchmarks.{topics[0]}").run():
+def print_table(name: str) -> None:
+    topic, _, function = name.partition(".")
+    print(f"\n### {name}\n\n| Measure | streamts | Peer | Result | Target | Met |")
+    print("| --- | --- | --- | --- | --- | --- |", flush=True)
+    for row in getattr(importlib.import_module(f"benchmarks.{topic}"), function or "run")():
         print(row, flush=True)
+
+
+def main(names: list[str]) -> None:
+    if unknown := {name.partition(".")[0] for name in names} - set(TOPICS):
+        sys.exit(f"No topic {', '.join(sorted(unknown))}. Choose from: {', '.join(TOPICS)}.")
+    if len(names) == 1:
+        print_table(*names)
+        return
+    command = sys.executable, "-m", "benchmarks"  # a process each: none is timed on another's heap
+    if failed := [name for name in names or TOPICS if subprocess.call([*command, name])]:
+        sys.exit(f"Failed: {', '.join(failed)}.")
 
 
 if __name__ == "__main__":

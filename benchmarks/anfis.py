@@ -144,9 +144,9 @@ def classifier_rows() -> Iterator[Row]:
         yield at_most(measure, 1 - score.get(), round(1 - best, 3), f"River's best {1 - best:.3f}")
 
 
-def stream_rows(folder) -> Iterator[Row]:
+def stream_rows() -> Iterator[Row]:
     """Predict, then learn. The first 100 rows are not scored."""
-    ratios, everything = [], []
+    folder, ratios, everything = outside.FOLDER / "regression", [], []
     for name, entry in json.loads((folder / "index.json").read_text()).items():
         rows = pd.read_csv(folder / f"{name}.csv.gz").to_dict("records")
         everything.append([(x, x.pop("y")) for x in rows])
@@ -173,7 +173,8 @@ def snarimax_rows() -> Iterator[Row]:
     yield from mean_and_worst("SNARIMAX with ANFIS over the default", ratios, 0.98, 1.1)
 
 
-def real_rows(folder) -> Iterator[Row]:
+def real_rows() -> Iterator[Row]:
+    folder = outside.FOLDER / "series"
     laser = events(folder / "santafe_laser.csv", 4)
     peer = f"ARFRegressor {progressive_rmse(forest.ARFRegressor(seed=0), laser):.2f}"
     yield at_most("Laser, 4 lags, RMSE", progressive_rmse(st.ANFISRegressor(), laser), 7.0, peer)
@@ -187,7 +188,9 @@ def real_rows(folder) -> Iterator[Row]:
     yield at_most(f"{measure}: geometric mean", geometric_mean(ratios), 0.91)
     yield at_most(f"{measure}: worst", max(ratios), 1.1)
 
-    laser = events(folder / "santafe_laser.csv", 5)
+
+def laser_speed_rows() -> Iterator[Row]:
+    laser = events(outside.FOLDER / "series/santafe_laser.csv", 5)
     models = [st.ANFISRegressor(max_rules=32), st.ANFISRegressor(init="grid")]
     runs = (
         lambda model=model: progressive_rmse(model.clone(), laser)
@@ -205,6 +208,7 @@ def run() -> Iterator[Row]:
     yield from even_cost_rows()
     yield from classifier_rows()
     if outside.FOLDER:
-        yield from real_rows(outside.FOLDER / "series")
-        yield from stream_rows(outside.FOLDER / "regression")
+        yield from real_rows()
+        yield from laser_speed_rows()
+        yield from stream_rows()
         yield from snarimax_rows()

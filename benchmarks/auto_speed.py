@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from river import compose, linear_model, preprocessing, time_series
 
 import streamts as st
+from benchmarks.accuracy import DECILES
 from benchmarks.harness import Row, at_most, duration, race
 from benchmarks.snarimax_speed import (
     compare,
@@ -17,7 +18,7 @@ from benchmarks.snarimax_speed import (
     stepping,
 )
 
-N = 4000
+N = 4032  # whole days, so that each turn carries on from the last
 
 
 def river_snarimax(*order: int) -> time_series.SNARIMAX:
@@ -32,20 +33,46 @@ def over(call, *columns):
     return run
 
 
-def run() -> Iterator[Row]:
+def stepping_deciles(model, ys, horizon):
+    def run():
+        for y in ys:
+            model.learn_one(y)
+            model.forecast_quantiles(horizon, DECILES)
+
+    return run
+
+
+def auto_rows() -> Iterator[Row]:
+    ys = daily_load(N).tolist()
+    auto, peer = st.AutoForecaster(24, 24), river_snarimax(2, 1, 1, 24, 1, 0, 1)
+    theirs = stepping(peer, ys[:480], 24)
+    name = "`AutoForecaster(24, 24)`, learn and forecast, against one SNARIMAX"
+    yield compare(name, stepping(auto, ys, 24), theirs, N, 4, 480)
+    yield compare("The same with nine quantiles", stepping_deciles(auto, ys, 24), theirs, N, 2, 480)
+    yield at_most("Its stored size", len(st.dumps(auto)) / 1000, 128, unit=" kB")
+    size = len(st.dumps(st.AutoForecaster((1440, 10080), 60))) / 1000
+    yield at_most("The same for `m=(1440, 10080)` and horizon 60", size, 900, unit=" kB")
+
+    def afresh(values, horizon):
+        return lambda: stepping_deciles(st.AutoForecaster(24, horizon), values, horizon)()
+
+    longer = daily_load(10 * N).tolist()
+    usual, far, long = race(afresh(ys, 24), afresh(ys, 240), afresh(longer, 24), repeats=2)
+    name = "Learn and `forecast_quantiles`, time for ten times the"
+    yield at_most(f"{name} horizon", far / usual, 12, unit="x")
+    yield at_most(f"{name} rows", long / usual, 12, unit="x")
+
+
+def other_rows() -> Iterator[Row]:
     ys = daily_load(N).tolist()
     smoothers = (kind(0.3, 0.01, 0.1, 24) for kind in (st.HoltWinters, time_series.HoltWinters))
     yield compare("`HoltWinters.learn_one`", *(learning(model, ys) for model in smoothers), N, 2)
 
-    auto, peer = st.AutoForecaster(24, 24), river_snarimax(2, 1, 1, 24, 1, 0, 1)
-    name = "`AutoForecaster(24, 24)`, learn and forecast, against one SNARIMAX"
-    yield compare(name, stepping(auto, ys, 24), stepping(peer, ys[:500], 24), N, 5, 500)
-    yield at_most("Its size", (auto._state.nbytes + auto._plan.nbytes) / 1000, 48, unit=" kB")
     xs = [{"a": y % 1, "b": y % 3, "c": y % 7} for y in ys[::-1]]
     featured, bare = race(
-        over(auto.clone().learn_one, ys, xs), over(auto.clone().learn_one, ys, [None] * N)
+        *(over(st.AutoForecaster(24, 24).learn_one, ys, given) for given in (xs, [None] * N))
     )
-    yield at_most("Its `learn_one` with three features, over that with none", featured / bare, 3)
+    yield at_most("`AutoForecaster.learn_one`, three features over none", featured / bare, 3)
 
     plain = st.SNARIMAX(2, 1, 1)
     wrapped = st.Conformal(plain, 12)
@@ -71,3 +98,8 @@ def run() -> Iterator[Row]:
     regressors = st.RLSRegressor(), preprocessing.StandardScaler() | linear_model.LinearRegression()
     name = "`RLSRegressor.learn_one`, against scaled SGD"
     yield compare(name, *(over(model.learn_one, xs, ys) for model in regressors), N, None)
+
+
+def run() -> Iterator[Row]:
+    yield from auto_rows()
+    yield from other_rows()

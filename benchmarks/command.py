@@ -6,6 +6,7 @@ target is then not judged, since starting up counts for more.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -18,9 +19,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from benchmarks import outside
 from benchmarks.harness import Row, duration, speedup
 
 FULL_SIZE, LENGTH, HORIZON = 1_000, 1_000, 24
+N_SERIES = int(os.environ.get("STREAMTS_BENCH_SERIES", FULL_SIZE))
 OURS = "-m", "streamts", "forecast", "--horizon", str(HORIZON)
 PEER = f"""
 import sys
@@ -120,16 +123,35 @@ def growth(
     yield Row("The same, peak memory", sizes, "", f"{after.megabytes / before.megabytes:.1f}x")
 
 
-def run() -> Iterator[Row]:
-    n_series = int(os.environ.get("STREAMTS_BENCH_SERIES", FULL_SIZE))
+@contextlib.contextmanager
+def workplace() -> Iterator[Path]:
+    """A temporary folder, once the command has compiled."""
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        process(OURS, save(simulated(2, LENGTH), folder / "series.csv"), 1)  # compiles
-        values = simulated(n_series, LENGTH + HORIZON)
-        yield from against_mstl(folder, "simulated", values, n_series == FULL_SIZE)
-        if data := os.environ.get("STREAMTS_BENCH_DATA"):
-            train = pd.read_csv(Path(data, "competitions", "m4-hourly-train.csv"), index_col=0)
-            values = train.dropna().to_numpy()[: n_series // 10]
-            yield from against_mstl(folder, "M4 hourly", values, judged=False)
-        yield from growth(folder, "keys", (n_series // 5, LENGTH), (2 * n_series, LENGTH))
-        yield from growth(folder, "rows", (1, 100 * n_series), (1, 1_000 * n_series))
+        process(OURS, save(simulated(2, LENGTH), Path(name, "series.csv")), 1)
+        yield Path(name)
+
+
+def simulated_rows() -> Iterator[Row]:
+    with workplace() as folder:
+        values = simulated(N_SERIES, LENGTH + HORIZON)
+        yield from against_mstl(folder, "simulated", values, N_SERIES == FULL_SIZE)
+
+
+def m4_rows() -> Iterator[Row]:
+    train = pd.read_csv(outside.FOLDER / "competitions/m4-hourly-train.csv", index_col=0)
+    with workplace() as folder:
+        values = train.dropna().to_numpy()[: N_SERIES // 10]
+        yield from against_mstl(folder, "M4 hourly", values, judged=False)
+
+
+def growth_rows() -> Iterator[Row]:
+    with workplace() as folder:
+        yield from growth(folder, "keys", (N_SERIES // 5, LENGTH), (2 * N_SERIES, LENGTH))
+        yield from growth(folder, "rows", (1, 100 * N_SERIES), (1, 1_000 * N_SERIES))
+
+
+def run() -> Iterator[Row]:
+    yield from simulated_rows()
+    if outside.FOLDER:
+        yield from m4_rows()
+    yield from growth_rows()

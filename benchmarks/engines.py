@@ -134,6 +134,7 @@ def spark_rate(session: Any, add: Callable[[Any], Any], batches: list[pd.DataFra
 def spark_rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder, cluster.session(folder) as session:
         session.conf.set(cluster.STORE, cluster.ROCKSDB)
+        measured = []
         for n_keys, n_steps in SPARK_SHAPES:
             events = pd.DataFrame(make_events(n_keys, n_steps * (SPARK_WARM_UP + SPARK_TIMED)))
             events["ds"] = pd.to_datetime(events["ds"], utc=True)
@@ -141,9 +142,11 @@ def spark_rows() -> Iterator[Row]:
             peer = spark_rate(session, river_in_spark, batches)
             ours = spark_rate(session, lambda frame: spark.forecast(frame, panel()), batches)
             yield rates(f"Spark, {n_keys:,} keys, {n_steps} of each per micro-batch", ours, peer)
+            measured.append((f"{n_keys:,} x {n_steps}", batches, ours, peer))
+        for shape, batches, ours, peer in measured:
             alone = spark_rate(session, no_model_in_spark, batches)
             share = f"{ours / alone:.0%} of our time; {alone / peer:.1f}x River's rate"
-            yield Row("Spark's own cost for the same, with no model", "", f"{alone:,.0f}/s", share)
+            yield Row(f"Spark's own cost at {shape}, with no model", "", f"{alone:,.0f}/s", share)
 
 
 def run() -> Iterator[Row]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Row(NamedTuple):
@@ -23,16 +23,22 @@ class Row(NamedTuple):
         return "| " + " | ".join([*self[:5], verdict]) + " |"
 
 
+def timed(runner: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and the seconds of a single run, for one that is too long to repeat."""
+    gc.collect()
+    start = time.perf_counter()
+    result = runner()
+    return result, time.perf_counter() - start
+
+
 def race(*runners: Callable[[], object], repeats: int = 5) -> list[float]:
     """Each runner's best time in seconds. They take turns, after one untimed run each."""
     best = [float("inf")] * len(runners)
     for repeat in range(repeats + 1):
         for i, runner in enumerate(runners):
-            gc.collect()
-            start = time.perf_counter()
-            runner()
+            seconds = timed(runner)[1]
             if repeat:
-                best[i] = min(best[i], time.perf_counter() - start)
+                best[i] = min(best[i], seconds)
     return best
 
 

@@ -20,7 +20,7 @@ import pandas as pd
 from river import time_series
 
 import streamts as st
-from benchmarks.harness import Row, at_most, race, speedup
+from benchmarks.harness import Row, at_most, race, speedup, timed
 
 ORDER, HORIZON = (2, 1, 1), 12
 RIVER_SCRIPT = f"""
@@ -123,8 +123,13 @@ def bulk() -> Iterator[Row]:
     frame = long_frame(10_000, 100)
     by_key = frame.sort_values("unique_id", kind="stable")
     shuffled = frame.sample(frac=1, random_state=0)
-    for name, rows in [("by time", frame), ("by key", by_key), ("shuffled", shuffled)]:
-        (peer,) = race(partial(learn_river, frame if rows is shuffled else rows), repeats=1)
+    in_time, in_keys = (timed(partial(learn_river, rows))[1] for rows in (frame, by_key))
+    cases = (
+        ("by time", frame, in_time),
+        ("by key", by_key, in_keys),
+        ("shuffled", shuffled, in_time),
+    )
+    for name, rows, peer in cases:
         (ours,) = race(partial(learn_ours, rows))
         yield speedup(f"learn_many, 10,000 keys of 100 rows, {name}", ours, peer, 100)
 
@@ -172,8 +177,9 @@ def command() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "events.jsonl")
         source.write_text(json_lines(1_000, 300))
-        runners = (partial(execute, script, source) for script in (ours, ["-c", RIVER_SCRIPT]))
-        yield speedup("streamts run, 300,000 events, whole process", *race(*runners, repeats=1), 4)
+        (our_time,) = race(partial(execute, ours, source), repeats=1)
+        _, peer = timed(partial(execute, ["-c", RIVER_SCRIPT], source))
+        yield speedup("streamts run, 300,000 events, whole process", our_time, peer, 4)
 
 
 def scaling() -> Iterator[Row]:

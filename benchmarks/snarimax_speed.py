@@ -13,7 +13,7 @@ import numpy as np
 from river import linear_model, optim, preprocessing, time_series
 
 import streamts as st
-from benchmarks.harness import Row, at_most, race, speedup
+from benchmarks.harness import Row, at_most, duration, race, speedup, timed
 
 ORDERS = [
     (1, 0, 0),
@@ -69,7 +69,7 @@ def compare(name, ours, peer, n, target, n_peer=None) -> Row:
     return speedup(name, our_time / n, peer_time / (n_peer or n), target)
 
 
-def order_rows(order: tuple[int, ...]) -> Iterator[Row]:
+def rows_of(order: tuple[int, ...]) -> Iterator[Row]:
     array = daily_load(5 * N)
     ys = array[:N].tolist()
     xs = [
@@ -112,6 +112,11 @@ def order_rows(order: tuple[int, ...]) -> Iterator[Row]:
     )
 
 
+def order_rows() -> Iterator[Row]:
+    for order in ORDERS:
+        yield from rows_of(order)
+
+
 def first_forecast(setup: str, cache: str) -> float:
     program = f"{setup}\nfor y in range(50): model.learn_one(float(y))\nmodel.forecast(12)"
     start = time.perf_counter()
@@ -132,22 +137,28 @@ def start_rows() -> Iterator[Row]:
     yield speedup("First forecast of a later process", *times, 0.5)
 
     def python(cache: str, *arguments: str) -> None:
-        variables = os.environ | {"NUMBA_CACHE_DIR": cache or tempfile.mkdtemp(dir=folder)}
+        variables = os.environ | {"NUMBA_CACHE_DIR": cache}
         subprocess.run([sys.executable, *arguments], check=True, env=variables, capture_output=True)
 
     readme = "-m", "streamts", "forecast", "airline_passengers"
     with tempfile.TemporaryDirectory() as folder:
-        first, later, river = race(
-            lambda: python("", *readme),
+        _, first = timed(lambda: python(folder, *readme))
+        later, river = race(
             lambda: python(folder, *readme),
             lambda: python(folder, "-c", "from river import time_series"),
             repeats=3,
         )
-    yield at_most("The README's first forecast, over importing River", first / river, 12, unit="x")
-    yield at_most("The same in a later run", later / river, 1.7, unit="x")
+    for run, seconds, target in [("first", first, 12), ("later", later, 1.7)]:
+        row = at_most(
+            f"The README's forecast over importing River, {run} run",
+            seconds / river,
+            target,
+            duration(river),
+            "x",
+        )
+        yield row._replace(ours=duration(seconds))
 
 
 def run() -> Iterator[Row]:
-    for order in ORDERS:
-        yield from order_rows(order)
+    yield from order_rows()
     yield from start_rows()
