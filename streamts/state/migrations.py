@@ -138,6 +138,16 @@ def _add_constant(stored: Stored, layout: Layout) -> None:
         stored["baseline.covariance"] = covariance
 
 
+def _wrap_guard(stored: Stored, layout: Layout) -> None:
+    """The blend starts with no history, so the pool answers alone until it has caught up."""
+    blend = {
+        "head_start": np.minimum(stored["steps"], 500),
+        "history.negative": 1.0 * (stored["bounds.low"] < 0),
+    }
+    rename("", "inner")(stored, layout)
+    stored |= blend
+
+
 MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "no_effects", _wrap_pool),
@@ -154,6 +164,7 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "ANFISRegressor.attributes", rename("training_history_", "_history")),
     (2, "anfis_learner", _add_constant),
     (2, "fuzzy", drop("clock.run", "clock.alarm", "clock.usual")),
+    (2, "blended", _wrap_guard),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
     (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),

@@ -7,35 +7,43 @@ from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count
 from streamts.base.forecaster import GuardedForecaster
+from streamts.kernels.blend import history
+from streamts.kernels.blend import layer as blend_kernel
 from streamts.kernels.effects import layer as effects_kernel
 from streamts.kernels.pool import pool, weighting
 from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.time_series import effects, members
 from streamts.time_series.effects import Effect
+from streamts.time_series.quantiles import QuantileForecaster, check_levels
 
 MAX_PERIODS = 8
 FREE_REACH = 24
 
 
-class AutoForecaster(GuardedForecaster):
-    """A forecaster with no orders to choose.
+class AutoForecaster(GuardedForecaster, QuantileForecaster):
+    """A forecaster with nothing to choose, which gives the expected value and the distribution.
 
-    A pool of ARIMA models and exponential smoothers learns side by side, on the values and on
-    their logarithms. Each step ahead weights them by their recent errors. Missing steps, glitches
-    and level shifts are handled as in SNARIMAX. Features have their effect taken out first, as far
-    as they have earned trust: see `feature_effects`.
+    A pool of ARIMA models and exponential smoothers learns side by side, and handles missing
+    steps, glitches and level shifts as SNARIMAX does. A small network, trained on simulated series,
+    blends the pool's forecast with cheap ones from the raw history, by their recent errors.
+    Features have their effect taken out first, as far as they have earned trust.
 
     Parameters
     ----------
     m
-        The length of a season, or several: `(24, 168)` for hourly data. 1 for none.
+        The length of a season, or several: `(24, 168)` for hourly data. Without it, the
+        model finds its `periods`, which takes longer and is a little less accurate.
     horizon
-        How far ahead the members are scored. Later steps use the weights of the last.
+        How far ahead it keeps a record of its errors. It forecasts further too.
     bounds
-        The lowest and the highest possible forecast. Either may be None.
+        The lowest and the highest possible value. Either may be None. With no lowest, a series
+        that has never been negative gets no negative forecast.
     guard
         Whether to hold back glitches and detect level shifts.
+    levels
+        The coverage, in percent, of the intervals that a Panel or a report is to give.
+        `forecast_interval` gives these, or 90 if there are none.
 
     Examples
     --------
@@ -43,6 +51,8 @@ class AutoForecaster(GuardedForecaster):
     >>> model.learn_many([0, 10, 20, 30] * 25)
     >>> [round(y) for y in model.forecast(6)]
     [0, 10, 20, 30, 0, 10]
+    >>> model.forecast_quantiles(2, [0.05, 0.95])
+    [[0.0, 0.0], [10.0, 10.0]]
     """
 
     def __init__(
@@ -52,6 +62,7 @@ class AutoForecaster(GuardedForecaster):
         bounds: tuple[float | None, float | None] | None = None,
         *,
         guard: bool = True,
+        levels: Sequence[float] = (),
     ) -> None:
         several = isinstance(m, Iterable) and not isinstance(m, str)
         given: Any = m if several else [m]
@@ -62,6 +73,7 @@ class AutoForecaster(GuardedForecaster):
         self.horizon = check_count("horizon", horizon, 1, MAX_SCORED_HORIZON)
         self.bounds = None if bounds is None else _check_bounds(bounds)
         self.guard = bool(guard)
+        self.levels = check_levels(levels)
         self._seasons = tuple(sorted(set(periods) - {1}))
         self._design = members.chosen(self._seasons)
         self._start()
@@ -70,9 +82,8 @@ class AutoForecaster(GuardedForecaster):
     def _periods(self) -> tuple[int, ...]:
         return self._seasons or (1,)
 
-    @property
-    def _members(self) -> tuple[str, ...]:
-        return self._design or members.first(self._seasons)
+    def _restore(self, parts: dict[str, Any]) -> None:
+        super()._restore({"design": members.first(self._seasons)} | parts)
 
     @property
     def _limits(self) -> tuple[float, float]:
@@ -80,12 +91,15 @@ class AutoForecaster(GuardedForecaster):
         return -math.inf if low is None else low, math.inf if high is None else high
 
     def _build_layout(self, n_features: int) -> Layout:
+        inner = self._blend_layout() if n_features else self._blend_layout(self._limits)
+        return effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
+
+    def _blend_layout(self, limits: tuple[float, float] = (-math.inf, math.inf)) -> Layout:
         # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
         reach = max(self.horizon, min(self._periods[0], FREE_REACH))
-        limits = (-math.inf, math.inf) if n_features else self._limits
-        core = members.layout(self._members, self._seasons, reach)
-        inner = guard_kernel.layout(core, self._periods, self.guard, 0, limits)
-        return effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
+        core = members.layout(self._design, self._seasons, reach)
+        guard = guard_kernel.layout(core, self._periods, self.guard, 0, limits)
+        return blend_kernel.layout(guard, self._seasons, self.horizon, limits)
 
     @property
     def _effects(self) -> Struct:
@@ -93,7 +107,14 @@ class AutoForecaster(GuardedForecaster):
 
     @property
     def _guard(self) -> Struct:
-        return self._effects.inner
+        return self._effects.inner.inner
+
+    @property
+    def periods(self) -> tuple[int, ...]:
+        """The seasons in use, shortest first: those in `m`, and those that it has found."""
+        past = self._effects.inner.history
+        found = history.short_period(past), history.long_period(past)
+        return tuple(sorted({*self._seasons, *found} - {1}))
 
     def feature_effects(self) -> dict[Hashable, Effect]:
         """What each feature does to the series at its recent level, and how far it is trusted."""
@@ -101,10 +122,10 @@ class AutoForecaster(GuardedForecaster):
         return dict(zip(names, effects.read(self._effects) if names else [], strict=True))
 
     def member_weights(self, step: int = 1) -> dict[str, float]:
-        """Each member's weight in the forecast for `step` steps ahead, heaviest first."""
+        """Each member's weight in the pool's forecast for `step` steps ahead, heaviest first."""
         step, fields = check_count("step", step, 1), self._guard.core
         weights = weighting.weights_at(fields.weighting, step, pool.active(fields))
-        named = zip(self._members, weights, strict=True)
+        named = zip(self._design, weights, strict=True)
         return dict(sorted(named, key=lambda member: -member[1]))
 
 

@@ -24,6 +24,7 @@ from streamts.time_series.orders import Lags
 Member = Lags | Smoothing
 
 MAX_MEMBERS = 200
+LONGEST_MEMORY = 10_000  # values; beyond it, the blend's own seasons serve at less cost
 SEASONAL_FORGETTING = 0.998  # seasons change their shape sooner than short-run dynamics do
 
 
@@ -93,12 +94,20 @@ def first(periods: tuple[int, ...]) -> tuple[str, ...]:
     )
 
 
+@functools.lru_cache(maxsize=256)
 def chosen(periods: tuple[int, ...]) -> tuple[str, ...]:
     """The members of a new model with these seasons, in the order of the pool's weights.
 
     Those of the values come before those of the logarithms, and in each, ARIMA comes first.
     """
-    return first(periods)
+    return tuple(name for name in first(periods) if _remembered(_read(name)) <= LONGEST_MEMORY)
+
+
+def _remembered(member: Member) -> int:
+    """How many past values and errors an ARIMA member keeps."""
+    if isinstance(member, Smoothing):
+        return 0
+    return member.sd * member.m + max(member.ar, default=0) + max(member.ma, default=0)
 
 
 def layout(names: tuple[str, ...], periods: tuple[int, ...], horizon: int) -> Layout:

@@ -89,7 +89,7 @@ class QuantileForecaster(Forecaster):
 
         A bound is None while too little has been learned to give it.
         """
-        wanted = columns(self.levels)
+        wanted = columns(self.levels or (90,))
         out, table = self._distribution(horizon, wanted, xs)
         steps = [{"step": step, "forecast": y} for step, y in enumerate(out.tolist(), 1)]
         for name, column in zip(wanted.names, table.T.tolist(), strict=True):

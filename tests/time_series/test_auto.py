@@ -1,5 +1,3 @@
-import pickle
-
 import numpy as np
 import pytest
 
@@ -60,8 +58,8 @@ def test_shows_which_members_carry_the_weight():
 def test_is_small():
     model = st.AutoForecaster(24, 24)
     model.learn_many(load(2000))
-    assert model._state.nbytes + model._plan.nbytes <= 48_000
-    assert len(pickle.dumps(model)) <= 48_000
+    assert len(st.dumps(model)) <= 128_000
+    assert len(st.dumps(st.AutoForecaster((1440, 10080), 60))) <= 900_000
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,154 @@
+"""Cheap forecasts from the raw history. Each is right for some kind of series."""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels import echoes
+from streamts.kernels.blend import history as hist
+from streamts.kernels.running import clip
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Layout, Struct, Vector, scratch
+from streamts.kernels.runtime.structs import item
+
+NAMES = (
+    "pool",
+    *("last value", "fast mean", "medium mean", "slow mean", "long-run mean"),
+    *("median of 3", "median of 7", "median of 60"),
+    *("last season", "median of 3 seasons", "median season", "mean season"),
+    *("season + last", "season + recent", "season + level", "season x level", "smoothed season"),
+    *("last long season", "median long season", "long season + last", "long season + recent"),
+    *("long season x level", "both seasons"),
+    *("fast echo", "medium echo", "medium echo + level", "slow echo + level"),
+    *("recent slope", "seasonal slope", "long-run slope", "growth"),
+)
+N = len(NAMES)
+FLAT = 9  # the first so many are the same at every step ahead
+SEASON_SPREAD, ECHO_SPREAD = N, N + 1  # after the candidates: how far their sources disagree
+WIDTH = N + 2
+
+
+def layout() -> Layout:
+    """What `prepare` works out once for every step ahead."""
+    return Layout(
+        "candidates",
+        flat=scratch(FLAT),
+        slopes=scratch(4),
+        offsets=scratch(len(hist.ECHO_RATES), hist.N_BEST),
+    )
+
+
+@kernel_with("optsize")
+def _slope(history: Struct, block: int, logarithmic: bool) -> float:
+    """A trimmed mean of the changes over the latest blocks, per step. A jump does not move it."""
+    n, lag = 0, 1
+    while n < hist.SEASONS and lag + block <= hist.known(history):
+        later, earlier = hist.back(history.values, lag), hist.back(history.values, lag + block)
+        if logarithmic:
+            change = math.log(later / earlier) if min(later, earlier) > hist.TINY else 0.0
+        else:
+            change = later - earlier
+        hist.insert(history, n, change)
+        n, lag = n + 1, lag + block
+    return hist.trimmed_mean(history, n) / block if n else 0.0
+
+
+@kernel_with("optsize")
+def prepare(shared: Struct, history: Struct) -> None:
+    flat, period, reach = shared.flat, hist.short_period(history), hist.known(history)
+    n, flat[1], flat[6], _ = hist.seasons(history, 1, 1, hist.SEASONS)
+    flat[7] = hist.median(history, n)
+    stride = min(1 + reach // 12, 5)
+    flat[8] = hist.median(history, hist.seasons(history, stride, stride, 12)[0])
+    for i in range(len(history.means)):
+        flat[2 + i] = history.means[i]
+
+    block = period if period > 1 else 3
+    longest = period * max((reach - 1) // (hist.SEASONS * period), 1)
+    for i, length in enumerate((1, block, longest, block)):
+        shared.slopes[i] = _slope(history, length, i == 3)
+
+    for i in range(1, len(shared.offsets)):  # how far the level has moved since each echo
+        for j in range(hist.N_BEST):
+            lag = echoes.best_lag(item(history.echoes, i), j) + 1
+            then = hist.back(history.values, lag) - hist.back(history.residuals, lag)
+            shared.offsets[i, j] = history.level - then
+
+
+@kernel_with("optsize")
+def _echo(shared: Struct, history: Struct, i: int, step: int, moved: bool) -> float:
+    """The median of what followed the stretches most like the present."""
+    for n in range(hist.N_BEST):
+        lag = echoes.best_lag(item(history.echoes, i), n)
+        value = hist.back(history.values, hist.same_phase(max(lag, 1), step))
+        hist.insert(history, n, value + shared.offsets[i, n] if moved else value)
+    return hist.median(history, hist.N_BEST)
+
+
+@kernel
+def _smoothed_season(history: Struct, period: int, step: int) -> float:
+    """The mean of past seasons, at this phase and those beside it."""
+    reach, stride, total, n = hist.known(history), 1 + period // 64, 0.0, 0
+    lag = min(hist.same_phase(period, step), reach)
+    while n < 5 * hist.SEASONS and lag <= reach:
+        for tap in range(-2, 3):
+            total += hist.back(history.values, min(max(lag + tap * stride, 1), reach))
+        n, lag = n + 5, lag + period
+    return total / n
+
+
+@kernel
+def _ratio(departures: Vector) -> float:
+    return min((departures[3] + hist.TINY) / (departures[4] + hist.TINY), 1e3)
+
+
+@kernel_with("optsize")
+def fill(
+    shared: Struct, history: Struct, step: int, pool: float, limit: float, row: Vector
+) -> None:
+    """After `prepare`, write how far each candidate for `step` lies from the `pool`'s forecast.
+
+    None may lie further than `limit`, so a glitch in the history can do little harm.
+    """
+    for k in range(1, FLAT):
+        row[k] = shared.flat[k]
+    short, long, ordered = hist.short_period(history), hist.long_period(history), history.ordered
+
+    n, row[9], row[10], row[12] = hist.seasons(history, short, step, hist.SEASONS)
+    row[11], usual = hist.median(history, n), hist.trimmed_mean(history, n)
+    row[SEASON_SPREAD] = min(ordered[n - 1 - n // 4] - ordered[n // 4], limit)
+    departures = history.departures[0]
+    row[13], row[14], row[15] = usual + departures[0], usual + departures[1], usual + departures[2]
+    row[16] = usual * _ratio(departures)
+    row[17] = _smoothed_season(history, short, step) + departures[2]
+
+    n, row[18], _, _ = hist.seasons(history, long, step, hist.SEASONS - 2)
+    row[19], usual = hist.median(history, n), hist.trimmed_mean(history, n)
+    departures = history.departures[1]
+    row[20], row[21] = usual + departures[0], usual + departures[1]
+    row[22] = usual * _ratio(departures)
+    # The last short season, moved by how the long season differs between then and the step
+    lag = hist.same_phase(short, step)
+    n = hist.seasons(history, long, long + 1 - lag, hist.SEASONS - 1)[0]
+    row[23] = row[9] + usual - hist.trimmed_mean(history, n)
+
+    row[24] = _echo(shared, history, 0, step, False)
+    row[25] = _echo(shared, history, 1, step, False)
+    row[26] = _echo(shared, history, 1, step, True)
+    row[ECHO_SPREAD] = min(ordered[hist.N_BEST - 2] - ordered[1], limit)
+    row[27] = _echo(shared, history, 2, step, True)
+
+    slopes, since = shared.slopes, step + lag - 1
+    row[28] = row[1] + step * slopes[0]
+    row[29] = row[9] + since * slopes[1]
+    row[30] = row[10] + (since + short) * slopes[2]
+    row[31] = row[9] * math.exp(min(since * slopes[3], 5.0))
+
+    row[0] = pool
+    _relate(row, pool, limit)
+
+
+@kernel_with(fastmath=True)
+def _relate(row: Vector, pool: float, limit: float) -> None:
+    for k in range(N):
+        row[k] = clip(row[k] - pool, -limit, limit)

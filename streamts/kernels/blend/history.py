@@ -1,0 +1,195 @@
+"""What the blend remembers of a series: its values as they came, running means, and its echoes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from streamts.kernels import echoes, ring
+from streamts.kernels.blend import periods
+from streamts.kernels.running import rate_after
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, many, scratch
+from streamts.kernels.runtime.structs import item
+
+LAGS = 2024  # a week of five-minute steps, and a little more
+N_BEST = 6
+ECHO_RATES = (0.12, 0.02, 0.001)  # the last compares values less their level, to find periods
+ECHO_LAGS = (LAGS // 2, LAGS // 2, LAGS)
+LEVEL_RATE = 0.15
+MEAN_RATES = (0.3, 0.08, 0.02, 0.004)
+SEASONS = 7
+TINY = 1e-150
+
+
+def layout(given: tuple[int, ...]) -> Layout:
+    """`given` holds the periods that are known, shortest first."""
+    size = max(LAGS + 1, 2 * max(given, default=0) + 1)
+    return Layout(
+        "raw_history",
+        given_short=Fixed(min(given, default=1)),
+        given_long=Fixed(max(given, default=1)),
+        count=int,
+        found_short=Index(LAGS + 1),
+        found_long=Index(size),
+        level=float,
+        spread=float,  # mean distance from the slowest mean
+        low=float,
+        high=float,
+        negative=int,  # whether any value has been
+        fractional=int,
+        repeats=float,  # the share of values that equal the one before
+        held=int,  # such values in a row
+        contrasts=Array(2),
+        means=Array(len(MEAN_RATES)),
+        zeros=Array(2),
+        # For the short and the long season: how far values lay above it last time, lately and in
+        # the longer run; then the recent size of the values, and of the season.
+        departures=Array(2, 5),
+        values=ring.layout(size),
+        residuals=ring.layout(LAGS + 1),  # values less their level
+        echoes=many(
+            [echoes.layout(*pair, N_BEST) for pair in zip(ECHO_LAGS, ECHO_RATES, strict=True)]
+        ),
+        ordered=scratch(16),
+    )
+
+
+@kernel
+def known(history: Struct) -> int:
+    return min(history.count, len(history.values.values))
+
+
+@kernel
+def back(past: Struct, lag: int) -> float:
+    return past.values[ring.slot(past.newest, len(past.values), lag)]
+
+
+@kernel
+def short_period(history: Struct) -> int:
+    return history.given_short if history.given_short > 1 else max(history.found_short, 1)
+
+
+@kernel
+def long_period(history: Struct) -> int:
+    return max(history.given_long, history.found_long, short_period(history))
+
+
+@kernel
+def same_phase(period: int, step: int) -> int:
+    """The least lag that lies whole periods before `step` steps ahead."""
+    return period - (step - 1 if step <= period else (step - 1) % period)
+
+
+@kernel
+def insert(history: Struct, n: int, value: float) -> None:
+    """Add to the `n` sorted values in `history.ordered`, with no branch to mispredict."""
+    ordered = history.ordered
+    for i in range(n):
+        other = ordered[i]
+        ordered[i] = other if other < value else value
+        value = value if other < value else other
+    ordered[np.uint64(n)] = value
+
+
+@kernel
+def median(history: Struct, n: int) -> float:
+    return 0.5 * (history.ordered[np.uint64((n - 1) >> 1)] + history.ordered[np.uint64(n >> 1)])
+
+
+@kernel
+def trimmed_mean(history: Struct, n: int) -> float:
+    """Without the least and the greatest, once there are three."""
+    trim, total = int(n > 2), 0.0
+    for value in history.ordered[trim : n - trim]:
+        total += value
+    return total / (n - 2 * trim)
+
+
+@kernel_with("optsize")
+def seasons(history: Struct, period: int, step: int, most: int) -> tuple[int, float, float, float]:
+    """Sort up to `most` values that lie whole periods before a step ahead.
+
+    Return how many there are, the latest, the median of the latest three, and the mean.
+    """
+    reach = known(history)
+    lag = same_phase(period, step)
+    if lag > reach:
+        lag = period = 1
+    latest = recent = back(history.values, lag)
+    n, total = 0, 0.0
+    while n < most and lag <= reach:
+        value = back(history.values, lag)
+        insert(history, n, value)
+        n, lag, total = n + 1, lag + period, total + value
+        if n <= 3:
+            recent = median(history, n)
+    return n, latest, recent, total / n
+
+
+@kernel_with()
+def observe(history: Struct, y: float, tamed: float) -> None:
+    """Take a step. Running means take `tamed`, which is `y` unless that is wild."""
+    count = history.count
+    if count:
+        for i in range(2):
+            _depart(history, i, long_period(history) if i else short_period(history), tamed)
+        same = y == back(history.values, 1)
+        history.repeats += rate_after(count, MEAN_RATES[2]) * (same - history.repeats)
+        history.held = history.held + 1 if same else 0
+    else:
+        history.low = history.high = y
+    for i in range(len(MEAN_RATES)):
+        history.means[i] += rate_after(count + 1, MEAN_RATES[i]) * (tamed - history.means[i])
+    for i in range(2):
+        rate = rate_after(count + 1, MEAN_RATES[1 + 2 * i])
+        history.zeros[i] += rate * ((y == 0.0) - history.zeros[i])
+    history.level += rate_after(count + 1, LEVEL_RATE) * (tamed - history.level)
+    distance = abs(tamed - history.means[2])
+    history.spread += rate_after(count + 1, MEAN_RATES[2]) * (distance - history.spread)
+    history.low = min(tamed, history.low + MEAN_RATES[3] / 4 * (tamed - history.low))
+    history.high = max(tamed, history.high + MEAN_RATES[3] / 4 * (tamed - history.high))
+
+    residual = y - history.level
+    for i in range(len(ECHO_RATES)):
+        past, value = (history.residuals, residual) if i == 2 else (history.values, y)
+        echoes.observe(item(history.echoes, i), past, count, value, history.spread + TINY)
+        if count % (1 + 4 * i * i) == 0:  # the slower an echo, the longer its best lags last
+            echoes.rank(item(history.echoes, i), count)
+    ring.push(history.values, y)
+    ring.push(history.residuals, residual)
+    history.count = count + 1
+    if count % min(1 + count // 8, 97) == 0:
+        _find_periods(history, count)
+
+
+@kernel
+def _depart(history: Struct, i: int, period: int, y: float) -> None:
+    usual = trimmed_mean(history, seasons(history, period, 1, SEASONS - 2 * i)[0])
+    departures = history.departures[i]
+    departures[0] = y - usual
+    departures[1] += MEAN_RATES[0] * (y - usual - departures[1])
+    rate = rate_after(history.count, max(min(2.0 / period, LEVEL_RATE), MEAN_RATES[2]))
+    departures[2] += rate * (y - usual - departures[2])
+    departures[3] += LEVEL_RATE * (abs(y) - departures[3])
+    departures[4] += LEVEL_RATE * (abs(usual) - departures[4])
+
+
+@kernel
+def _find_periods(history: Struct, seen: int) -> None:
+    distances = item(history.echoes, 2).distances
+    if history.given_short == 1:
+        history.found_short, history.contrasts[0] = periods.strongest(distances, seen, 1)
+    short = short_period(history)
+    if short > 1 and history.given_long == history.given_short:
+        history.found_long, history.contrasts[1] = periods.strongest(distances, seen, short)
+    else:
+        history.found_long, history.contrasts[1] = 0, 0.0
+
+
+@kernel
+def note_kind(history: Struct, y: float) -> None:
+    """Note whether a real value, not a stand-in, is negative or has a fraction."""
+    history.negative |= y < 0.0
+    history.fractional |= abs(y) < 2.0**52 and y != math.floor(y)

@@ -1,0 +1,127 @@
+"""What the network is told about a band of steps ahead. No input has a unit."""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels import echoes
+from streamts.kernels.blend import history as hist
+from streamts.kernels.blend import record as rec
+from streamts.kernels.blend.candidates import N
+from streamts.kernels.runtime.compiler import kernel_with
+from streamts.kernels.runtime.layout import Matrix, Struct, Vector
+from streamts.kernels.runtime.structs import item
+
+# First come five inputs for each candidate: its mean distance from the pool's forecast, signed and
+# not; its slow and its fast loss, against the pool's; and its pull. Then the band's, then the rest.
+KINDS = 5
+BAND = KINDS * N
+SERIES = BAND + 21
+SIZE = SERIES + 26
+LARGEST = 12.0
+
+
+@kernel_with("alwaysinline", fastmath=True)
+def _squash(x: float) -> float:
+    """Much like a signed log(1 + |x|), but it vectorises."""
+    return math.copysign(min(4.0 * math.sqrt(math.sqrt(1.0 + abs(x))) - 4.0, LARGEST), x)
+
+
+@kernel_with("alwaysinline", fastmath=True)
+def _versus(a: float, b: float) -> float:
+    """Much like log(a / b), but it vectorises, and stays between -4 and 4."""
+    a, b = math.sqrt(a + hist.TINY), math.sqrt(b + hist.TINY)
+    return 4.0 * (a - b) / (a + b)
+
+
+@kernel_with("optsize")
+def of_series(record: Struct, history: Struct, out: Vector) -> None:
+    """Write the inputs that every band shares."""
+    first, short = item(record.bands, 0), hist.short_period(history)
+    unit, errors = rec.unit(record, first.scale), record.errors
+    signed = (
+        history.count / 10.0,
+        short - 1.0,
+        hist.long_period(history) / short - 1.0,
+        history.count / short,
+        float(history.held),
+        errors[0] / unit,
+        errors[1] / unit,
+        errors[2] / unit,
+        record.habit / unit,
+        history.spread / unit,
+        4.0 * (history.given_short > 1),
+        4.0 * (history.given_long > history.given_short),
+        10.0 * history.contrasts[0],
+        10.0 * history.contrasts[1],
+        4.0 * history.zeros[0],
+        4.0 * history.zeros[1],
+        4.0 * history.repeats,
+        2.0 * history.negative,
+        2.0 * history.fractional,
+        5.0 * record.carry,
+        first.bias * 3.0,
+    )
+    for i, value in enumerate(signed):
+        out[SERIES + i] = _squash(value)
+    out[SIZE - 5], out[SIZE - 4] = _versus(record.rough, unit), _versus(first.fast_scale, unit)
+    for i in range(3):
+        distance = max(item(history.echoes, i).nearest[0] + echoes.UNRELATED, 0.0)
+        out[SIZE - 3 + i] = _versus(distance * history.spread, unit)
+
+
+@kernel_with(fastmath=True)
+def of_candidates(band: Struct, rows: Matrix, unit: float, out: Vector) -> None:
+    """`rows` holds the candidates for some steps of the band."""
+    for k in range(2 * N):
+        out[k] = 0.0
+    for row in rows:
+        for k in range(N):
+            out[k] += row[k]
+            out[N + k] += abs(row[k])
+    scale = 1.0 / (unit * len(rows))
+    for k in range(2 * N):
+        out[k] = _squash(out[k] * scale)
+    for i in range(2):
+        losses, part = band.losses[i], out[(2 + i) * N :]
+        pool = abs(losses[0]) + 0.01
+        for k in range(N):
+            part[k] = (3.0 - i) * _versus(abs(losses[k]) + 0.01, pool)
+    losses = band.losses[0]
+    for k in range(N):
+        out[4 * N + k] = 6.0 * band.pulls[k] / (abs(losses[k]) + abs(losses[0]) + 0.01)
+
+
+@kernel_with("optsize")
+def of_band(
+    record: Struct, history: Struct, b: int, scored: int, unit: float, pool: float, out: Vector
+) -> None:
+    """Write the inputs of band `b`, whose record is that of band `scored`."""
+    band, uneven = item(record.bands, scored), 0.0
+    for phase in band.phases:
+        uneven += abs(phase) / min(hist.short_period(history), rec.PHASES)
+    signed = (
+        band.count / 10.0,
+        band.last,
+        3.0 * band.bias,
+        5.0 * band.slow_bias,
+        2.0 * band.ranks[0],
+        4.0 * band.ranks[1],
+        4.0 * band.ranks[2],
+        4.0 * band.ranks[3],
+        2.0 * band.ranks[4],
+        5.0 * uneven,
+        4.0 * abs(history.means[3]) / (abs(history.means[3]) + unit),
+        8.0 * (band.root - 0.85),
+        (history.low - pool) / unit,
+        (history.high - pool) / unit,
+        0.2 * pool / unit,
+    )
+    for i, value in enumerate(signed):
+        out[BAND + i] = _squash(value)
+    first = rec.unit(record, item(record.bands, 0).scale)
+    out[SERIES - 6], out[SERIES - 5] = 0.5 * min(b, 12), 0.5 * min(b - scored, 12)
+    out[SERIES - 4] = _versus(band.fast_scale, band.scale)
+    out[SERIES - 3] = _versus(band.slow_scale, band.scale)
+    out[SERIES - 2] = _versus(unit, first)
+    out[SERIES - 1] = _versus(abs(pool) + unit, band.size + unit)

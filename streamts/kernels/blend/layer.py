@@ -1,0 +1,209 @@
+"""The blend as a forecaster around another, the pool, which is its first candidate."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from streamts.kernels.blend import calibration, candidates, inputs, mixing, network
+from streamts.kernels.blend import history as hist
+from streamts.kernels.blend import record as rec
+from streamts.kernels.running import clip
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
+from streamts.kernels.runtime.structs import item
+
+SAMPLES = 12  # steps of a band whose candidates the network is shown
+SHRUNK = 0.4  # a fall in the guard's noise that only a rescaling of the series brings
+LONGEST_GAP = 1536  # missing steps that widen a distribution
+
+
+def layout(
+    inner: Layout, periods: tuple[int, ...], horizon: int, limits: tuple[float, float]
+) -> Layout:
+    """`inner` is a guard. `limits` are the lowest and the highest possible value."""
+    record = rec.layout(horizon)
+    return Layout(
+        "blended",
+        floor=Fixed(limits[0]),
+        ceiling=Fixed(limits[1]),
+        gap=int,
+        head_start=int,  # steps until the blend has caught up with a pool that learned alone
+        history=hist.layout(periods),
+        record=record,
+        calibration=calibration.layout(horizon),
+        inner=inner,
+        shared=candidates.layout(),
+        network=network.layout(),
+        path=scratch(rec.band_end(max(rec.bands_for(horizon), rec.FEWEST_BANDS) - 1)),
+        rows=scratch(SAMPLES, candidates.WIDTH),
+        recipes=scratch(3, network.SIZE),
+        quantiles=scratch(len(network.SHARES)),
+        nothing=scratch(0, 0),
+    )
+
+
+@verbs.learn.register("blended")
+@kernel_with()
+def learn(blend: Struct, y: float, x: Vector) -> None:
+    history, record, checks = blend.history, blend.record, blend.calibration
+    noise = blend.inner.scale
+    verbs.learn(blend.inner, y, x[:0])
+    if history.count == 0 and y != y:
+        return
+    tamed = rec.settle(record, history, y) if history.count else y
+    if blend.inner.scale < SHRUNK * noise:
+        rec.shrink(record, blend.inner.scale / noise)
+    floor = _floor(blend) if history.zeros[1] > calibration.SHARES[0] else blend.floor
+    calibration.settle(checks, y, floor, blend.ceiling)
+    blend.gap = 0 if y == y else min(blend.gap + 1, LONGEST_GAP)
+    blend.head_start = max(blend.head_start - 1, 0)
+    if y == y:
+        hist.note_kind(history, y)
+    hist.observe(history, y if y == y else tamed, tamed)
+    rec.measure_roughness(record, history)
+    _note_forecasts(blend)
+    if history.count % checks.every == 0 and y == y:
+        quantiles(blend, blend.nothing, checks.shares, checks.means, checks.issued)
+        checks.left = len(checks.issued)
+
+
+@kernel
+def _is_due(blend: Struct, band: int) -> bool:
+    width = rec.band_end(band) - rec.band_end(band - 1)
+    return band == 0 or ((blend.history.count - 1) % width == 0 and blend.gap == 0)
+
+
+@kernel_with("optsize")
+def _note_forecasts(blend: Struct) -> None:
+    history, record, reach = blend.history, blend.record, 1
+    for b in range(record.bands.size):
+        reach = rec.band_end(b) if _is_due(blend, b) else reach
+    verbs.forecast(blend.inner, blend.nothing, blend.path[:reach])
+    candidates.prepare(blend.shared, history)
+    for b in range(record.bands.size):
+        if _is_due(blend, b):
+            band = item(record.bands, b)
+            limit = rec.limit(record, _reference(blend, b)[1])
+            for step in range(rec.band_end(b - 1) + 1, rec.band_end(b) + 1):
+                row, pool = band.pending[rec.slot(band, history.count + step)], blend.path[step - 1]
+                candidates.fill(blend.shared, history, step, pool, limit, row)
+                row[rec.POOL], row[rec.IN_USE] = pool, blend.gap == 0
+
+
+@kernel_with("optsize")
+def _reference(blend: Struct, b: int) -> tuple[int, float]:
+    """The furthest band up to `b` that has a record, and the error to expect in band `b`."""
+    bands = blend.record.bands
+    scored = min(b, bands.size - 1)
+    while scored and item(bands, scored).count < 3:
+        scored -= 1
+    band = item(bands, scored)
+    scale = band.scale if band.count else 0.1 * abs(blend.history.level)
+    return scored, scale * math.sqrt(rec.band_end(b) / rec.band_end(scored))
+
+
+@kernel_with("optsize")
+def describe(blend: Struct, b: int, path: Vector) -> tuple[int, float, float, float]:
+    """Write the network's inputs for band `b`, and the candidates of up to `SAMPLES` of its steps.
+
+    Bands count from the last real value. Return the band whose record stands for it, its unit of
+    error, the limit on its candidates, and the size of its forecasts.
+    """
+    history, record, out = blend.history, blend.record, blend.network.inputs
+    scored, scale = _reference(blend, b)
+    unit, limit = rec.unit(record, scale), rec.limit(record, scale)
+    start = max(rec.band_end(b - 1) - blend.gap, 0)
+    width = rec.band_end(b) - blend.gap - start
+    n, pool, size = min(width, SAMPLES), 0.0, 0.0
+    for i in range(n):
+        step = start + 1 + (i if n == width else int(width * ((i * 0.618034 + 0.5) % 1.0)))
+        candidates.fill(blend.shared, history, step, path[step - 1], limit, blend.rows[i])
+        pool, size = pool + path[step - 1] / n, size + abs(path[step - 1]) / n
+    inputs.of_candidates(item(record.bands, scored), blend.rows[:n], unit, out)
+    inputs.of_band(record, history, b, scored, unit, pool, out)
+    return scored, unit, limit, size
+
+
+@kernel
+def noise_at(blend: Struct, scored: int, step: int) -> float:
+    """How large errors are at that point of the season, over their usual size."""
+    return abs(1.0 + item(blend.record.bands, scored).phases[rec.phase(blend.history, step)])
+
+
+@kernel
+def _floor(blend: Struct) -> float:
+    """Unless it was given a lower limit, a series that has never been negative stays so."""
+    unbounded = blend.floor == -math.inf
+    return min(0.0, blend.ceiling) if unbounded and not blend.history.negative else blend.floor
+
+
+@verbs.forecast.register("blended")
+def forecast(blend: Struct, xs: Matrix, out: Vector) -> None:
+    quantiles(blend, xs, out[:0], out, blend.nothing)
+
+
+@verbs.quantiles.register("blended")
+@kernel_with(_nrt=True)  # a path beyond the horizon that is scored has to be allocated
+def quantiles(blend: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
+    b = 0
+    while rec.band_end(b) < blend.gap + len(out):
+        b += 1
+    reach = rec.band_end(b) - blend.gap
+    if len(out):
+        path = blend.path[:reach] if reach <= len(blend.path) else np.empty(reach)
+        _mix(blend, path, shares, out, table)
+
+
+@kernel_with("optsize")
+def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix) -> None:
+    history, gap = blend.history, blend.gap
+    verbs.forecast(blend.inner, blend.nothing, path)
+    if history.count == 0:
+        for step in range(len(out)):
+            out[step] = path[step]
+            for i in range(len(shares)):
+                table[step, i] = math.nan
+        return
+    candidates.prepare(blend.shared, history)
+    inputs.of_series(blend.record, history, blend.network.inputs)
+    floor, trust = _floor(blend), history.count / (history.count + blend.head_start)
+
+    b = step = 0
+    while rec.band_end(b) <= gap:
+        b += 1
+    while step < len(out):
+        scored, unit, limit, size = describe(blend, b, path)
+        old, new, start = blend.recipes[b & 1], blend.recipes[1 - (b & 1)], step
+        network.run(blend.network)
+        mixing.weigh(blend.network, unit, new)
+        if len(shares):
+            mixing.shape(blend.network, unit, rec.band_end(b), size, new)
+        width = rec.band_end(b) - gap - start
+        for step in range(start + 1, min(start + width, len(out)) + 1):
+            pool, row, recipe = path[step - 1], blend.rows[(step - 1 - start) % SAMPLES], new
+            if width > SAMPLES:
+                candidates.fill(blend.shared, history, step, pool, limit, row)
+            if start and 2 * (step - start) < width:  # ease in, so that no forecast has a kink
+                recipe = blend.recipes[2]
+                mixing.ease(old, new, 2.0 * (step - start) / width, recipe)
+            mean = pool + trust * mixing.centre(recipe, 1, row)
+            out[step - 1] = clip(mean, floor, blend.ceiling)
+            if len(shares):
+                noise = noise_at(blend, scored, step)
+                mixing.spread(recipe, row, step + gap, noise, mean, blend.quantiles)
+                median = pool + trust * mixing.centre(recipe, 0, row)
+                _tabulate(blend, median, shares, table[step - 1])
+        b += 1
+
+
+@kernel_with("optsize")
+def _tabulate(blend: Struct, median: float, shares: Vector, out: Vector) -> None:
+    stretches, floor = blend.calibration.stretches, _floor(blend)
+    low, high = math.exp(stretches[0]), math.exp(stretches[1])
+    for i, share in enumerate(shares):
+        value = median + mixing.between(blend.quantiles, share) * (low if share < 0.5 else high)
+        # The quantiles of whole numbers are whole numbers.
+        out[i] = clip(value if blend.history.fractional else np.rint(value), floor, blend.ceiling)

@@ -1,0 +1,130 @@
+"""AutoForecaster's periods, expected value and quantiles, against what simulations make true."""
+
+import numpy as np
+import pytest
+from scipy import signal, stats
+
+import streamts as st
+from tests.series import load
+
+T = np.arange(6000)
+
+
+def learned(ys, *args, **options):
+    model = st.AutoForecaster(*args, **options)
+    model.learn_many(ys)
+    return model
+
+
+def next_quantiles(model, ys, shares, start=1000):
+    """The quantiles that were issued for each value from `start` on."""
+    model.learn_many(ys[:start])
+    issued = []
+    for y in ys[start:].tolist():
+        issued.append(model.forecast_quantiles(1, shares)[0])
+        model.learn_one(y)
+    return np.array(issued).T
+
+
+@pytest.mark.parametrize("period", [2, 7, 13, 60, 288])
+def test_finds_a_period(period):
+    random = np.random.default_rng(period)
+    season = 10 * np.cos(2 * np.pi * T / period) + np.resize(random.normal(0, 3, period), len(T))
+    model = learned(50 + season + random.normal(size=len(T)))
+    assert model.periods == (period,)
+    assert model.forecast(period) == pytest.approx(50 + season[len(T) % period :][:period], abs=2.5)
+
+
+@pytest.mark.parametrize("m", [1, 24])
+def test_finds_the_week_beside_the_day(m):
+    assert learned(load(6000) + 30 * (T // 24 % 7 >= 5), m).periods == (24, 168)
+
+
+@pytest.mark.parametrize("carry", [0, 0.9, 1])
+def test_finds_no_period_in_noise(carry):
+    noise = np.random.default_rng(1).normal(size=3000)
+    assert learned(signal.lfilter([1], [1, -carry], noise)).periods == ()
+
+
+@pytest.mark.parametrize("share", [0.05, 0.2, 0.6])
+def test_forecasts_of_rare_sales_add_up(share):
+    random = np.random.default_rng(0)
+    sales = (random.random((20, 400)) < share) * (1.0 + random.poisson(5, (20, 400)))
+    forecasts = [learned(ys, 7, 28).forecast(28) for ys in sales]
+    assert np.mean(forecasts) == pytest.approx(6 * share, rel=0.12)
+
+
+def test_the_forecast_of_a_skewed_series_is_its_mean_and_its_quantiles_are_skewed():
+    series = np.random.default_rng(0).lognormal(0, 0.8, (10, 1500))
+    models = [learned(ys, horizon=6) for ys in series]
+    assert np.mean([m.forecast(6) for m in models]) == pytest.approx(np.exp(0.32), rel=0.1)
+    shares = [0.1, 0.5, 0.9]
+    quantiles = np.mean([m.forecast_quantiles(6, shares) for m in models], (0, 1))
+    assert quantiles == pytest.approx(stats.lognorm(0.8).ppf(shares), rel=0.15)
+
+
+NOISES = {
+    "normal": lambda random: 50 + random.normal(size=6000),
+    "skewed": lambda random: random.lognormal(0, 1, 6000),
+    "skewed down": lambda random: 100 - random.exponential(5, 6000),
+}
+
+
+@pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
+def test_each_tail_is_missed_its_own_share(noise):
+    ys = noise(np.random.default_rng(0))
+    low, high = next_quantiles(st.AutoForecaster(), ys, [0.05, 0.95])
+    assert [np.mean(ys[1000:] < low), np.mean(ys[1000:] > high)] == pytest.approx(
+        [0.05] * 2, abs=0.015
+    )
+
+
+@pytest.mark.parametrize("share", [0.03, 0.15, 0.5])
+def test_a_high_quantile_covers_rare_sales(share):
+    random = np.random.default_rng(0)
+    ys = (random.random(4000) < share) * (1.0 + random.poisson(3, 4000))
+    low, high = next_quantiles(st.AutoForecaster(7), ys, [0.05, 0.95], 500)
+    assert np.mean(ys[500:] <= high) >= 0.94
+    assert low.min() == 0
+
+
+def test_intervals_follow_the_time_of_day():
+    day = T % 24 >= 12
+    ys = 100 + np.where(day, 5, 1) * np.random.default_rng(0).normal(size=len(T))
+    low, high = next_quantiles(st.AutoForecaster(24), ys, [0.05, 0.95])
+    covered = (low <= ys[1000:]) & (ys[1000:] <= high)
+    assert [covered[day[1000:]].mean(), covered[~day[1000:]].mean()] == pytest.approx(
+        [0.9] * 2, abs=0.05
+    )
+
+
+def test_intervals_widen_over_a_gap():
+    model = learned(500 + np.random.default_rng(0).normal(size=2000).cumsum(), horizon=49)
+    far = np.diff(model.forecast_quantiles(49, [0.05, 0.95])[-1])
+    model.learn_many([None] * 48)
+    assert np.diff(model.forecast_quantiles(1, [0.05, 0.95])[0]) == pytest.approx(far, rel=0.3)
+
+
+def test_intervals_follow_a_launch():
+    ys = np.r_[np.zeros(200), np.random.default_rng(0).poisson(80, 40)]
+    for step in learned(ys, 7, 7).forecast_interval(7):
+        assert 50 <= step["lo_90"] < step["forecast"] < step["hi_90"] <= 110
+
+
+def test_three_values_give_rough_bounds():
+    assert st.AutoForecaster().forecast_quantiles(1, [0.5]) == [[None]]
+    (step,) = learned([10.5, 12.5, 11.5]).forecast_interval(1)
+    assert 0 <= step["lo_90"] < 10.5 and 12.5 < step["hi_90"] < 30
+
+
+def test_nothing_is_negative_unless_the_series_was_or_bounds_allow_it():
+    falling = np.linspace(100, 1, 200) + np.random.default_rng(0).random(200)
+    model = learned(falling, horizon=50)
+    assert min(model.forecast(50)) == np.min(model.forecast_quantiles(50, [0.001])) == 0
+    assert learned(falling, horizon=50, bounds=(-100, None)).forecast(50)[-1] < 0
+    assert learned(falling - 5, horizon=50).forecast(50)[-1] < -5
+
+
+def test_quantiles_are_ordered_however_far_ahead():
+    table = learned(load(700), 24).forecast_quantiles(5000, np.linspace(0.001, 0.999, 30))
+    assert (np.diff(table) >= 0).all()

@@ -1,0 +1,112 @@
+"""Runs the package's own kernels over simulated series, and records what the network would see.
+
+An example is one band of steps ahead, from one origin. The bands of an origin follow each other.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import streamts as st
+from streamts.kernels.blend import candidates, inputs, layer
+from streamts.kernels.blend import record as rec
+from streamts.kernels.runtime import verbs
+from streamts.kernels.runtime.compiler import entry
+from streamts.kernels.runtime.layout import Cube, Layout, Matrix, Plan, Vector
+from streamts.kernels.runtime.structs import view
+from training import simulator
+
+STEPS = 3  # of each band that are kept
+# What is kept of a step, after its candidates and their spreads. Values are in the band's unit.
+POOL, TRUTH, EXPECTED, STEP, EASE, NOISE = range(candidates.WIDTH, candidates.WIDTH + 6)
+# And of a band
+END, UNIT_BEFORE, SIZE, FLOOR = range(4)
+
+
+class Examples(NamedTuple):
+    inputs: Any  # example, input
+    bands: Any  # example, fact
+    steps: Any  # example, step, fact
+
+
+@entry
+def observe(
+    plan: Plan, state: Vector, series: Matrix, start: int, stop: int, path: Vector, picks: Matrix,
+    shown: Matrix, bands: Matrix, steps: Cube,
+) -> None:  # fmt: skip
+    """Learn from `start` to `stop`, then describe each band. `picks` place steps in it, 0 to 1."""
+    blend, ys = view(plan, state), series[0]
+    for t in range(start, stop):
+        verbs.learn(blend, ys[t], ys[:0])
+    verbs.forecast(blend.inner, blend.nothing, path)
+    candidates.prepare(blend.shared, blend.history)
+    inputs.of_series(blend.record, blend.history, blend.network.inputs)
+    before = 0.0
+    for b in range(len(bands)):
+        scored, unit, limit, size = layer.describe(blend, b, path)
+        for i in range(inputs.SIZE):
+            shown[b, i] = blend.network.inputs[i]
+        facts, first = bands[b], rec.band_end(b - 1)
+        facts[END], facts[UNIT_BEFORE], facts[SIZE] = rec.band_end(b), before / unit, size / unit
+        facts[FLOOR] = -1e9 if blend.history.negative else 0.0
+        width, before = rec.band_end(b) - first, unit
+        for i in range(STEPS):
+            step, row = first + 1 + int(width * picks[b, i]), steps[b, i]
+            candidates.fill(blend.shared, blend.history, step, path[step - 1], limit, row)
+            row[POOL], row[TRUTH] = path[step - 1], ys[stop - 1 + step] - path[step - 1]
+            row[EXPECTED] = series[1, stop - 1 + step] - path[step - 1]
+            for k in range(EXPECTED + 1):
+                row[k] /= unit
+            row[STEP], row[NOISE] = step, layer.noise_at(blend, scored, step)
+            row[EASE] = min(2.0 * (step - first) / width, 1.0)
+
+
+@functools.cache
+def blend_layout(periods: tuple[int, ...], horizon: int) -> Layout:
+    return st.AutoForecaster(periods or 1, horizon)._blend_layout()
+
+
+def of_origins(series: simulator.Series, origins: Any, random: np.random.Generator) -> Examples:
+    """`origins` ascend. Each is the number of values known, the last of which is not missing."""
+    # Users also forecast beyond the horizon that they had scored.
+    scored = series.horizon if random.random() < 0.8 else 24
+    layout, n = blend_layout(series.periods, scored), rec.bands_for(series.horizon)
+    plan, state, path = layout.new_plan(), layout.new_state(), np.empty(rec.band_end(n - 1))
+    shapes = (inputs.SIZE,), (4,), (STEPS, NOISE + 1)
+    out = [np.empty((len(origins), n, *shape)) for shape in shapes]
+    values = np.array([series.values, series.expected])
+    picks = (np.arange(STEPS) + random.random((len(origins), n, STEPS))) / STEPS
+    for i, (start, stop) in enumerate(zip([0, *origins], origins, strict=False)):
+        observe(plan, state, values, start, stop, path, picks[i], *(part[i] for part in out))
+    for mishap in series.mishaps:
+        ahead = (mishap - np.array(origins))[:, None, None]
+        out[2][..., TRUTH][(ahead >= 0) & (ahead < out[2][..., STEP])] = np.nan
+    return Examples(*(part.reshape(-1, *part.shape[2:]) for part in out))
+
+
+def of_series(random: np.random.Generator) -> Examples:
+    series = simulator.draw(random)
+    ys, last = series.values, len(series.values) - series.horizon
+    first = 1 if last < 60 else last // 5
+    origins = [*random.integers(first, last + 1, int(0.55 * last**0.55) + 1)]
+    for change in series.changes[-3:]:  # the steps after a change are few, and matter
+        origins += [*(change + np.exp(random.uniform(0, 4.2, 2)).astype(int))]
+    # A series that has not yet varied has nothing to teach.
+    varied = np.fmax.accumulate(ys) > np.fmin.accumulate(ys)
+    varied[0] = ys[0] != 0
+    origins = [t for t in np.unique(origins).tolist() if t <= last and varied[t - 1]]
+    shown, bands, steps = of_origins(series, [t for t in origins if np.isfinite(ys[t - 1])], random)
+    steps = np.clip(steps, -1e7, 1e7).astype(np.float32)
+    return Examples(shown.astype(np.float16), np.clip(bands, -1e9, 1e7).astype(np.float32), steps)
+
+
+def simulate(seed: Any, n_series: int) -> Examples:
+    random = np.random.default_rng(seed)
+    return join([of_series(random) for _ in range(n_series)])
+
+
+def join(parts: list[Examples]) -> Examples:
+    return Examples(*map(np.concatenate, zip(*parts, strict=True)))

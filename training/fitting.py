@@ -1,0 +1,61 @@
+"""Gradient descent on the examples."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from training import model
+from training.examples import END, Examples
+
+BATCH = 512
+
+
+def _batches(examples: Examples, random: np.random.Generator) -> Any:
+    """Shuffle the origins, and keep the bands of each together."""
+    starts = np.flatnonzero(examples.bands[:, END] == 1)
+    counts = np.diff(starts, append=len(examples.bands))
+    while True:
+        order = random.permutation(len(starts))
+        moves = starts[order] - (np.cumsum(counts[order]) - counts[order])
+        rows = np.arange(len(examples.bands)) + np.repeat(moves, counts[order])
+        for start in range(0, len(rows) - BATCH + 1, BATCH):
+            yield Examples(*(part.take(rows[start : start + BATCH], 0) for part in examples))
+
+
+def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[Any]:
+    rate = optax.warmup_cosine_decay_schedule(0, 3e-3, n_steps // 30, n_steps)
+    descent = optax.adamw(rate, b2=0.99, weight_decay=0.03)
+    optimizer = optax.chain(optax.clip_by_global_norm(0.5), descent)
+
+    # Descent works best on standardised inputs. The first layer takes that scaling in.
+    sample = examples.inputs[:: 1 + len(examples.inputs) // 50_000].astype(np.float32)
+    means, deviations = sample.mean(0), sample.std(0)[:, None] + 0.1
+
+    def for_raw_inputs(layers: list[Any]) -> list[Any]:
+        weights = layers[0][:-1] / deviations
+        return [jnp.vstack([weights, layers[0][-1] - means @ weights]), *layers[1:]]
+
+    def loss(layers: list[Any], batch: Examples) -> Any:
+        return model.losses(for_raw_inputs(layers), batch)["total"]
+
+    @jax.jit
+    def step(layers: Any, state: Any, batch: Examples) -> Any:
+        gradients = jax.grad(loss)(layers, batch)
+        updates, state = optimizer.update(gradients, state, layers)
+        return optax.apply_updates(layers, updates), state
+
+    layers = model.initial(random)
+    state = optimizer.init(layers)
+    for _, batch in zip(range(n_steps), _batches(examples, random), strict=False):
+        layers, state = step(layers, state, batch)
+    return [np.asarray(layer) for layer in for_raw_inputs(layers)]
+
+
+def judge(layers: list[Any], examples: Examples) -> dict[str, float]:
+    """Errors over the pool's, and the share inside the outer deciles."""
+    return {name: float(loss) for name, loss in jax.jit(model.losses)(layers, examples).items()}

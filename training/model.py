@@ -1,0 +1,144 @@
+"""The blend's network and its mixing, as in `streamts.kernels.blend`, with gradients and a loss."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from streamts.kernels.blend import inputs, mixing
+from streamts.kernels.blend import network as net
+from streamts.kernels.blend.candidates import WIDTH, N
+from training import examples as ex
+
+SHARES = np.array(net.SHARES, np.float32)
+MEAN_WEIGHT = 0.5
+STRONGEST_PULL = 8.0
+MEAN_REACH = 4.0  # deviations up to which the mean's error counts as a square
+
+
+def initial(random: np.random.Generator) -> list[Any]:
+    """Layers for standardised inputs."""
+    layers = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in net.SHAPES]
+    layers[0] *= 0.7
+    layers[2] *= 0.05
+    for layer in layers:
+        layer[-1] = 0
+    biases = layers[2][-1]
+    biases[0] = 3  # start near the pool, and lean toward candidates with small losses
+    biases[net.LEANINGS + 1 : net.LEANINGS + 4] = -0.3, -1, -0.7
+    biases[net.WIDTHS : net.GAPS] = -1.9
+    biases[net.GAPS :] = np.log([0.3, 0.32, 0.38, 0.55, 0.5, 0.5, 1.2] * 2)
+    return [layer.astype(np.float32) for layer in layers]
+
+
+def _weights(logits: Any) -> Any:
+    top = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+    weights = jnp.maximum(1 + (logits - top) / 16, 0) ** 16
+    return weights / weights.sum(-1, keepdims=True)
+
+
+@jax.custom_vjp
+def _tempered(outputs: Any) -> Any:
+    """No change, but no example pulls on the network much harder than the others do."""
+    return outputs
+
+
+def _temper(_: Any, gradients: Any) -> tuple[Any]:
+    sizes = jnp.sqrt((gradients**2).sum(-1, keepdims=True)) + 1e-12
+    return (gradients * jnp.minimum(1, STRONGEST_PULL / len(sizes) / sizes),)
+
+
+_tempered.defvjp(lambda outputs: (outputs, None), _temper)
+
+
+def _recipes(layers: list[Any], shown: Any, bands: Any) -> tuple[Any, Any]:
+    """The parts of each band's recipe that have no unit, and those that are in its own."""
+    x = shown = shown.astype(jnp.float32)
+    for layer in layers[:-1]:
+        x = jax.nn.relu(x @ layer[:-1] + layer[-1])
+    out = jnp.maximum(_tempered(x @ layers[-1][:-1] + layers[-1][-1]), -30)
+    given = shown[:, : inputs.BAND].reshape(-1, 1, inputs.KINDS, N)
+    leanings = out[:, net.LEANINGS : net.OFFSETS].reshape(-1, 2, inputs.KINDS, 1)
+    logits = out[:, : net.LEANINGS].reshape(-1, 2, N) + (leanings * given).sum(2)
+    median = _weights(logits[:, 0])
+    mean = _weights(jax.lax.stop_gradient(logits[:, 0]) + logits[:, 1])
+    sizes = jnp.exp(jnp.minimum(out[:, net.WIDTHS :], mixing.STEEPEST))
+    widths = sizes[:, : 2 * net.BASES].reshape(-1, 2, net.BASES)
+    gaps = sizes[:, 2 * net.BASES :].reshape(-1, 2, net.SIDE) @ np.triu(
+        np.ones(2 * [net.SIDE], "f")
+    )
+    end, size = bands[:, ex.END, None], bands[:, ex.SIZE, None]
+    free = median, mean, gaps, widths[..., 3] / (size + 1), widths[..., 4:]
+    offsets = mixing.OFFSET * out[:, net.OFFSETS : net.WIDTHS]
+    return free, (offsets, widths[..., 0], widths[..., 1] / jnp.sqrt(end), widths[..., 2])
+
+
+def predict(layers: list[Any], examples: ex.Examples) -> tuple[Any, Any]:
+    """The mean and the quantiles of each step, less the pool's forecast, in the band's unit."""
+    shown, bands, steps = examples
+    free, measured = _recipes(layers, shown, bands)
+
+    def eased(part: Any, unit: Any = 1.0) -> Any:
+        new, old = part[:, None], (jnp.roll(part, 1, 0) * unit)[:, None]
+        share = steps[..., ex.EASE].reshape(steps.shape[:2] + (1,) * (part.ndim - 1))
+        return old + share * (new - old)
+
+    median_weights, mean_weights, gaps, by_level, by_spreads = map(eased, free)
+    offsets, flat, by_step, by_noise = (eased(p, bands[:, ex.UNIT_BEFORE, None]) for p in measured)
+    row = steps[..., :N]
+    middle = (median_weights * row).sum(-1)
+    mean = (mean_weights * row).sum(-1) + offsets[..., 1]
+    scatter = (median_weights * jnp.abs(row - middle[..., None])).sum(-1, keepdims=True)
+    spreads = jnp.concatenate([jax.lax.stop_gradient(scatter), steps[..., N:WIDTH]], -1)
+    level = jnp.abs(steps[..., ex.POOL] + jax.lax.stop_gradient(mean))
+    widths = (
+        flat
+        + by_step * jnp.sqrt(steps[..., ex.STEP, None])
+        + by_noise * steps[..., ex.NOISE, None]
+        + by_level * level[..., None]
+        + (by_spreads * spreads[..., None, :]).sum(-1)
+    )
+    low, high = (gaps[..., side, :] * widths[..., side, None] for side in range(2))
+    around = jnp.concatenate([-low[..., ::-1], 0 * low[..., :1], high], -1)
+    return mean, around + (middle + offsets[..., 0])[..., None]
+
+
+def losses(layers: list[Any], examples: ex.Examples) -> dict[str, Any]:
+    """Each step's weight depends only on the past, so the true quantiles and mean are best."""
+    _, bands, steps = examples
+    mean, quantiles = predict(layers, examples)
+    truth = steps[..., ex.TRUTH]
+    known = jnp.isfinite(truth)
+    truth, expected = jnp.where(known, truth, 0), jnp.where(known, steps[..., ex.EXPECTED], 0)
+    floor = (bands[:, ex.FLOOR, None] - steps[..., ex.POOL])[..., None]
+    below = jnp.minimum(quantiles - floor, 0)  # keeps a little gradient, to find its way back
+    quantiles = jnp.maximum(quantiles, floor) + 0.02 * (below - jax.lax.stop_gradient(below))
+    errors = truth[..., None] - quantiles
+    pinball = 2 * jnp.maximum(SHARES * errors, (SHARES - 1) * errors)
+
+    settled = jax.lax.stop_gradient(quantiles)
+    deviation = (settled[..., -1] - settled[..., 0]) / 6 + 0.02
+    # A band eases in from the one before, which is the row above only if that has the same origin.
+    first = bands[:, ex.END] == 1
+    follows = first | (bands[:, ex.END] // 2 == jnp.roll(bands[:, ex.END], 1))
+    weights = known * (follows * jnp.minimum(bands[:, ex.END], 12) ** 0.4)[:, None]
+    weights /= weights.sum()
+    squares = optax.huber_loss((expected - mean) / deviation, delta=MEAN_REACH) * deviation
+    total = (pinball.mean(-1) + MEAN_WEIGHT * squares) / jnp.minimum(deviation, 1.5) ** 0.7
+
+    def typical(loss: Any) -> Any:
+        return (weights * jnp.minimum(loss, 20)).sum()
+
+    inside = (errors[..., 3] >= 0) & (errors[..., -4] <= 0)
+    return {
+        "total": (weights * total).sum(),
+        "typical": typical(total),
+        "median": typical(jnp.abs(errors[..., net.SIDE])) / typical(jnp.abs(truth)),
+        "mean": typical(jnp.abs(expected - mean)) / typical(jnp.abs(expected)),
+        "pinball": typical(pinball[..., 3:-3].mean(-1)) / typical(jnp.abs(truth)),
+        "cover": typical(inside),
+    }

@@ -1,0 +1,325 @@
+"""Simulated series, in broad families. The blend is trained on these and on nothing else.
+
+A series is built in three stages: a smooth *signal*, the *events* that disturb it, and the way it
+is *observed*. To teach the blend a new kind of series, add a few lines to one of them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import lfilter
+
+Vector = NDArray[np.float64]
+
+
+class Cadence(NamedTuple):
+    """How often a series is sampled, which sets its seasons and its usual length."""
+
+    periods: tuple[int, ...]
+    horizon: int
+    shortest: int
+    longest: int
+    share: float
+
+
+CADENCES = [
+    Cadence((24, 168), 48, 400, 4000, 3.5),
+    Cadence((48, 336), 48, 1200, 5000, 1.2),
+    Cadence((96, 672), 24, 1500, 5000, 0.3),
+    Cadence((288,), 24, 800, 4500, 1.2),
+    Cadence((24,), 48, 200, 1500, 2.5),
+    Cadence((7,), 24, 40, 1800, 4.5),
+    Cadence((5,), 12, 40, 800, 0.4),
+    Cadence((365,), 12, 800, 3500, 0.4),
+    Cadence((52,), 24, 60, 1500, 2),
+    Cadence((12,), 24, 24, 400, 9),
+    Cadence((4,), 12, 14, 130, 5),
+    Cadence((), 12, 150, 3500, 2.5),
+    Cadence((), 12, 10, 100, 5),
+    Cadence((7,), 48, 3, 40, 2.5),
+    Cadence((130,), 12, 600, 3000, 0.3),
+]
+
+KINDS = {
+    "level": 36,
+    "signed": 5,
+    "skewed": 26,
+    "clipped": 4,
+    "counts": 19,
+    "store": 6,
+    "growth": 4,
+}
+
+
+class Series(NamedTuple):
+    values: Vector
+    expected: Vector  # with less noise where that is known, and no glitches: the mean's target
+    periods: tuple[int, ...]  # those that the model is told
+    horizon: int
+    changes: list[int]  # steps at which something happened
+    mishaps: list[int]  # those that a forecast made before need not allow for
+
+
+class Simulator:
+    """Draws one series."""
+
+    def __init__(self, random: np.random.Generator) -> None:
+        self.random = random
+        cadence = CADENCES[_pick(random, [cadence.share for cadence in CADENCES])]
+        kinds = KINDS | {"counts": 60} if cadence.periods == (7,) else KINDS
+        self.kind = list(kinds)[_pick(random, list(kinds.values()))]
+        self.periods, self.horizon = cadence.periods, cadence.horizon
+        length = int(self.size(cadence.shortest, cadence.longest))
+        if length > 300 and self.chance(0.7 if self.kind == "store" else 0.12):
+            self.horizon = int(
+                random.choice([96, 384, 1536, 1536][: 4 if self.kind == "store" else 3])
+            )
+        self.n = length + self.horizon
+        self.t = np.arange(self.n)
+        self.brief = length < 420 and max(self.periods, default=1) < 24
+        self.changes: list[int] = []
+        self.yearly = cadence.periods in ((12,), (4,), (52,)) or (
+            self.brief and not cadence.periods
+        )
+
+    def chance(self, share: float) -> bool:
+        return self.random.random() < share
+
+    def size(self, low: float, high: float) -> float:
+        """A number that is uniform in its logarithm."""
+        return float(np.exp(self.random.uniform(np.log(low), np.log(high))))
+
+    def moment(self) -> int:
+        """A step at which something changes."""
+        self.changes.append(int(self.random.integers(1, self.n - self.horizon + 1)))
+        return self.changes[-1]
+
+    def wander(self, memory: float, shocks: Vector | None = None) -> Vector:
+        """An autoregression of unit variance that forgets in about `memory` steps."""
+        carry = np.exp(-1 / memory)
+        shocks = self.random.normal(size=self.n) if shocks is None else shocks
+        start = [carry * self.random.normal()]
+        return lfilter([np.sqrt(1 - carry**2)], [1, -carry], shocks, zi=start)[0]
+
+    # The signal
+
+    def profile(self, period: float, clock: Vector) -> Vector:
+        """A season of unit variance: smooth, rough or switched on and off."""
+        random, size = self.random, int(np.ceil(period))
+        phase = np.arange(size) / size
+        if size > 3 and self.chance(0.2):
+            shape = 1.0 * ((phase - random.random()) % 1 < self.size(1 / size, 0.6))
+            shape += self.chance(0.4) * np.sin(2 * np.pi * (phase + random.random()))
+        else:
+            waves = np.arange(1, min(size // 2, 26) + 1)
+            heights = random.normal(size=len(waves)) / waves ** random.uniform(0.2, 2.8)
+            shape = heights @ np.sin(
+                2 * np.pi * (np.outer(waves, phase) + random.random((len(waves), 1)))
+            )
+        shape = (shape - shape.mean()) / (shape.std() + 1e-9)
+        return np.interp(clock / period % 1, phase, shape, period=1)
+
+    def season(self, period: int) -> Vector:
+        random, clock, length = self.random, self.t.astype(float), float(period)
+        if self.chance(0.6 if period == 130 or not self.periods else 0.08):  # a cycle that slips
+            clock += np.cumsum(self.wander(self.size(0.3, 3) * period)) * self.size(0.01, 0.25)
+        if period == 52 and self.chance(0.7):
+            length = 365.25 / 7
+        season = self.profile(length, clock)
+        if self.chance(0.6):
+            change = self.wander(period * self.size(2, 100)) * self.size(0.05, 0.6)
+            season = season + change * self.profile(length, clock)
+        if self.chance(0.6):
+            season = season * np.exp(self.wander(period * self.size(1, 50)) * self.size(0.02, 0.5))
+        if period in (24, 48, 96, 288) and self.chance(0.65):  # weekends, and holidays like them
+            day = (self.t + random.integers(period)) // period
+            rest = (day + random.integers(7)) % 7 >= random.choice([5, 5, 5, 6])
+            rest |= (random.random(day[-1] + 1) < 0.02 * self.chance(0.6))[day]
+            other = 0.5 * self.profile(length, clock) - random.uniform(0, 1.5)
+            season = season + rest * random.uniform(0.1, 1) * (other - season)
+            if self.chance(0.5):
+                season = season + self.profile(7 * period, clock) * self.size(0.03, 0.4)
+        if period == 7 and self.chance(0.55):
+            season = season + self.profile(365.25, clock) * self.size(0.1, 2)
+        if period in (12, 4) and self.chance(0.25):  # trading days nearly repeat
+            season = season + self.profile(self.size(2.2, 4), clock) * self.size(0.05, 0.4)
+        return season
+
+    def noise(self) -> Vector:
+        random = self.random
+        shocks = random.standard_t(self.size(2.5, 60), self.n)
+        if self.chance(0.15):  # skewed
+            skew = self.size(0.3, 1.2)
+            shocks = (
+                np.expm1(random.normal(-(skew**2) / 2, skew, self.n))
+                / skew
+                * random.choice([-1, 1])
+            )
+        if self.chance(0.4):
+            shocks *= np.exp(self.wander(self.size(4, 200)) * random.uniform(0.1, 0.8))
+        if self.periods and self.chance(0.25):
+            shocks *= np.exp(self.profile(self.periods[0], self.t) * random.uniform(0.1, 0.9))
+        noise = self.wander(self.size(0.1, 1) if self.chance(0.5) else self.size(0.5, 50), shocks)
+        noise *= 1 if self.chance(0.75) else self.size(0.01, 0.5)
+        if self.chance(0.1):  # nothing but the shocks
+            return shocks
+        if self.chance(0.6):
+            own = None if self.chance(0.6) else shocks
+            noise += self.wander(self.size(6, 600), own) * self.size(0.2, 5)
+        if self.chance(0.2):  # cycles, as of trade or weather
+            carry, turn = 1 - self.size(0.01, 0.3), 2 * np.pi / self.size(5, 150)
+            cycle = lfilter([1], [1, -2 * carry * np.cos(turn), carry**2], shocks)
+            noise += cycle / cycle.std() * self.size(0.3, 6)
+        if self.chance(0.6 if self.brief else 0.3):
+            steps = shocks if self.chance(0.5) else random.normal(size=self.n)
+            noise += np.cumsum(steps) * self.size(0.03, 2 if self.brief else 1)
+        return noise
+
+    def trend(self) -> Vector:
+        drift = self.random.normal(0.5, 1) + self.wander(self.size(2, 300)) * self.size(0.05, 2)
+        return np.cumsum(drift) * self.size(1, 70) / self.n ** (0.85 if self.brief else 1)
+
+    def feedback(self) -> Vector:
+        """A non-linear system that feeds on its own past, and never quite repeats."""
+        delay, gain = int(self.size(1, 12)), self.random.uniform(1.0, 2.2)
+        rate, x = self.size(0.25, 1), list(self.random.uniform(0.2, 1.5, delay + 1))
+        for shock in self.random.normal(0, self.size(0.001, 0.03), self.n):
+            x.append(
+                abs(
+                    x[-1]
+                    + rate * ((1 + gain) * x[-1 - delay] / (1 + x[-1 - delay] ** 8) - x[-1])
+                    + shock
+                )
+            )
+        return np.array(x[-self.n :])
+
+    def signal(self) -> Vector:
+        x = self.noise()
+        period = self.periods[0] if self.periods else 0
+        if not period and self.n > 150:
+            if self.chance(0.12):
+                return self.feedback()
+            period = int(self.size(3, 400)) * self.chance(0.45)
+        if period and self.chance(0.85):
+            x += self.season(period) * self.size(0.25, 25)
+        if self.chance(0.7 if self.yearly else 0.22):
+            x += self.trend()
+        if not self.brief and self.chance(0.25):  # something with inertia, such as a temperature
+            carry = 1 - self.size(0.05, 0.7)
+            x = lfilter([(1 - carry) ** 2], [1, -2 * carry, carry**2], x - x[0])
+            x += self.random.normal(size=self.n) * x.std() * self.size(0.002, 0.1)
+        return x
+
+    # Events
+
+    def disturb(self, x: Vector) -> Vector:
+        random, spread = self.random, x.std()
+        if self.periods and self.chance(0.12):  # a peak that comes back
+            period = int(random.choice(self.periods))
+            during = (self.t + random.integers(period)) % period < self.size(0.5, period / 12 + 1)
+            x = x + during * spread * self.size(1, 150)
+        for _ in range(random.integers(1, 5) * self.chance(0.22)):  # shifts
+            x = x + (self.t >= self.moment()) * random.normal() * spread * self.size(0.4, 5)
+        if self.chance(0.3):  # bursts that die away
+            bursts = (random.random(self.n) < self.size(0.002, 0.08)) * random.pareto(3, self.n)
+            bursts = lfilter([1], [1, -random.uniform(0, 0.95) * self.chance(0.6)], bursts)
+            x = x + bursts * spread * self.size(0.7, 10) * (1 if self.chance(0.75) else -1)
+        for _ in range(random.integers(1, 5) * self.chance(0.15)):  # spells
+            start = self.moment()
+            x[start : start + int(self.size(2, self.n / 8 + 3))] += 3 * spread * random.normal()
+        if self.chance(0.03):  # on and off
+            on = np.cumsum(random.random(self.n) < self.size(0.003, 0.1)) % 2
+            x = x + on * spread * self.size(2, 100)
+        return (x - x.mean()) / (x.std() + 1e-12)
+
+    # What is observed
+
+    def counts(self, x: Vector) -> Vector:
+        """The counts, and under them their expected values."""
+        random = self.random
+        rate = np.exp(np.clip(x, -4, 4) * self.size(0.02, 1.1))
+        if self.chance(0.3):  # an item's life: it sells less as it ages
+            rate *= np.exp(
+                -np.maximum(self.t / self.n - random.uniform(0, 0.6), 0) * self.size(0.5, 5)
+            )
+        if self.periods == (7,) and self.chance(0.15):  # closed on one day of the week
+            rate[random.integers(7) :: 7] = 0
+        if self.chance(0.12):  # out of stock
+            rate *= self.wander(self.size(10, 200)) > random.uniform(-1.5, 0)
+        if self.chance(0.3):  # orders that come now and then, each of some size
+            rate, scatter = np.minimum(rate * self.size(0.03, 0.8), 1), self.size(0.05, 1.3)
+            size = self.size(0.3, 30)
+            sizes = 1 + random.poisson(size * random.lognormal(-(scatter**2) / 2, scatter, self.n))
+            return np.array([(random.random(self.n) < rate) * sizes, rate * (1 + size)])
+        rate *= self.size(0.08, 200)
+        shape = self.size(0.4, 60) if self.chance(0.6) else 1e6
+        return np.array([random.poisson(rate * random.gamma(shape, 1 / shape, self.n)), rate])
+
+    def store(self) -> Vector:
+        """Something that fills steadily, and is now and then emptied a little."""
+        pace = self.size(0.003, 0.5) * (1 if self.chance(0.85) else -1)
+        y = pace * np.cumsum(1 + self.wander(self.size(20, 500)) * self.size(0.002, 0.3))
+        y += self.random.normal(size=self.n) * abs(pace) * self.size(0.05, 20)
+        for _ in range(self.random.poisson(0.7)):
+            y -= (self.t >= self.moment()) * pace * self.n * self.size(0.03, 0.6)
+        y += self.size(5, 500) - y.min()
+        return np.floor(y) if self.chance(0.5) else y
+
+    def measure(self, x: Vector) -> Vector:
+        if self.kind == "level":
+            return x + self.size(2.5, 50)
+        if self.kind == "signed":
+            return x + self.random.normal()
+        if self.kind == "skewed":
+            return np.exp(np.clip(x, -5, 6) * self.size(0.08, 1.1))
+        if self.kind == "clipped":
+            return np.maximum(x + self.random.uniform(-0.7, 2), 0)
+        if self.kind == "counts":
+            return self.counts(x)
+        if self.kind == "store":
+            return self.store()
+        growth = self.t * min(self.size(0.5, 8) / self.n, 0.15)
+        return np.exp(growth + x * self.size(0.004, 0.2))
+
+    def mishap(self, y: Vector) -> Vector:
+        """What goes wrong with the measuring, or changes the whole business. It hits both rows."""
+        random, usual = self.random, np.abs(y[0]).mean()
+        if self.chance(0.1):
+            start, factor = self.moment(), self.size(1.5, 1500) ** random.choice([-1, 1])
+            y[:, start:] *= factor
+            if self.kind == "counts":
+                y[0, start:] = random.poisson(y[1, start:])
+        if self.chance(0.05):  # coarse readings
+            y[:] = np.floor(y[0] / (y[0].std() + 1e-12) * self.size(1, 20))
+        if self.chance(0.05):  # not yet on sale
+            y[:, : self.moment()] = 0
+        for _ in range(random.integers(1, 3) * self.chance(0.08)):  # closed, or nearly
+            start, left = self.moment(), random.uniform(0, 0.5) * self.chance(0.5)
+            y[:, start : start + int(self.size(1, self.n / 10 + 2))] *= left
+        for _ in range(random.integers(1, 3) * self.chance(0.07)):  # glitches
+            start, length = self.moment(), 1 if self.chance(0.7) else int(self.size(2, 25))
+            y[0, start : start + length] = usual * self.size(3, 1e4) * random.choice([-1, 1, 1])
+        for _ in range(random.integers(1, 6) * self.chance(0.05)):  # gaps
+            start = self.moment()
+            y[:, start : start + int(self.size(1, 60))] = np.nan
+        return y
+
+    def draw(self) -> Series:
+        signal = self.disturb(self.signal())
+        ordinary, measured = len(self.changes), self.measure(signal)
+        values, expected = self.mishap(np.broadcast_to(measured, (2, self.n)).astype(float, "C"))
+        told = self.periods
+        if told and self.n > 150 and self.chance(0.25):
+            told = told[: self.random.integers(len(told))]
+        return Series(values, expected, told, self.horizon, self.changes, self.changes[ordinary:])
+
+
+def _pick(random: np.random.Generator, weights: list[float]) -> int:
+    return int(random.choice(len(weights), p=np.array(weights) / sum(weights)))
+
+
+def draw(random: np.random.Generator) -> Series:
+    return Simulator(random).draw()
