@@ -22,7 +22,14 @@ except ModuleNotFoundError as error:
 
 from streamts.base.checks import check_numbers
 
-__all__ = ["errors_by_step", "forecast", "memberships", "predictions", "training_history"]
+__all__ = [
+    "errors_by_step",
+    "explanation",
+    "forecast",
+    "memberships",
+    "predictions",
+    "training_history",
+]
 
 _TRUE, _PREDICTED = "#33495e", "#d95f02"
 _MAX_MARKERS = 60  # a longer line is clearer without them
@@ -86,10 +93,52 @@ def forecast(
             ax.vlines(after, low, high, linewidth=8, **style)
         else:
             ax.fill_between(after, low, high, linewidth=0, **style)
-    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=locator.tz))
+    _shorten_dates(ax)
     ax.legend(loc="upper left")
     return _finish(ax, title, "Step" if times is None else None, label)
+
+
+def explanation(parts: Any, *, times: Any = None, title: str | None = None) -> Figure:
+    """Draw a forecast with its level, and below it what each other part adds, on one scale.
+
+    Parameters
+    ----------
+    parts
+        What `AutoForecaster.explain` returned. Parts that add nothing are left out, and beyond
+        nine the smallest are drawn as one.
+    times
+        Where the steps go on the horizontal axis. By default they count from 1.
+    """
+    count = len(parts.forecast)
+    steps = np.arange(1, count + 1) if times is None else _positions("times", times, count)
+    named = [(f"Season of {period}", values) for period, values in parts.seasons.items()]
+    named += [*parts.features.items(), ("Calendar", parts.calendar)]
+    named = [(name, values) for name, values in named if any(values)]
+    if len(named) > _MAX_LEGEND:
+        named.sort(key=lambda part: -np.abs(part[1]).sum())
+        rest = [values for _, values in named[_MAX_LEGEND - 1 :]]
+        named[_MAX_LEGEND - 1 :] = [(f"{len(rest)} others", np.sum(rest, axis=0))]
+
+    heights = [2.6] + [1.2] * len(named)
+    figure = pyplot.figure(figsize=(9, sum(heights) + 0.6), layout="constrained")
+    top, *below = figure.subplots(
+        len(heights), sharex=True, height_ratios=heights, squeeze=False
+    ).flat
+    top.plot(steps, parts.forecast, color=_PREDICTED, marker=_marker(steps), label="Forecast")
+    top.plot(steps, parts.level, "--", color=_TRUE, marker="_" * (count == 1), label="Level")
+    top.legend(loc="best")
+    for ax, (name, values) in zip(below, named, strict=True):
+        ax.sharey(below[0])
+        ax.axhline(0, color=_TRUE, linewidth=0.8)
+        ax.plot(steps, values, color=_PREDICTED, marker=_marker(steps))
+        ax.fill_between(steps, values, color=_PREDICTED, alpha=0.2, linewidth=0)
+        _finish(ax, None, None, str(name))
+    bottom = figure.axes[-1]
+    _shorten_dates(bottom)
+    if times is None:
+        bottom.xaxis.set_major_locator(ticker.MaxNLocator(integer=True, min_n_ticks=1))
+        bottom.set_xlabel("Steps ahead")
+    return _finish(top, title, None, None)
 
 
 def errors_by_step(
@@ -183,6 +232,11 @@ def _finish(ax: Any, title: str | None, xlabel: str | None, ylabel: str | None) 
     ax.grid(alpha=0.3)
     ax.spines[["top", "right"]].set_visible(False)
     return ax.get_figure(root=True)
+
+
+def _shorten_dates(ax: Axes) -> None:
+    if isinstance(locator := ax.xaxis.get_major_locator(), dates.AutoDateLocator):
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, tz=locator.tz))
 
 
 def _legend(ax: Axes, lines: Sequence[Any], names: Iterable[Any], **style: Any) -> None:

@@ -9,6 +9,7 @@ from matplotlib import pyplot
 
 import streamts as st
 from streamts import plot
+from streamts.time_series.explanation import Explanation
 
 matplotlib.use("Agg")
 
@@ -113,3 +114,17 @@ def test_bad_input_is_named_and_leaves_no_figure(draw, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         draw()
     assert not pyplot.get_fignums()
+
+
+def test_an_explanation_has_a_panel_for_each_part_that_adds_something():
+    parts = Explanation([6, 4], [4, 4], {7: [1, -1]}, {AWKWARD: [1, 1], "idle": [0, 0]}, [0, 0])
+    top, *below = drawn(plot.explanation(parts, times=pd.date_range("2025-01-01", periods=2)))
+    assert legend(top) == ["Forecast", "Level"]
+    assert [ax.get_ylabel() for ax in below] == ["Season of 7", AWKWARD]
+    assert below[0].get_ylim() == below[1].get_ylim()
+
+
+def test_an_explanation_draws_its_smallest_parts_as_one():
+    parts = Explanation([210], [0], {}, {i: [i] for i in range(1, 21)}, [0])
+    last = drawn(plot.explanation(parts))[-1]
+    assert (last.get_ylabel(), last.lines[1].get_ydata()) == ("12 others", [78])

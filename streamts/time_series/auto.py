@@ -5,7 +5,9 @@ import numbers
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
-from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count
+import numpy as np
+
+from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count, check_horizon
 from streamts.base.forecaster import GuardedForecaster
 from streamts.kernels.blend import history
 from streamts.kernels.blend import layer as blend_kernel
@@ -13,8 +15,9 @@ from streamts.kernels.effects import layer as effects_kernel
 from streamts.kernels.pool import pool, weighting
 from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
-from streamts.time_series import effects, members
+from streamts.time_series import effects, explanation, members
 from streamts.time_series.effects import Effect
+from streamts.time_series.explanation import Explanation
 from streamts.time_series.quantiles import QuantileForecaster, check_levels
 
 MAX_PERIODS = 8
@@ -115,6 +118,14 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         past = self._effects.inner.history
         found = history.short_period(past), history.long_period(past)
         return tuple(sorted({*self._seasons, *found} - {1}))
+
+    def explain(self, horizon: int, xs: Sequence[Any] | None = None) -> Explanation:
+        """The forecast, split into its level and what each season, feature and date adds."""
+        horizon, names = check_horizon(horizon, xs), self._features.names
+        with self._lock:
+            future, out = self._features.read_future(xs, horizon), np.empty(horizon)
+            self._forecast_from(future, out)
+            return explanation.split(out, self._effects, self.periods, names, future)
 
     def feature_effects(self) -> dict[Hashable, Effect]:
         """What each feature does to the series at its recent level, and how far it is trusted."""
