@@ -16,6 +16,7 @@ from streamts.kernels.pool import pool, weighting
 from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.time_series import effects, explanation, members
+from streamts.time_series.calendar import EVENTS, CalendarEffect, Dates, within
 from streamts.time_series.effects import Effect
 from streamts.time_series.explanation import Explanation
 from streamts.time_series.quantiles import QuantileForecaster, check_levels
@@ -47,6 +48,13 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     levels
         The coverage, in percent, of the intervals that a Panel or a report is to give.
         `forecast_interval` gives these, or 90 if there are none.
+    freq, start
+        The steps' frequency, as for a Panel, and the time of the first value. With them it learns
+        the calendar: see `calendar_effects`. A Panel sets both.
+    tz
+        The zone whose clock the seasons follow, for steps shorter than a day.
+    holidays
+        Whose holidays to learn: a country, or a country and a region, as in "US" or "ES-MD".
 
     Examples
     --------
@@ -58,6 +66,8 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     [[0.0, 0.0], [10.0, 10.0]]
     """
 
+    _is_stochastic = False  # River's own test of this fails on a setting that is an empty tuple
+
     def __init__(
         self,
         m: int | Sequence[int] = 1,
@@ -66,6 +76,10 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         *,
         guard: bool = True,
         levels: Sequence[float] = (),
+        freq: Any = None,
+        start: Any = None,
+        tz: str | None = None,
+        holidays: str | None = None,
     ) -> None:
         several = isinstance(m, Iterable) and not isinstance(m, str)
         given: Any = m if several else [m]
@@ -77,6 +91,8 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         self.bounds = None if bounds is None else _check_bounds(bounds)
         self.guard = bool(guard)
         self.levels = check_levels(levels)
+        self._dates = dates = Dates(freq, start, tz, holidays)
+        self.freq, self.start, self.tz, self.holidays = dates.freq, dates.start, tz, dates.holidays
         self._seasons = tuple(sorted(set(periods) - {1}))
         self._design = members.chosen(self._seasons)
         self._start()
@@ -95,7 +111,16 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     def _build_layout(self, n_features: int) -> Layout:
         inner = self._blend_layout() if n_features else self._blend_layout(self._limits)
-        return effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
+        inner = self._dates.keep_phase(inner, self._seasons)
+        inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
+        return self._dates.learn_days(inner, self._limits)
+
+    def _dated(self, freq: Any, tz: str | None, holidays: str | None) -> AutoForecaster:
+        dates = {"freq": freq, "start": EVENTS, "tz": tz or self.tz}
+        dated = self.clone(dates | {"holidays": holidays or self.holidays})
+        dated._design = self._design
+        dated._start()
+        return dated
 
     def _blend_layout(self, limits: tuple[float, float] = (-math.inf, math.inf)) -> Layout:
         # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
@@ -106,16 +131,16 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     @property
     def _effects(self) -> Struct:
-        return self._fields
+        return within(self._fields, "calendar")
 
     @property
     def _guard(self) -> Struct:
-        return self._effects.inner.inner
+        return within(self._effects.inner, "clock").inner
 
     @property
     def periods(self) -> tuple[int, ...]:
         """The seasons in use, shortest first: those in `m`, and those that it has found."""
-        past = self._effects.inner.history
+        past = within(self._effects.inner, "clock").history
         found = history.short_period(past), history.long_period(past)
         return tuple(sorted({*self._seasons, *found} - {1}))
 
@@ -131,6 +156,10 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         """What each feature does to the series at its recent level, and how far it is trusted."""
         names = self._features.names
         return dict(zip(names, effects.read(self._effects) if names else [], strict=True))
+
+    def calendar_effects(self, days: int = 366) -> list[CalendarEffect]:
+        """What the calendar adds on each of the `days` after the last one learned, and why."""
+        return self._dates.effects(self._fields, check_count("days", days, 0, 100 * 366))
 
     def member_weights(self, step: int = 1) -> dict[str, float]:
         """Each member's weight in the pool's forecast for `step` steps ahead, heaviest first."""

@@ -23,7 +23,7 @@ def keyed(keys, days=DAYS):
 
 
 def test_the_default_is_the_automatic_model_with_intervals(command):
-    model = st.Conformal(st.AutoForecaster(12, 12), 12)
+    model = st.AutoForecaster(12, 12, levels=[90])
     model.learn_many(st.datasets.AirlinePassengers().to_numpy())
     result = command("forecast", "airline_passengers")
     assert result.out.startswith("ds,forecast,lo_90,hi_90\n1961-01-01,")

@@ -37,3 +37,11 @@ def test_the_next_release_stores_every_public_model():
     public = {name: getattr(st, name) for name in st.__all__}
     models = {n for n, c in public.items() if isinstance(c, type) and issubclass(c, Storable)}
     assert models <= set(examples())
+
+
+@pytest.mark.filterwarnings("ignore:xs lacks")
+def test_a_key_of_the_first_release_joins_a_panel_that_has_keys():
+    panel = trained.panels()["Quix"]
+    panel.process({"unique_id": "new", "ds": "2025-02-04", "y": 1.0})
+    panel.load_key("old", (STORED / "0.1.0/trained/Quix.key").read_bytes())
+    assert list(panel) == ["new", "old"]
