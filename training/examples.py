@@ -83,7 +83,7 @@ def of_origins(series: simulator.Series, origins: Any, random: np.random.Generat
         observe(plan, state, values, start, stop, path, picks[i], *(part[i] for part in out))
     for mishap in series.mishaps:
         ahead = (mishap - np.array(origins))[:, None, None]
-        out[2][..., TRUTH][(ahead >= 0) & (ahead < out[2][..., STEP])] = np.nan
+        out[2][..., EXPECTED][(ahead >= 0) & (ahead < out[2][..., STEP])] = np.nan
     return Examples(*(part.reshape(-1, *part.shape[2:]) for part in out))
 
 

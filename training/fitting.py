@@ -9,10 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from streamts.kernels.blend.network import LEANINGS, OFFSET
 from training import model
 from training.examples import END, Examples
 
 BATCH = 512
+RATE = 3e-3
+LEANING_PACE = 0.2  # a leaning moves every logit at once, so it learns more slowly
 
 
 def _batches(examples: Examples, random: np.random.Generator) -> Any:
@@ -28,7 +31,7 @@ def _batches(examples: Examples, random: np.random.Generator) -> Any:
 
 
 def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[Any]:
-    rate = optax.warmup_cosine_decay_schedule(0, 3e-3, n_steps // 30, n_steps)
+    rate = optax.warmup_cosine_decay_schedule(0, RATE, n_steps // 30, n_steps)
     descent = optax.adamw(rate, b2=0.99, weight_decay=0.03)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), descent)
 
@@ -38,7 +41,8 @@ def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[A
 
     def for_raw_inputs(layers: list[Any]) -> list[Any]:
         weights = layers[0][:-1] / deviations
-        return [jnp.vstack([weights, layers[0][-1] - means @ weights]), *layers[1:]]
+        last = layers[2].at[:-1, LEANINGS:OFFSET].multiply(LEANING_PACE)
+        return [jnp.vstack([weights, layers[0][-1] - means @ weights]), layers[1], last]
 
     def loss(layers: list[Any], batch: Examples) -> Any:
         return model.losses(for_raw_inputs(layers), batch)["total"]

@@ -16,7 +16,8 @@ from training import examples as ex
 
 SHARES = np.array(net.SHARES, np.float32)
 MEAN_WEIGHT = 0.5
-STRONGEST_PULL = 8.0
+STRONGEST_PULL = 2.5
+RESTRAINT = 5e-5
 MEAN_REACH = 4.0  # deviations up to which the mean's error counts as a square
 
 
@@ -31,7 +32,7 @@ def initial(random: np.random.Generator) -> list[Any]:
     biases[0] = 3  # start near the pool, and lean toward candidates with small losses
     biases[net.LEANINGS + 1 : net.LEANINGS + 4] = -0.3, -1, -0.7
     biases[net.WIDTHS : net.GAPS] = -1.9
-    biases[net.GAPS :] = np.log([0.3, 0.32, 0.38, 0.55, 0.5, 0.5, 1.2] * 2)
+    biases[net.GAPS : -1] = np.log([0.3, 0.32, 0.38, 0.55, 0.5, 0.5, 1.2] * 2)
     return [layer.astype(np.float32) for layer in layers]
 
 
@@ -47,12 +48,14 @@ def _tempered(outputs: Any) -> Any:
     return outputs
 
 
-def _temper(_: Any, gradients: Any) -> tuple[Any]:
+def _temper(outputs: Any, gradients: Any) -> tuple[Any]:
     sizes = jnp.sqrt((gradients**2).sum(-1, keepdims=True)) + 1e-12
-    return (gradients * jnp.minimum(1, STRONGEST_PULL / len(sizes) / sizes),)
+    # A logit that has drifted far has no gradient left, so all are drawn toward zero.
+    drawn = RESTRAINT * outputs * (np.arange(net.SIZE) < net.LEANINGS)
+    return (gradients * jnp.minimum(1, STRONGEST_PULL / len(sizes) / sizes) + drawn / len(sizes),)
 
 
-_tempered.defvjp(lambda outputs: (outputs, None), _temper)
+_tempered.defvjp(lambda outputs: (outputs, outputs), _temper)
 
 
 def _recipes(layers: list[Any], shown: Any, bands: Any) -> tuple[Any, Any]:
@@ -62,18 +65,18 @@ def _recipes(layers: list[Any], shown: Any, bands: Any) -> tuple[Any, Any]:
         x = jax.nn.relu(x @ layer[:-1] + layer[-1])
     out = jnp.maximum(_tempered(x @ layers[-1][:-1] + layers[-1][-1]), -30)
     given = shown[:, : inputs.BAND].reshape(-1, 1, inputs.KINDS, N)
-    leanings = out[:, net.LEANINGS : net.OFFSETS].reshape(-1, 2, inputs.KINDS, 1)
+    leanings = out[:, net.LEANINGS : net.OFFSET].reshape(-1, 2, inputs.KINDS, 1)
     logits = out[:, : net.LEANINGS].reshape(-1, 2, N) + (leanings * given).sum(2)
     median = _weights(logits[:, 0])
     mean = _weights(jax.lax.stop_gradient(logits[:, 0]) + logits[:, 1])
-    sizes = jnp.exp(jnp.minimum(out[:, net.WIDTHS :], mixing.STEEPEST))
+    sizes = jnp.exp(jnp.minimum(out[:, net.WIDTHS : -1], mixing.STEEPEST))
     widths = sizes[:, : 2 * net.BASES].reshape(-1, 2, net.BASES)
     gaps = sizes[:, 2 * net.BASES :].reshape(-1, 2, net.SIDE) @ np.triu(
         np.ones(2 * [net.SIDE], "f")
     )
     end, size = bands[:, ex.END, None], bands[:, ex.SIZE, None]
     free = median, mean, gaps, widths[..., 3] / (size + 1), widths[..., 4:]
-    offsets = mixing.OFFSET * out[:, net.OFFSETS : net.WIDTHS]
+    offsets = mixing.OFFSET_SIZE * out[:, net.OFFSET : net.WIDTHS]
     return free, (offsets, widths[..., 0], widths[..., 1] / jnp.sqrt(end), widths[..., 2])
 
 
@@ -91,7 +94,7 @@ def predict(layers: list[Any], examples: ex.Examples) -> tuple[Any, Any]:
     offsets, flat, by_step, by_noise = (eased(p, bands[:, ex.UNIT_BEFORE, None]) for p in measured)
     row = steps[..., :N]
     middle = (median_weights * row).sum(-1)
-    mean = (mean_weights * row).sum(-1) + offsets[..., 1]
+    mean = (mean_weights * row).sum(-1)
     scatter = (median_weights * jnp.abs(row - middle[..., None])).sum(-1, keepdims=True)
     spreads = jnp.concatenate([jax.lax.stop_gradient(scatter), steps[..., N:WIDTH]], -1)
     level = jnp.abs(steps[..., ex.POOL] + jax.lax.stop_gradient(mean))
@@ -104,7 +107,7 @@ def predict(layers: list[Any], examples: ex.Examples) -> tuple[Any, Any]:
     )
     low, high = (gaps[..., side, :] * widths[..., side, None] for side in range(2))
     around = jnp.concatenate([-low[..., ::-1], 0 * low[..., :1], high], -1)
-    return mean, around + (middle + offsets[..., 0])[..., None]
+    return mean, around + middle[..., None] + offsets
 
 
 def losses(layers: list[Any], examples: ex.Examples) -> dict[str, Any]:
@@ -113,7 +116,8 @@ def losses(layers: list[Any], examples: ex.Examples) -> dict[str, Any]:
     mean, quantiles = predict(layers, examples)
     truth = steps[..., ex.TRUTH]
     known = jnp.isfinite(truth)
-    truth, expected = jnp.where(known, truth, 0), jnp.where(known, steps[..., ex.EXPECTED], 0)
+    truth, expected = jnp.where(known, truth, 0), steps[..., ex.EXPECTED]
+    expected = jnp.where(jnp.isfinite(expected), expected, jax.lax.stop_gradient(mean))
     floor = (bands[:, ex.FLOOR, None] - steps[..., ex.POOL])[..., None]
     below = jnp.minimum(quantiles - floor, 0)  # keeps a little gradient, to find its way back
     quantiles = jnp.maximum(quantiles, floor) + 0.02 * (below - jax.lax.stop_gradient(below))

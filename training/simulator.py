@@ -60,7 +60,7 @@ class Series(NamedTuple):
     periods: tuple[int, ...]  # those that the model is told
     horizon: int
     changes: list[int]  # steps at which something happened
-    mishaps: list[int]  # those that a forecast made before need not allow for
+    mishaps: list[int]  # those that widen an earlier forecast's tails, but do not move its mean
 
 
 class Simulator:

@@ -9,7 +9,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Any
 
@@ -50,7 +49,7 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
     try:
         if version == container.VERSION and (known := _KNOWN.get(header)) is not None:
             return known._with_values(np.frombuffer(payload, "<f8").astype(np.float64))
-        model = Decoder(version, payload, allow_pickle).decode(json.loads(header))
+        model = Decoder(version, payload, allow_pickle).decode(container.read_header(header))
         if _outline_of(model) is not None:
             _encode(model, allow_pickle)  # for a process that only loads
         return model
@@ -89,7 +88,7 @@ def _encode(model: Any, allow_pickle: bool) -> tuple[bytes, list[Any]]:
     if (header := _KNOWN.get(outline)) is not None:
         return header, [model._state.astype("<f8", copy=False).tobytes()]
     encoder = Encoder(model, allow_pickle)
-    header = json.dumps(encoder.encode(model), separators=(",", ":")).encode()
+    header = container.write_header(encoder.encode(model))
     if (
         outline is not None
         and len(encoder.payload) == 1

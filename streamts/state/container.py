@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import struct
 import zlib
 from collections.abc import Sequence
@@ -11,10 +12,21 @@ MAGIC = b"STREAMTS"
 VERSION = 2
 PREAMBLE = struct.Struct("<8sIQQI")  # magic, version, header size, payload size, header checksum
 CHECKSUM = struct.Struct("<I")
+LONGEST_PLAIN = 16_384  # bytes of header, beyond which it is deflated
 
 
 class StateError(ValueError):
     """State that cannot be stored or loaded."""
+
+
+def write_header(tree: Any) -> bytes:
+    text = json.dumps(tree, separators=(",", ":")).encode()
+    return text if len(text) <= LONGEST_PLAIN else zlib.compress(text, 1)
+
+
+def read_header(header: bytes) -> Any:
+    """zlib's streams begin with an x, as no JSON does."""
+    return json.loads(zlib.decompress(header) if header.startswith(b"x") else header)
 
 
 def pack(header: bytes, payload: Sequence[Any]) -> list[Any]:

@@ -16,7 +16,7 @@ from streamts.kernels.runtime.structs import item
 LAGS = 2024  # a week of five-minute steps, and a little more
 N_BEST = 6
 ECHO_RATES = (0.12, 0.02, 0.001)  # the last compares values less their level, to find periods
-ECHO_LAGS = (LAGS // 2, LAGS // 2, LAGS)
+ECHO_LAGS = (LAGS * 3 // 4, LAGS * 3 // 4, LAGS)
 LEVEL_RATE = 0.15
 MEAN_RATES = (0.3, 0.08, 0.02, 0.004)
 SEASONS = 7

@@ -3,7 +3,7 @@
     median = pool + sum_k w[k] (candidate[k] - pool) + offset
     quantile[i] = median -+ gap[i] * sum_j width[j] basis[j]
 
-The mean has weights and an offset of its own, and each side has its own gaps and widths. Together
+The mean has weights of its own and no offset, and each side has its own gaps and widths. Together
 these are a band's *recipe*. `training/model.py` states the same in a form that has gradients.
 """
 
@@ -19,7 +19,7 @@ from streamts.kernels.blend.network import (
     BASES,
     GAPS,
     LEANINGS,
-    OFFSETS,
+    OFFSET,
     SHARES,
     SIDE,
     SIZE,
@@ -29,7 +29,7 @@ from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Struct, Vector
 
 ODDS = np.log(np.array(SHARES) / (1 - np.array(SHARES)))
-OFFSET = 0.3  # units for each unit of output
+OFFSET_SIZE = 0.3  # units for each unit of output
 STEEPEST = 8.0  # of an output that is a logarithm
 
 
@@ -51,7 +51,7 @@ def _weigh(logits: Vector, weights: Vector) -> None:
 
 @kernel_with(fastmath=True)
 def weigh(network: Struct, unit: float, recipe: Vector) -> None:
-    """Write the recipe's weights and offsets. The mean's logits add to the median's."""
+    """Write the recipe's weights and offset. The mean's logits add to the median's."""
     outputs = network.outputs
     for head in range(2):
         for kind in range(inputs.KINDS):
@@ -64,7 +64,7 @@ def weigh(network: Struct, unit: float, recipe: Vector) -> None:
         _weigh(outputs, recipe[head * N :])
         for k in range(N):
             outputs[k] += outputs[N + k]
-        recipe[OFFSETS + head] = OFFSET * unit * outputs[OFFSETS + head]
+    recipe[OFFSET] = OFFSET_SIZE * unit * outputs[OFFSET]
 
 
 @kernel_with("optsize")
@@ -91,7 +91,7 @@ def ease(old: Vector, new: Vector, share: float, recipe: Vector) -> None:
 @kernel_with(fastmath=True)
 def centre(recipe: Vector, head: int, row: Vector) -> float:
     """How far the median (head 0) or the mean (head 1) lies from the pool's forecast."""
-    weights, total = recipe[head * N :], recipe[OFFSETS + head]
+    weights, total = recipe[head * N :], 0.0 if head else recipe[OFFSET]
     for k in range(N):
         total += weights[k] * row[k]
     return total
@@ -100,7 +100,7 @@ def centre(recipe: Vector, head: int, row: Vector) -> float:
 @kernel_with(fastmath=True)
 def spread(recipe: Vector, row: Vector, step: int, noise: float, mean: float, out: Vector) -> None:
     """Write each of `SHARES`' quantiles, less the median. `noise` is the phase's share of error."""
-    middle, scatter = centre(recipe, 0, row) - recipe[OFFSETS], 0.0
+    middle, scatter = centre(recipe, 0, row) - recipe[OFFSET], 0.0
     for k in range(N):
         scatter += recipe[k] * abs(row[k] - middle)
     bases = 1.0, math.sqrt(step), noise, abs(mean), scatter, row[SEASON_SPREAD], row[ECHO_SPREAD]

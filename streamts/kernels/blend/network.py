@@ -20,10 +20,10 @@ BASES = 7  # things that a distribution's width can follow
 # Where each output starts. Each pair is for the median and the mean, or the low and the high side.
 LOGITS = 0
 LEANINGS = LOGITS + 2 * N  # how much each kind of a candidate's input adds to its logit
-OFFSETS = LEANINGS + 2 * inputs.KINDS
-WIDTHS = OFFSETS + 2
+OFFSET = LEANINGS + 2 * inputs.KINDS  # of the median
+WIDTHS = OFFSET + 1
 GAPS = WIDTHS + 2 * BASES
-SIZE = GAPS + 2 * SIDE
+SIZE = GAPS + 2 * SIDE + 1  # one spare makes a multiple of eight
 
 HIDDEN = 96
 SHAPES = ((inputs.SIZE + 1, HIDDEN), (HIDDEN + 1, HIDDEN), (HIDDEN + 1, SIZE))  # last row: biases
