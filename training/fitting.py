@@ -13,7 +13,7 @@ from streamts.kernels.blend.network import LEANINGS, OFFSET
 from training import model
 from training.examples import END, Examples
 
-BATCH = 512
+BATCH = 1024
 RATE = 3e-3
 LEANING_PACE = 0.2  # a leaning moves every logit at once, so it learns more slowly
 

@@ -179,7 +179,7 @@ class Simulator:
         return noise
 
     def trend(self) -> Vector:
-        drift = self.random.normal(0.5, 1) + self.wander(self.size(2, 300)) * self.size(0.05, 2)
+        drift = self.random.normal(0.5, 1) + self.wander(self.size(2, 300)) * self.size(0.12, 2.5)
         return np.cumsum(drift) * self.size(1, 70) / self.n ** (0.85 if self.brief else 1)
 
     def feedback(self) -> Vector:
@@ -240,7 +240,7 @@ class Simulator:
     def counts(self, x: Vector) -> Vector:
         """The counts, and under them their expected values."""
         random = self.random
-        rate = np.exp(np.clip(x, -4, 4) * self.size(0.02, 1.1))
+        rate = np.exp(np.clip(x, -4, 4) * self.size(0.01, 1.1))
         if self.chance(0.3):  # an item's life: it sells less as it ages
             rate *= np.exp(
                 -np.maximum(self.t / self.n - random.uniform(0, 0.6), 0) * self.size(0.5, 5)
@@ -299,9 +299,11 @@ class Simulator:
         for _ in range(random.integers(1, 3) * self.chance(0.08)):  # closed, or nearly
             start, left = self.moment(), random.uniform(0, 0.5) * self.chance(0.5)
             y[:, start : start + int(self.size(1, self.n / 10 + 2))] *= left
-        for _ in range(random.integers(1, 3) * self.chance(0.07)):  # glitches
+        for _ in range(random.integers(1, 3) * self.chance(0.1)):  # glitches
             start, length = self.moment(), 1 if self.chance(0.7) else int(self.size(2, 25))
-            y[0, start : start + length] = usual * self.size(3, 1e4) * random.choice([-1, 1, 1])
+            y[0, start : start + length] = (
+                usual * self.size(3, 1e4) * random.choice([-1, 0, 0, 1, 1])
+            )
         for _ in range(random.integers(1, 6) * self.chance(0.05)):  # gaps
             start = self.moment()
             y[:, start : start + int(self.size(1, 60))] = np.nan

@@ -128,3 +128,9 @@ def test_nothing_is_negative_unless_the_series_was_or_bounds_allow_it():
 def test_quantiles_are_ordered_however_far_ahead():
     table = learned(load(700), 24).forecast_quantiles(5000, np.linspace(0.001, 0.999, 30))
     assert (np.diff(table) >= 0).all()
+
+
+def test_conformal_starts_from_the_models_own_quantiles():
+    model, shares = learned(load(1000), 24, 6), [0.05, 0.5, 0.95]
+    around = st.Conformal(model, 6).forecast_quantiles(6, shares)
+    assert np.array(around) == pytest.approx(np.array(model.forecast_quantiles(6, shares)))

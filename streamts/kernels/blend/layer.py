@@ -98,7 +98,7 @@ def _reference(blend: Struct, b: int) -> tuple[int, float]:
     """The furthest band up to `b` that has a record, and the error to expect in band `b`."""
     bands = blend.record.bands
     scored = min(b, bands.size - 1)
-    while scored and item(bands, scored).count < 3:
+    while scored and item(bands, scored).count < rec.FEWEST_ERRORS:
         scored -= 1
     band = item(bands, scored)
     scale = band.scale if band.count else 0.1 * abs(blend.history.level)

@@ -15,7 +15,8 @@ from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector, many
 from streamts.kernels.runtime.structs import item
 
-FEWEST_BANDS = 5
+FEWEST_BANDS, MOST_BANDS = 5, 7  # further ones would rest on too few origins
+FEWEST_ERRORS = 3  # that make a record
 WILD = 20.0  # mean errors
 APART = 24  # steps between two large errors that make them a habit, and not one event
 HABIT_MEMORY = 0.999
@@ -57,6 +58,7 @@ def _band_layout(band: int) -> Layout:
 
 
 def layout(horizon: int) -> Layout:
+    n_bands = min(max(bands_for(horizon), FEWEST_BANDS), MOST_BANDS)
     return Layout(
         "record",
         rough=float,  # the median of the last few changes
@@ -64,7 +66,7 @@ def layout(horizon: int) -> Layout:
         carry=float,  # the mean product of one-step errors in a row
         peaks=Array(3),  # the largest error in this block of steps, the last one, and before
         errors=Array(3),  # the last one-step errors
-        bands=many([_band_layout(b) for b in range(max(bands_for(horizon), FEWEST_BANDS))]),
+        bands=many([_band_layout(b) for b in range(n_bands)]),
     )
 
 
@@ -163,13 +165,13 @@ def measure_roughness(record: Struct, history: Struct) -> None:
 
 @kernel_with("optsize")
 def shrink(record: Struct, factor: float) -> None:
-    """The series has shrunk, and its errors with it. Forecasts made before that are not scored."""
+    """The series has shrunk, and its errors with it. The record is young again."""
     record.habit *= factor
     for i in range(len(record.peaks)):
         record.peaks[i] = min(record.peaks[i], record.habit)
     for b in range(record.bands.size):
         band = item(record.bands, b)
         band.scale = band.fast_scale = band.slow_scale = factor * band.slow_scale
-        band.size *= factor
+        band.size, band.count = factor * band.size, min(band.count, FEWEST_ERRORS)
         for row in range(len(band.pending)):
             band.pending[row, IN_USE] = 0.0
