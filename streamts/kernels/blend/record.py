@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from streamts.kernels.blend import history as hist
 from streamts.kernels.blend.candidates import WIDTH, N
 from streamts.kernels.running import clip
@@ -63,7 +65,7 @@ def layout(horizon: int) -> Layout:
         "record",
         rough=float,  # the median of the last few changes
         habit=float,  # the largest one-step error that has come twice
-        carry=float,  # the mean product of one-step errors in a row
+        carry=float,  # how often one-step errors in a row agree in sign
         peaks=Array(3),  # the largest error in this block of steps, the last one, and before
         errors=Array(3),  # the last one-step errors
         bands=many([_band_layout(b) for b in range(n_bands)]),
@@ -113,8 +115,7 @@ def settle(record: Struct, history: Struct, y: float) -> float:
         if row[IN_USE] and y == y:
             _score(record, band, row, y - row[POOL], phase(history, 1))
         row[IN_USE] = 0.0
-    agree = (errors[0] * errors[1] > 0.0) - (errors[0] * errors[1] < 0.0)
-    record.carry += MEDIUM * (agree - record.carry)
+    record.carry += MEDIUM * (np.sign(errors[0] * errors[1]) - record.carry)
     return y if y == y and abs(error) <= most else expected + clip(error, -most, most)
 
 
@@ -130,7 +131,7 @@ def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> 
     band.size += max(MEDIUM, young) * (abs(row[POOL]) - band.size)
 
     scale, slow = 1.0 / unit(record, band.scale), max(SLOW, young)
-    sign = float((error > 0.0) - (error < 0.0))
+    sign = np.sign(error)
     band.last = sign * size * scale
     band.bias += max(MEDIUM, young) * (band.last - band.bias)
     band.slow_bias += slow * (band.last - band.slow_bias)
