@@ -4,6 +4,7 @@ import io
 import itertools
 import json
 
+import holidays
 import numpy as np
 import pytest
 
@@ -303,6 +304,24 @@ def test_quantiles(command, saved, tmp_path):
         assert list(result.rows[0]) == ["ds", "forecast", *names]
         found = [[float(row[name]) for name in names] for row in result.rows]
         assert found == model.forecast_quantiles(2, shares)
+
+
+def test_holidays_lower_the_forecast_and_its_quantiles(command, saved):
+    days = np.arange("2023-06-01", "2024-05-25", dtype="datetime64[D]").tolist()
+    closed = holidays.country_holidays("US")
+    sales = [80 if day in closed else 200 for day in days]
+    path = saved(table(times=days, values=np.random.default_rng(0).normal(sales, 4)))
+    flags = "forecast", path, "--horizon", 4, "--quantiles", "0.1,0.9"
+    told, untold = command(*flags, "--holidays", "US"), command(*flags)
+    assert told.column("ds")[2] == "2024-05-27"  # Memorial Day, which the history does not hold
+    for name in ["forecast", "q_10", "q_90"]:
+        assert told.column(name, float) == pytest.approx([200, 200, 80, 200], abs=25)
+        assert untold.column(name, float) == pytest.approx([200] * 4, abs=25)
+
+
+def test_holidays_need_a_known_country_and_the_automatic_model(refusal):
+    assert "is 'XX'" in refusal(table(), "--holidays", "XX")
+    assert "needs an AutoForecaster" in refusal(table(), "--holidays", "US", *NAIVE)
 
 
 @pytest.mark.parametrize(("flag", "sign"), [("--above", 1), ("--below", -1)])

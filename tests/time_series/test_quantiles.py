@@ -47,3 +47,13 @@ def test_a_fall_is_timed():
 def test_a_crossing_needs_one_threshold(rising, given):
     with pytest.raises(ValueError, match="above"):
         rising.forecast_crossing(5, **given)
+
+
+@pytest.mark.parametrize(("horizon", "cleaned"), [(1, 0), (200, 0), (1, 10), (200, 10), (1, 60)])
+def test_a_disk_in_whole_percents_is_timed(horizon, cleaned):
+    """It grows half a percent a day, and `cleaned` days, if any, follow a cleanup."""
+    used = np.r_[40 + 0.5 * np.arange(90), 30 + 0.5 * np.arange(cleaned)]
+    model = st.AutoForecaster(horizon=horizon)
+    model.learn_many(np.floor(used))
+    likely = model.forecast_crossing(200, above=90).likely
+    assert likely == pytest.approx((90 - used[-1]) / 0.5, rel=0.2)
