@@ -100,7 +100,7 @@ def test_a_bad_line_is_reported_and_skipped(run, line, cause):
 
 def test_the_default_model_takes_its_seasons_from_the_frequency(run):
     _, (result,), err = run(as_lines([event(hour(0), 5)]), "--freq=h")
-    assert "AutoForecaster(m=(24, 168))" in err
+    assert "AutoForecaster(m=(24, 168), levels=(90,))" in err
     assert (result["forecast"], result["lo_90"]) == ([5], [None])
 
 

@@ -30,6 +30,7 @@ def layout(
         floor=Fixed(limits[0]),
         ceiling=Fixed(limits[1]),
         gap=int,
+        wary=int,  # steps for which the pool answers alone, since the guard held values back
         head_start=int,  # steps until the blend has caught up with a pool that learned alone
         history=hist.layout(periods),
         record=record,
@@ -53,7 +54,10 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
     verbs.learn(blend.inner, y, x[:0])
     if history.count == 0 and y != y:
         return
-    tamed = rec.settle(record, history, y) if history.count else y
+    # Of a run that the guard holds back, only the first value goes on the record.
+    scored = y if blend.inner.held <= 1 else math.nan
+    tamed = rec.settle(record, history, scored) if history.count else y
+    blend.wary = rec.ROUGH if blend.inner.held > 1 else max(blend.wary - 1, blend.inner.held)
     if blend.inner.scale < SHRUNK * noise:
         rec.shrink(record, blend.inner.scale / noise)
     floor = _floor(blend) if history.zeros[1] > calibration.SHARES[0] else blend.floor
@@ -169,7 +173,8 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
         return
     candidates.prepare(blend.shared, history)
     inputs.of_series(blend.record, history, blend.network.inputs)
-    floor, trust = _floor(blend), history.count / (history.count + blend.head_start)
+    floor = _floor(blend)
+    trust = 0.0 if blend.wary else history.count / (history.count + blend.head_start)
 
     b = step = 0
     while rec.band_end(b) <= gap:

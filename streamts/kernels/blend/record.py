@@ -19,6 +19,7 @@ from streamts.kernels.runtime.structs import item
 
 FEWEST_BANDS, MOST_BANDS = 5, 7  # further ones would rest on too few origins
 FEWEST_ERRORS = 3  # that make a record
+ROUGH = 5  # changes that roughness is measured on
 WILD = 20.0  # mean errors
 APART = 24  # steps between two large errors that make them a habit, and not one event
 HABIT_MEMORY = 0.999
@@ -156,8 +157,8 @@ def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> 
 
 @kernel
 def measure_roughness(record: Struct, history: Struct) -> None:
-    """The median of the last five changes, which one glitch or one jump does not move."""
-    n = min(5, history.count - 1)
+    """The median of the last few changes, which one glitch or one jump does not move."""
+    n = min(ROUGH, history.count - 1)
     for i in range(n):
         change = hist.back(history.values, i + 1) - hist.back(history.values, i + 2)
         hist.insert(history, i, abs(change))
