@@ -67,6 +67,7 @@ def _recipes(layers: list[Any], shown: Any, bands: Any) -> tuple[Any, Any]:
     given = shown[:, : inputs.BAND].reshape(-1, 1, inputs.KINDS, N)
     leanings = out[:, net.LEANINGS : net.OFFSET].reshape(-1, 2, inputs.KINDS, 1)
     logits = out[:, : net.LEANINGS].reshape(-1, 2, N) + (leanings * given).sum(2)
+    logits = logits.at[:, 0].add(-1e3 * (given[:, 0, 2:4] > mixing.HOPELESS).all(1))
     median = _weights(logits[:, 0])
     mean = _weights(jax.lax.stop_gradient(logits[:, 0]) + logits[:, 1])
     sizes = jnp.exp(jnp.minimum(out[:, net.WIDTHS : -1], mixing.STEEPEST))

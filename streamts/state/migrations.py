@@ -144,6 +144,14 @@ def _wrap_guard(stored: Stored, layout: Layout) -> None:
         "head_start": np.minimum(stored["steps"], 500),
         "history.negative": 1.0 * (stored["bounds.low"] < 0),
     }
+    counts = stored["core.weighting.counts"]
+    scales = stored["core.weighting.scales"] / np.maximum(counts, 1)
+    for band in range(
+        min(counts.shape[1], layout.declared["record"].declared["bands"].declared["size"].value)
+    ):
+        for name in "scale", "fast_scale", "slow_scale":
+            blend[f"record.bands.{band}.{name}"] = scales[:, band]
+        blend[f"record.bands.{band}.count"] = np.floor(np.minimum(counts[:, band], 100))
     rename("", "inner")(stored, layout)
     stored |= blend
 

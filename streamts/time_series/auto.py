@@ -126,7 +126,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
         reach = max(self.horizon, min(self._periods[0], FREE_REACH))
         core = members.layout(self._design, self._seasons, reach)
-        guard = guard_kernel.layout(core, self._periods, self.guard, 0, limits)
+        guard = guard_kernel.layout(core, self._periods, self.guard, 0)
         return blend_kernel.layout(guard, self._seasons, self.horizon, limits)
 
     @property

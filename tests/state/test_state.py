@@ -30,11 +30,13 @@ def split(data):
     *_, header_size, payload_size, _ = struct.unpack_from(PREAMBLE, data)
     body = data[32:-4]
     assert len(body) == header_size + payload_size
-    return json.loads(body[:header_size]), bytearray(body[header_size:])
+    text = zlib.decompress(body[:header_size]) if body.startswith(b"x") else body[:header_size]
+    return json.loads(text), bytearray(body[header_size:])
 
 
 def join(header, payload, version=VERSION):
     text = json.dumps(header, separators=(",", ":")).encode()
+    text = text if len(text) <= 16_384 else zlib.compress(text, 1)
     sizes = len(text), len(payload)
     body = struct.pack(PREAMBLE, b"STREAMTS", version, *sizes, zlib.crc32(text)) + text + payload
     return body + struct.pack("<I", zlib.crc32(body))
@@ -143,7 +145,7 @@ def test_an_index_out_of_range_is_refused(models, value):
 
 
 @pytest.mark.parametrize(
-    ("field", "value"), [("model.run", 99), ("line.style", 99), ("line.step", math.nan)]
+    ("field", "value"), [("model.warmup.count", 99), ("line.style", 99), ("line.step", math.nan)]
 )
 def test_a_panels_rows_are_checked_too(models, field, value):
     with pytest.raises(st.StateError, match="out of range"):

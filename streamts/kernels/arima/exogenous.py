@@ -162,7 +162,11 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
         features.pulls[k] = 0.0
         if not stats.lows[k] <= value <= stats.highs[k]:
             value = _screen(core, k, value, target)
+        width = stats.highs[k] - stats.lows[k]
         usable = usual.observe(stats, k, value)
+        if usual.is_rescaled(stats, k, width):  # its slope and its record say nothing now
+            verbs.nudge(core.learner, first + k, -verbs.slope(core.learner, first + k))
+            features.evidence[k] = 0.0
         if value != value:
             slope = verbs.slope(core.learner, first + k)
             features.pulls[k] = _pull(core, k, slope)

@@ -60,7 +60,7 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
     blend.wary = rec.ROUGH if blend.inner.held > 1 else max(blend.wary - 1, blend.inner.held)
     if blend.inner.scale < SHRUNK * noise:
         rec.shrink(record, blend.inner.scale / noise)
-    floor = _floor(blend) if history.zeros[1] > calibration.SHARES[0] else blend.floor
+    floor = _floor(blend) if history.zeros[1] > calibration.SHARES[0] / 2 else blend.floor
     calibration.settle(checks, y, floor, blend.ceiling)
     blend.gap = 0 if y == y else min(blend.gap + 1, LONGEST_GAP)
     blend.head_start = max(blend.head_start - 1, 0)
@@ -72,6 +72,8 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
     if history.count % checks.every == 0 and y == y:
         quantiles(blend, blend.nothing, checks.shares, checks.means, checks.issued)
         checks.left = len(checks.issued)
+        for step in range(checks.left):
+            checks.noises[step] = _log_noise(blend, step + 1)
 
 
 @kernel
@@ -138,6 +140,11 @@ def noise_at(blend: Struct, scored: int, step: int) -> float:
 
 
 @kernel
+def _log_noise(blend: Struct, step: int) -> float:
+    return math.log(0.1 + 0.9 * noise_at(blend, 0, step))
+
+
+@kernel
 def _floor(blend: Struct) -> float:
     """Unless it was given a lower limit, a series that has never been negative stays so."""
     unbounded = blend.floor == -math.inf
@@ -167,7 +174,7 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
     verbs.forecast(blend.inner, blend.nothing, path)
     if history.count == 0:
         for step in range(len(out)):
-            out[step] = path[step]
+            out[step] = clip(path[step], blend.floor, blend.ceiling)
             for i in range(len(shares)):
                 table[step, i] = math.nan
         return
@@ -199,16 +206,38 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
             if len(shares):
                 noise = noise_at(blend, scored, step)
                 mixing.spread(recipe, row, step + gap, noise, mean, blend.quantiles)
+                if blend.head_start:
+                    _catch_up(blend, _reference(blend, b)[1])
                 median = pool + trust * mixing.centre(recipe, 0, row)
-                _tabulate(blend, median, shares, table[step - 1])
+                _tabulate(blend, step, median, shares, table[step - 1])
         b += 1
 
 
 @kernel_with("optsize")
-def _tabulate(blend: Struct, median: float, shares: Vector, out: Vector) -> None:
+def _catch_up(blend: Struct, scale: float) -> None:
+    """With little history of its own, lean on a bell curve whose mean error is the pool's."""
+    share = blend.head_start / (blend.history.count + blend.head_start)
+    for i in range(len(blend.quantiles)):
+        bell = scale * mixing.ODDS[i] / math.log(4.0)
+        blend.quantiles[i] += share * (bell - blend.quantiles[i])
+
+
+@kernel_with("optsize")
+def _tabulate(blend: Struct, step: int, median: float, shares: Vector, out: Vector) -> None:
     stretches, floor = blend.calibration.stretches, _floor(blend)
-    low, high = math.exp(stretches[0]), math.exp(stretches[1])
+    phase, low, high = (
+        stretches[2] * _log_noise(blend, step),
+        blend.quantiles[3],
+        blend.quantiles[-4],
+    )
+    lower, upper = math.exp(stretches[1] + phase), math.exp(stretches[3] + phase)
+    lowest, highest = lower * math.exp(stretches[0]), upper * math.exp(stretches[4])
     for i, share in enumerate(shares):
-        value = median + mixing.between(blend.quantiles, share) * (low if share < 0.5 else high)
+        way = mixing.between(blend.quantiles, share)
+        within = clip(way, low, high)  # the outer deciles
+        inner, outer = (lower, lowest) if share < 0.5 else (upper, highest)
+        value = median + inner * within + outer * (way - within)
         # The quantiles of whole numbers are whole numbers.
-        out[i] = clip(value if blend.history.fractional else np.rint(value), floor, blend.ceiling)
+        out[i] = clip(
+            value if blend.history.fractional else np.rint(value) + 0.0, floor, blend.ceiling
+        )

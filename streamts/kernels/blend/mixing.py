@@ -30,6 +30,7 @@ from streamts.kernels.runtime.layout import Struct, Vector
 
 ODDS = np.log(np.array(SHARES) / (1 - np.array(SHARES)))
 OFFSET_SIZE = 0.3  # units for each unit of output
+HOPELESS = 2.5  # inputs for losses of about three times the pool's, which rule a candidate out
 STEEPEST = 8.0  # of an output that is a logarithm
 
 
@@ -52,7 +53,9 @@ def _weigh(logits: Vector, weights: Vector) -> None:
 @kernel_with(fastmath=True)
 def weigh(network: Struct, unit: float, recipe: Vector) -> None:
     """Write the recipe's weights and offset. The mean's logits add to the median's."""
-    outputs = network.outputs
+    outputs, slow, fast = network.outputs, network.inputs[2 * N :], network.inputs[3 * N :]
+    for k in range(N):
+        outputs[k] -= 1e3 * ((slow[k] > HOPELESS) & (fast[k] > HOPELESS))
     for head in range(2):
         for kind in range(inputs.KINDS):
             leaning, given = (

@@ -83,6 +83,12 @@ def uncertainty(usual: Struct, k: int) -> float:
 
 
 @kernel
+def is_rescaled(usual: Struct, k: int, width: float) -> bool:
+    """Whether the range is on another scale than when it had this width."""
+    return bool(usual.highs[k] - usual.lows[k] > (1.0 + FURTHEST) * width > 0.0)
+
+
+@kernel
 def observe(usual: Struct, k: int, value: float) -> bool:
     """Take a step. Return whether to learn from it, with the value that is left in `lasts`.
 
@@ -111,5 +117,5 @@ def observe(usual: Struct, k: int, value: float) -> bool:
     usual.means[k] += rate * deviation
     usual.variances[k] += rate * (deviation * deviation - usual.variances[k])
     usual.jitters[k] += rate * ((kept - last) ** 2 - usual.jitters[k])
-    widened = usual.highs[k] - usual.lows[k] > (1.0 + FURTHEST) * width > 0.0
+    widened = is_rescaled(usual, k, width)
     return count >= FEWEST and (usual.lows[k] <= value <= usual.highs[k] or widened)
