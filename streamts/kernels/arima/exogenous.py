@@ -165,7 +165,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
         width = stats.highs[k] - stats.lows[k]
         usable = usual.observe(stats, k, value)
         if usual.is_rescaled(stats, k, width):  # its slope and its record say nothing now
-            verbs.nudge(core.learner, first + k, -verbs.slope(core.learner, first + k))
+            verbs.release(core.learner, first + k)
             features.evidence[k] = 0.0
         if value != value:
             slope = verbs.slope(core.learner, first + k)

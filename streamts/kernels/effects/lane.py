@@ -75,7 +75,8 @@ def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
     if lane.count > OPENING:
         _weigh_evidence(lane, features, row, error)
         rate, last = rate_after(lane.count, NOISE_RATE), lane.last_error
-        lane.noise = mean_square(lane.noise, square, rate)
+        # The first errors are those of an untrained lane, so they fade faster than in a mean.
+        lane.noise = mean_square(lane.noise, square, rate_after(1 + lane.count // 3, NOISE_RATE))
         lane.spread = mean_square(lane.spread, target * target, rate)
         lane.echo += rate * (2.0 * error * last / (square + last * last + TINY) - lane.echo)
     lane.last_error = error
@@ -119,11 +120,25 @@ def _add(lane: Struct, row: Vector, target: float, weight: float) -> None:
 
 
 @kernel
+def _next_feature(variances: Vector, last: int) -> int:
+    """Features go by their variance, so that the order in which they were given does not matter."""
+    found = -1
+    for k in range(len(variances)):
+        after = last < 0 or (variances[k], k) > (variances[last], last)
+        if after and (found < 0 or variances[k] < variances[found]):
+            found = k
+    return max(found, 0)
+
+
+@kernel
 def _solve(lane: Struct, variances: Vector) -> None:
     """One Gauss-Seidel sweep over the centred normal equations, from the last slopes."""
     products, sums, slopes = lane.products, lane.sums, lane.slopes
-    for i in range(len(slopes)):
-        k, mean = i // 2, sums[i] / (lane.weight + TINY)
+    k = -1
+    for term in range(len(slopes)):
+        k = k if term % 2 else _next_feature(variances, k)
+        i = 2 * k + term % 2
+        mean = sums[i] / (lane.weight + TINY)
         # The ridge's rows weigh what the feature's own did, or it would swamp a large, rare effect.
         weight = products[2 * k, 2 * k] / (lane.squares[k] + TINY)
         ridge = (BEND_RIDGE if i % 2 else RIDGE) * unexplained(lane) * weight * variances[k]
