@@ -125,3 +125,12 @@ def of_band(
     out[SERIES - 3] = _versus(band.slow_scale, band.scale)
     out[SERIES - 2] = _versus(unit, first)
     out[SERIES - 1] = _versus(abs(pool) + unit, band.size + unit)
+
+
+@kernel_with("optsize")
+def pool_leads(out: Vector) -> bool:
+    """Whether, by these inputs, no candidate has done a tenth better than the pool."""
+    least = 0.0
+    for k in range(2 * N, 3 * N):
+        least = min(least, out[k])
+    return least > -0.3

@@ -16,7 +16,7 @@ from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vecto
 from streamts.kernels.runtime.structs import item
 
 SAMPLES = 12  # steps of a band whose candidates the network is shown
-UNTRIED = 0.15  # the pool's extra weight for each band beyond the record
+UNTRIED = 0.15  # a leading pool's extra weight for each band beyond the record
 SHRUNK = 0.4  # a fall in the guard's noise that only a rescaling of the series brings
 LONGEST_GAP = 1536  # missing steps that widen a distribution
 
@@ -190,7 +190,7 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
     while step < len(out):
         scored, unit, limit, size = describe(blend, b, path)
         old, new, start = blend.recipes[b & 1], blend.recipes[1 - (b & 1)], step
-        trust = ready / (1.0 + UNTRIED * (b - scored))
+        trust = ready / (1.0 + UNTRIED * (b - scored) * inputs.pool_leads(blend.network.inputs))
         network.run(blend.network)
         mixing.weigh(blend.network, unit, new)
         if len(shares):
