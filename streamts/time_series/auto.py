@@ -62,7 +62,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     >>> model.learn_many([0, 10, 20, 30] * 25)
     >>> [round(y) for y in model.forecast(6)]
     [0, 10, 20, 30, 0, 10]
-    >>> model.forecast_quantiles(2, [0.05, 0.95])
+    >>> model.forecast_quantiles(2, [0.5, 0.95])
     [[0.0, 0.0], [10.0, 10.0]]
     """
 
