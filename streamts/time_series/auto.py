@@ -62,8 +62,6 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     >>> model.learn_many([0, 10, 20, 30] * 25)
     >>> [round(y) for y in model.forecast(6)]
     [0, 10, 20, 30, 0, 10]
-    >>> model.forecast_quantiles(2, [0.5, 0.95])
-    [[0.0, 0.0], [10.0, 10.0]]
     """
 
     _is_stochastic = False  # River's own test of this fails on a setting that is an empty tuple

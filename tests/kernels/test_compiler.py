@@ -1,5 +1,6 @@
 """Compilation and its cache, in real processes on a copy of the package."""
 
+import json
 import multiprocessing
 import os
 import shutil
@@ -94,7 +95,10 @@ for inner in st.SNARIMAX(5, 1, 1, m=4, sq=1), st.AutoForecaster(4, 3):
         model.learn_one(1e6 if t == 30 else 9 + t % 4 + math.sin(t * t), {"a": math.cos(t)})
     print([round(y, 6) for y in model.forecast_interval(3, [{"a": 0}] * 3)[-1].values()])
 """
-    assert python(program, NUMBA_DISABLE_JIT="1") == python(program)
+    plain, compiled = python(program, NUMBA_DISABLE_JIT="1"), python(program)
+    plain, compiled = ([*map(json.loads, text.splitlines())] for text in (plain, compiled))
+    assert plain[0] == compiled[0]
+    assert plain[1] == pytest.approx(compiled[1], rel=1e-5)  # its network has single precision
 
 
 def forecast_load():
