@@ -1,63 +1,35 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import datetime as dt
-import functools
-import inspect
 import itertools
 import operator
-import re
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, cast
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from streamts import state
 from streamts.anomaly import IncidentDetector
 from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
-from streamts.kernels.panel import buckets, timeline
-from streamts.kernels.panel.timeline import DOUBTED, DUPLICATE, INVALID, STATUSES
-from streamts.keyed import alerts, backtesting, batches, frames, snapshots
+from streamts.kernels.panel import buckets
+from streamts.kernels.panel.timeline import DUPLICATE, INVALID, STATUSES
+from streamts.keyed import alerts, backtesting, batches, frames, settings, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
+from streamts.keyed.keys import Keys, in_turn
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.runner import OWN_TIME, Events, Job, Results
-from streamts.keyed.seasons import seasons_of
+from streamts.keyed.runner import OWN_TIME, Events, Results
 from streamts.keyed.table import Key, check_key
-from streamts.state.container import VERSION
-from streamts.state.models import Storable
-from streamts.state.settings import check_same
-from streamts.time_series.quantiles import check_quantiles, columns
+from streamts.time_series.quantiles import check_quantiles
 from streamts.timegrid import frequency
 from streamts.timegrid.clock import Clock
 
-MAX_HORIZON = 100_000
-MAX_GAP = 1_000_000
-MAX_LATENESS = 100_000
-MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
-# What the keys have learned means something else under other values of these settings.
-_BINDING = (
-    *("model", "freq", "features", "tz", "aggregate", "lateness", "absent"),
-    *("calendar", "holidays", "alerts"),
-)
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def _in_turn(method: Method) -> Method:
-    @functools.wraps(method)
-    def locked(self: Panel, *args: Any, **options: Any) -> Any:
-        with self._lock:
-            return method(self, *args, **options)
-
-    return cast(Method, locked)
-
-
-class Panel(Storable):
+class Panel(Keys):
     """One forecaster for each key of a stream, kept on event time.
 
     Each event goes to its nearest step, or is aggregated with the others of its step. A key learns
@@ -142,78 +114,34 @@ class Panel(Storable):
         expire_after: int | None = None,
         max_keys: int = 10_000_000,
     ) -> None:
-        self.model = _fresh(check_forecaster("model", model))
+        self.model = settings.fresh(check_forecaster("model", model))
         self.freq = frequency.plain(freq)
         self.quantiles = check_quantiles(quantiles)
-        self._columns = columns(_levels(self.model, self.quantiles), self.quantiles)
-        self.horizon = self._check_horizon(horizon)
+        self._columns = settings.columns_of(self.model, self.quantiles)
+        self.horizon = settings.check_horizon(self, horizon)
         self.key, self.time, self.target = key, time, target
-        self.features, self.keep = _names(features), _names(keep)
-        self.aggregate = _check_choice("aggregate", aggregate, buckets.RULES)
-        self.lateness = check_count("lateness", lateness, 0, MAX_LATENESS)
-        self.absent = _check_choice("absent", absent, ("missing", "zero"))
+        self.features, self.keep = settings.names(features), settings.names(keep)
+        self.aggregate = settings.check_choice("aggregate", aggregate, buckets.RULES)
+        self.lateness = check_count("lateness", lateness, 0, settings.MAX_LATENESS)
+        self.absent = settings.check_choice("absent", absent, ("missing", "zero"))
         self.calendar, self.holidays = bool(calendar), holidays
-        if not (isinstance(alerts, bool | IncidentDetector) and not getattr(alerts, "model", None)):
-            raise ValueError("alerts must be True, False or an IncidentDetector with no model.")
-        self.alerts = alerts if isinstance(alerts, bool) else alerts.clone()
-        self.tz = None if tz is None else str(tz)
-        self.time_unit = time_unit
-        self.max_gap = check_count("max_gap", max_gap, 0, MAX_GAP)
-        self.expire_after = None
-        if expire_after is not None:
-            self.expire_after = check_count("expire_after", expire_after, 1)
+        self.alerts = settings.check_alerts(alerts)
+        self.tz, self.time_unit = None if tz is None else str(tz), time_unit
+        self.max_gap = check_count("max_gap", max_gap, 0, settings.MAX_GAP)
+        self.expire_after = (
+            None if expire_after is None else check_count("expire_after", expire_after, 1)
+        )
         self.max_keys = check_count("max_keys", max_keys, 1)
-        self._check_names()
-        for name, steps in [("horizon", self.horizon), ("lateness", self.lateness)]:
-            check_count(f"{name} times the features", steps * len(self.features), 0, MAX_CELLS)
-        self.bookmark: Any = None
+        settings.check_together(self)
+        self.bookmark = None
         self._start(self.model)
         self._lock = threading.RLock()  # from here on, the settings are fixed
 
-    def _check_horizon(self, horizon: Any) -> int:
-        horizon = check_count("horizon", horizon, 0, MAX_HORIZON)
-        check_count("horizon times the quantiles", horizon * len(self._columns.names), 0, MAX_CELLS)
-        if self._columns.names and horizon > (reach := getattr(self.model, "_reach", horizon)):
-            raise ValueError(
-                f"horizon is {horizon}, but the model keeps intervals for {reach} steps. Build it "
-                f"with horizon={horizon}."
-            )
-        return horizon
-
-    def _check_names(self) -> None:
-        names = self.key, self.time, self.target
-        if not all(isinstance(name, str) for name in names) or len(set(names)) < 3:
-            raise ValueError(f"key, time and target must be three different names, not {names}.")
-        own = {"status", "error", "forecast_" + self.time, *self.lists, *self.scalars}
-        if clash := own & {*names[:2], *self.keep} or {*names[:2]} & {*self.keep}:
-            raise ValueError(f"Results have a field {clash.pop()!r} of their own. Rename yours.")
-        if self.target in self.features or len(set(self.features)) < len(self.features):
-            raise ValueError(
-                f"features must differ from each other and the target, but are {self.features}."
-            )
-
     def _start(self, model: Any) -> None:
         grid = frequency.parse(self.freq)
-        if self.calendar and isinstance(model, Forecaster):
-            model = model._dated(self.freq, self.tz, self.holidays)
-        elif self.holidays is not None:
-            raise ValueError("holidays needs calendar=True, and an AutoForecaster as the model.")
-        rules = timeline.Rules(
-            grid.width,
-            grid.stride,
-            lead=grid.lead if self.aggregate else None,
-            max_gap=self.max_gap,
-            patience=self.expire_after or 0,
-            periods=sum(seasons_of(model), ()),
-            window=self.lateness + 1 if self.aggregate or self.lateness else 0,
-            rule=buckets.RULES.index(self.aggregate or "first"),
-            zero=self.absent == "zero" if self.absent else self.aggregate in ("sum", "count"),
-        )
-        detector = IncidentDetector() if self.alerts is True else self.alerts
-        judge = detector._layout(0) if detector else None
-        job = Job(model, rules, self.features, self.horizon, self._columns, judge, self.max_keys)
+        job = settings.job_of(self, model, grid)
         self._compiled = isinstance(model, Forecaster) and model._adapter is None
-        self._runner: batches.Runner = CompiledRunner(job) if self._compiled else ObjectRunner(job)
+        self._runner = CompiledRunner(job) if self._compiled else ObjectRunner(job)
         self._table = self._runner.table
         self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
         self._envelopes = snapshots.KeyEnvelopes(self._runner)
@@ -235,27 +163,6 @@ class Panel(Storable):
             self._ahead,
         )
         self._last_frame: frames.Kind | None = None
-
-    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
-        """A panel with the same settings, but for `new_params`.
-
-        It has no keys, unless you `include_attributes`. Then its model and grid cannot change.
-        """
-        clone = type(self)(**self.settings | (new_params or {}))
-        if include_attributes:
-            clone.check_fits(self)
-            snapshots.import_all(clone._runner, clone._clock, self.__getstate__())
-            clone.bookmark = copy.deepcopy(self.bookmark)
-        return clone
-
-    def __repr__(self) -> str:
-        settings = (f"{name}={_one_line(value)}" for name, value in self.settings.items())
-        return f"Panel({', '.join(settings)})"
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in _SETTINGS}
 
     @property
     def lists(self) -> tuple[str, ...]:
@@ -313,7 +220,7 @@ class Panel(Storable):
         for name in self.keep:
             result[name] = event.get(name)
 
-    @_in_turn
+    @in_turn
     def refuse(self, event: Any, error: str) -> dict[str, Any]:
         """The result for an event that is invalid, which is not learned."""
         key = time = None
@@ -334,7 +241,7 @@ class Panel(Storable):
         result |= {name: event.get(name) if hasattr(event, "get") else None for name in self.keep}
         return result | {"error": error}
 
-    @_in_turn
+    @in_turn
     def advance(self, time: Any) -> list[dict[str, Any]]:
         """Close every key's steps before the one of `time`, whatever the `lateness`.
 
@@ -352,7 +259,7 @@ class Panel(Storable):
             results.append(result)
         return results
 
-    @_in_turn
+    @in_turn
     def advance_many(self, time: Any) -> dict[str, Any]:
         """As `advance`, with the key and the columns that `process_many` gives."""
         keys, out = self._advance(time)
@@ -369,7 +276,7 @@ class Panel(Storable):
 
     # Frames
 
-    @_in_turn
+    @in_turn
     def learn_many(
         self, frame: Any, *, sort: bool = True, skip_seen: bool = False
     ) -> dict[str, int]:
@@ -402,7 +309,7 @@ class Panel(Storable):
             )
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 
-    @_in_turn
+    @in_turn
     def process_many(
         self, frame: Any, xs: Sequence[Any] | None = None, *, sort: bool = True
     ) -> dict[str, Any]:
@@ -439,7 +346,7 @@ class Panel(Storable):
         self._last_frame = frame.kind
         return batches.events(self._runner, self._clock, frame, self.key, self._value, sort)
 
-    @_in_turn
+    @in_turn
     def forecast_many(
         self,
         horizon: int | None = None,
@@ -457,8 +364,7 @@ class Panel(Storable):
         forecast from there, as after `advance(start)`, but nothing changes. A key that only
         `future` has gets rows with no forecast.
         """
-        horizon = self.horizon if horizon is None else horizon
-        horizon = self._check_horizon(horizon)
+        horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
         if backend not in (None, "numpy", *frames.BACKENDS):
             raise ValueError(
                 f"backend must be numpy, {', '.join(frames.BACKENDS)}, not {backend!r}."
@@ -477,169 +383,3 @@ class Panel(Storable):
         kind = frames.Kind(backend or kind.backend, kind.time_unit)
         lists = batches.forecast_columns(runner, out)
         return batches.long_frame(lists, self.key, keys, clock, lasts, kind)
-
-    # Keys
-
-    @_in_turn
-    def __len__(self) -> int:
-        self._table.sweep()
-        return len(self._table.rows)
-
-    @_in_turn
-    def __iter__(self) -> Iterator[Key]:
-        self._table.sweep()
-        return iter(list(self._table.rows))
-
-    @_in_turn
-    def __contains__(self, key: Any) -> bool:
-        return self._table.find(key) is not None
-
-    @_in_turn
-    def __getitem__(self, key: Any) -> Any:
-        """A copy of a key's model."""
-        return self._runner.model_of(self._row_of(key))
-
-    def _row_of(self, key: Any) -> int:
-        if (row := self._table.find(key)) is None:
-            raise KeyError(key)
-        return row
-
-    @property
-    @_in_turn
-    def n_glitches(self) -> dict[Key, int]:
-        """How many values each key's model has held back, if it is one that does."""
-        keys, fields = list(self), self._table.layout.fields
-        if not (names := [name for name in fields if name.endswith(".n_glitches")]):
-            return {}
-        counts = fields[names[0]].of(self._table.states)[self._table.used()]
-        return dict(zip(keys, counts.astype(int).tolist(), strict=True))
-
-    @_in_turn
-    def forget(self, key: Any) -> None:
-        """Drop a key, if it is there. Its next event starts it afresh."""
-        self._table.forget(key)
-
-    @_in_turn
-    def expire(self, before: Any) -> list[Key]:
-        """Drop the keys whose last step, open or not, is earlier than `before`. Return them."""
-        position, style = self._clock.read(before)
-        rows, column = self._table.used(), self._table.column
-        steps = np.where(column("pending") > DOUBTED, column("pending_step"), column("step"))
-        steps, offsets, styles = (
-            x[rows].astype(int) for x in (steps, column("offset"), column("style"))
-        )
-        lasts = offsets + steps * self._clock.widths(styles)
-        return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
-
-    @_in_turn
-    def _newest(self) -> list[int]:
-        """The position of each key's latest event, if the panel has open steps."""
-        return self._runner.newest(self._clock)[self._table.used()].tolist()
-
-    # Stored state
-
-    @_in_turn
-    def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
-        """One key's state, for an engine that stores each key apart."""
-        row = self._row_of(key)
-        data = self._envelopes.dump(row)
-        if data is None:
-            single = self.clone()
-            single._adopt("", self, row)
-            data = state.dumps(single, allow_pickle=allow_pickle)
-            if self._compiled:
-                self._envelopes.remember(row, data, written=True)
-        return data
-
-    @_in_turn
-    def load_key(self, key: Any, data: bytes, *, allow_pickle: bool = False) -> None:
-        """Give `key` the state that `dump_key` stored from a panel with the same model and grid."""
-        key = check_key(self.key, key)
-        words = self._envelopes.open(data) if type(data) is bytes else None
-        if words is not None:
-            row = self._table.row_for(key)
-            self._table.states[row] = words
-            return
-        single = state.loads(data, allow_pickle=allow_pickle)
-        if not isinstance(single, Panel) or len(single._table.rows) != 1:
-            raise state.StateError("The state is not that of one key. Store it with dump_key.")
-        self.check_fits(single)
-        if self._compiled and self.model._key() != single.model._key():
-            self._take_on_members(single.model)
-        row = self._adopt(key, single, 0)
-        if self._compiled and self.expire_after is None:
-            self._envelopes.remember(row, bytes(data), written=False)
-
-    def check_fits(self, other: Panel) -> None:
-        """Raise `StateError` unless the keys of `other` could carry on here."""
-        check_same({name: getattr(self, name) for name in _BINDING}, other.settings)
-
-    def _take_on_members(self, model: Forecaster) -> None:
-        """A key carries on with the pool that it was stored with, which all rows must share."""
-        if len(self):
-            raise state.StateError(
-                "The state is from a release whose model has other members. Load it into a panel "
-                "that has no keys."
-            )
-        vars(self)["model"] = model  # its settings are the same
-        self._start(model)
-
-    def _adopt(self, key: Key, other: Panel, row: int) -> int:
-        stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
-        return snapshots.import_row(self._runner, self._clock, key, stored | {"version": VERSION})
-
-    @_in_turn
-    def _parts(self) -> dict[str, Any]:
-        keys = list(self)
-        return {
-            "settings": self.settings,
-            "progress": self._table.progress.tolist(),
-            "keys": keys,
-            "bookmark": self.bookmark,
-            **snapshots.export_rows(self._runner, self._clock, self._table.used()),
-        }
-
-    def _assemble(self, stored: dict[str, Any]) -> None:
-        settings = stored["settings"]
-        if isinstance(model := settings["model"], Forecaster) and model._reads_features:
-            model._check_room(len(settings["features"]), stored["values"].size or MAX_CELLS)
-        self.__init__(**settings)  # type: ignore[misc]
-        snapshots.import_all(self._runner, self._clock, stored)
-        self.bookmark = stored.get("bookmark")
-
-    def __copy__(self) -> Self:
-        return copy.deepcopy(self)
-
-
-_SETTINGS = tuple(inspect.signature(Panel).parameters)
-
-
-def _names(names: Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
-
-
-def _check_choice(name: str, value: Any, choices: Sequence[str]) -> Any:
-    if value is not None and value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
-    return value
-
-
-def _levels(model: Any, quantiles: Sequence[float]) -> Sequence[float]:
-    if hasattr(model, "forecast_quantiles"):
-        return getattr(model, "levels", ())
-    if quantiles:
-        raise ValueError(
-            "quantiles needs a model that has them: AutoForecaster, or Conformal(model, horizon)."
-        )
-    return ()
-
-
-def _one_line(setting: Any) -> str:
-    """River prints each argument of a model on a line of its own."""
-    lines = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(setting)).splitlines()  # addresses vary
-    text = ", ".join(line.strip().rstrip(",") for line in lines)
-    return text.replace(" (, ", "(").replace(", )", ")")
-
-
-def _fresh(model: Any) -> Any:
-    return model.clone() if hasattr(model, "clone") else copy.deepcopy(model)

@@ -1,0 +1,205 @@
+"""A Panel as a collection of keys: looking them up, dropping them, and storing them."""
+
+from __future__ import annotations
+
+import abc
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar, cast
+
+import numpy as np
+
+from streamts import state
+from streamts.base.forecaster import Forecaster
+from streamts.kernels.panel.timeline import DOUBTED
+from streamts.keyed import snapshots
+from streamts.keyed.batches import Runner
+from streamts.keyed.settings import BINDING, MAX_CELLS, describe
+from streamts.keyed.table import Key, Table, check_key
+from streamts.state.container import VERSION
+from streamts.state.models import Storable
+from streamts.state.settings import check_same
+from streamts.timegrid.clock import Clock
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def in_turn(method: Method) -> Method:
+    @functools.wraps(method)
+    def locked(self: Keys, *args: Any, **options: Any) -> Any:
+        with self._lock:
+            return method(self, *args, **options)
+
+    return cast(Method, locked)
+
+
+class Keys(Storable):
+    model: Any
+    bookmark: Any
+    _compiled: bool
+    _runner: Runner
+    _table: Table
+    _clock: Clock
+    _envelopes: snapshots.KeyEnvelopes
+
+    @abc.abstractmethod
+    def _start(self, model: Any) -> None:
+        """Begin with no keys."""
+
+    @in_turn
+    def __len__(self) -> int:
+        self._table.sweep()
+        return len(self._table.rows)
+
+    @in_turn
+    def __iter__(self) -> Iterator[Key]:
+        self._table.sweep()
+        return iter(list(self._table.rows))
+
+    @in_turn
+    def __contains__(self, key: Any) -> bool:
+        return self._table.find(key) is not None
+
+    @in_turn
+    def __getitem__(self, key: Any) -> Any:
+        """A copy of a key's model."""
+        return self._runner.model_of(self._row_of(key))
+
+    def _row_of(self, key: Any) -> int:
+        if (row := self._table.find(key)) is None:
+            raise KeyError(key)
+        return row
+
+    @property
+    @in_turn
+    def n_glitches(self) -> dict[Key, int]:
+        """How many values each key's model has held back, if it is one that does."""
+        keys, fields = list(self), self._table.layout.fields
+        if not (names := [name for name in fields if name.endswith(".n_glitches")]):
+            return {}
+        counts = fields[names[0]].of(self._table.states)[self._table.used()]
+        return dict(zip(keys, counts.astype(int).tolist(), strict=True))
+
+    @in_turn
+    def forget(self, key: Any) -> None:
+        """Drop a key, if it is there. Its next event starts it afresh."""
+        self._table.forget(key)
+
+    @in_turn
+    def expire(self, before: Any) -> list[Key]:
+        """Drop the keys whose last step, open or not, is earlier than `before`. Return them."""
+        position, style = self._clock.read(before)
+        rows, column = self._table.used(), self._table.column
+        steps = np.where(column("pending") > DOUBTED, column("pending_step"), column("step"))
+        steps, offsets, styles = (
+            x[rows].astype(int) for x in (steps, column("offset"), column("style"))
+        )
+        lasts = offsets + steps * self._clock.widths(styles)
+        return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
+
+    @in_turn
+    def _newest(self) -> list[int]:
+        """The position of each key's latest event, if the panel has open steps."""
+        return self._runner.newest(self._clock)[self._table.used()].tolist()
+
+    # Copies and stored state
+
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:
+        """A panel with the same settings, but for `new_params`.
+
+        It has no keys, unless you `include_attributes`. Then its model and grid cannot change.
+        """
+        clone = type(self)(**self.settings | (new_params or {}))
+        if include_attributes:
+            clone.check_fits(self)
+            snapshots.import_all(clone._runner, clone._clock, self.__getstate__())
+            clone.bookmark = copy.deepcopy(self.bookmark)
+        return clone
+
+    def __repr__(self) -> str:
+        return f"Panel({describe(self.settings)})"
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        return {name: getattr(self, name) for name in _parameters(type(self))}
+
+    @in_turn
+    def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
+        """One key's state, for an engine that stores each key apart."""
+        row = self._row_of(key)
+        data = self._envelopes.dump(row)
+        if data is None:
+            single = self.clone()
+            single._adopt("", self, row)
+            data = state.dumps(single, allow_pickle=allow_pickle)
+            if self._compiled:
+                self._envelopes.remember(row, data, written=True)
+        return data
+
+    @in_turn
+    def load_key(self, key: Any, data: bytes, *, allow_pickle: bool = False) -> None:
+        """Give `key` the state that `dump_key` stored from a panel with the same model and grid."""
+        key = check_key(self.key, key)
+        words = self._envelopes.open(data) if type(data) is bytes else None
+        if words is not None:
+            row = self._table.row_for(key)
+            self._table.states[row] = words
+            return
+        single = state.loads(data, allow_pickle=allow_pickle)
+        if not isinstance(single, Keys) or len(single._table.rows) != 1:
+            raise state.StateError("The state is not that of one key. Store it with dump_key.")
+        self.check_fits(single)
+        if self._compiled and self.model._key() != single.model._key():
+            self._take_on_members(single.model)
+        row = self._adopt(key, single, 0)
+        if self._compiled and not self._table.patience:
+            self._envelopes.remember(row, bytes(data), written=False)
+
+    def check_fits(self, other: Keys) -> None:
+        """Raise `StateError` unless the keys of `other` could carry on here."""
+        check_same({name: getattr(self, name) for name in BINDING}, other.settings)
+
+    def _take_on_members(self, model: Forecaster) -> None:
+        """A key carries on with the pool that it was stored with, which all rows must share."""
+        if len(self):
+            raise state.StateError(
+                "The state is from a release whose model has other members. Load it into a panel "
+                "that has no keys."
+            )
+        vars(self)["model"] = model  # its settings are the same
+        self._start(model)
+
+    def _adopt(self, key: Key, other: Keys, row: int) -> int:
+        stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
+        return snapshots.import_row(self._runner, self._clock, key, stored | {"version": VERSION})
+
+    @in_turn
+    def _parts(self) -> dict[str, Any]:
+        keys = list(self)
+        return {
+            "settings": self.settings,
+            "progress": self._table.progress.tolist(),
+            "keys": keys,
+            "bookmark": self.bookmark,
+            **snapshots.export_rows(self._runner, self._clock, self._table.used()),
+        }
+
+    def _assemble(self, stored: dict[str, Any]) -> None:
+        settings = stored["settings"]
+        if isinstance(model := settings["model"], Forecaster) and model._reads_features:
+            model._check_room(len(settings["features"]), stored["values"].size or MAX_CELLS)
+        self.__init__(**settings)  # type: ignore[misc]
+        snapshots.import_all(self._runner, self._clock, stored)
+        self.bookmark = stored.get("bookmark")
+
+    def __copy__(self) -> Self:
+        return copy.deepcopy(self)
+
+
+@functools.cache
+def _parameters(cls: type) -> tuple[str, ...]:
+    """Those of Panel itself, which a subclass may not share."""
+    return tuple(inspect.signature(cls.__mro__[cls.__mro__.index(Keys) - 1]).parameters)

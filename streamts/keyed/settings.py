@@ -1,0 +1,115 @@
+"""Checks a Panel's settings, and makes its runner's job of them."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from streamts.anomaly import IncidentDetector
+from streamts.base.checks import check_count
+from streamts.base.forecaster import Forecaster
+from streamts.kernels.panel import buckets, timeline
+from streamts.keyed.runner import Job
+from streamts.keyed.seasons import seasons_of
+from streamts.time_series.quantiles import Columns, columns
+from streamts.timegrid.frequency import Frequency
+
+if TYPE_CHECKING:
+    from streamts.keyed.panel import Panel
+
+MAX_HORIZON = 100_000
+MAX_GAP = 1_000_000
+MAX_LATENESS = 100_000
+MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
+# What the keys have learned means something else under other values of these settings.
+BINDING = (
+    *("model", "freq", "features", "tz", "aggregate", "lateness", "absent"),
+    *("calendar", "holidays", "alerts"),
+)
+
+
+def fresh(model: Any) -> Any:
+    return model.clone() if hasattr(model, "clone") else copy.deepcopy(model)
+
+
+def names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def check_choice(name: str, value: Any, choices: Sequence[str]) -> Any:
+    if value is not None and value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
+    return value
+
+
+def check_alerts(alerts: Any) -> bool | IncidentDetector:
+    if not (isinstance(alerts, bool | IncidentDetector) and not getattr(alerts, "model", None)):
+        raise ValueError("alerts must be True, False or an IncidentDetector with no model.")
+    return fresh(alerts)
+
+
+def columns_of(model: Any, quantiles: Sequence[float]) -> Columns:
+    able = hasattr(model, "forecast_quantiles")
+    if quantiles and not able:
+        raise ValueError(
+            "quantiles needs a model that has them: AutoForecaster, or Conformal(model, horizon)."
+        )
+    return columns(getattr(model, "levels", ()) if able else (), quantiles)
+
+
+def check_horizon(panel: Panel, horizon: Any) -> int:
+    horizon, n_lists = check_count("horizon", horizon, 0, MAX_HORIZON), len(panel._columns.names)
+    check_count("horizon times the quantiles", horizon * n_lists, 0, MAX_CELLS)
+    if n_lists and horizon > (reach := getattr(panel.model, "_reach", horizon)):
+        raise ValueError(
+            f"horizon is {horizon}, but the model keeps intervals for {reach} steps. Build it "
+            f"with horizon={horizon}."
+        )
+    return horizon
+
+
+def check_together(panel: Panel) -> None:
+    """Refuse settings that are sound alone, but clash."""
+    read, keep, features = (panel.key, panel.time, panel.target), panel.keep, panel.features
+    if not all(isinstance(name, str) for name in read) or len(set(read)) < 3:
+        raise ValueError(f"key, time and target must be three different names, not {read}.")
+    own = {"status", "error", "forecast_" + panel.time, *panel.lists, *panel.scalars}
+    if clash := own & {*read[:2], *keep} or {*read[:2]} & {*keep}:
+        raise ValueError(f"Results have a field {clash.pop()!r} of their own. Rename yours.")
+    if panel.target in features or len(set(features)) < len(features):
+        raise ValueError(
+            f"features must differ from each other and the target, but are {features}."
+        )
+    for name, steps in [("horizon", panel.horizon), ("lateness", panel.lateness)]:
+        check_count(f"{name} times the features", steps * len(features), 0, MAX_CELLS)
+
+
+def job_of(panel: Panel, model: Any, grid: Frequency) -> Job:
+    if panel.calendar and isinstance(model, Forecaster):
+        model = model._dated(panel.freq, panel.tz, panel.holidays)
+    elif panel.holidays is not None:
+        raise ValueError("holidays needs calendar=True, and an AutoForecaster as the model.")
+    rules = timeline.Rules(
+        grid.width,
+        grid.stride,
+        lead=grid.lead if panel.aggregate else None,
+        max_gap=panel.max_gap,
+        patience=panel.expire_after or 0,
+        periods=sum(seasons_of(model), ()),
+        window=panel.lateness + 1 if panel.aggregate or panel.lateness else 0,
+        rule=buckets.RULES.index(panel.aggregate or "first"),
+        zero=panel.absent == "zero" if panel.absent else panel.aggregate in ("sum", "count"),
+    )
+    detector = IncidentDetector() if panel.alerts is True else panel.alerts
+    judge = detector._layout(0) if detector else None
+    return Job(model, rules, panel.features, panel.horizon, panel._columns, judge, panel.max_keys)
+
+
+def describe(settings: dict[str, Any]) -> str:
+    """On one line, where River prints each argument of a model on a line of its own."""
+    text = "\n".join(f"{name}={value!r}" for name, value in settings.items())
+    lines = re.sub(r" at 0x[0-9a-fA-F]+", "", text).splitlines()  # addresses vary
+    text = ", ".join(line.strip().rstrip(",") for line in lines)
+    return text.replace(" (, ", "(").replace(", )", ")")
