@@ -16,6 +16,7 @@ from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
+from streamts.kernels.runtime.lowering import call
 from streamts.kernels.runtime.pipeline import translate
 
 
@@ -53,4 +54,4 @@ def link(name: Callable[..., Any], choose: Callable[[tuple[Any, ...]], Translato
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         result = choose(signature.args).translate(signature.args)
         context.add_linking_libs(result.library.with_callees())
-        return context.call_internal(builder, result.fndesc, signature, args)
+        return call(context, builder, result.fndesc, signature, args)

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import operator
 from collections.abc import Iterator
 from typing import Any
 
 import llvmlite.binding as llvm
 from numba import types
-from numba.core import cgutils, compiler, lowering, typed_passes, untyped_passes
+from numba.core import compiler, errors, ir, postproc, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler_machinery import PassManager, register_pass
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 
+from streamts.kernels.runtime import lowering
+
 _RESOLVED: dict[Any, Any] = {}
+_QUIETLY = contextlib.nullcontext()
 
 
 def translate(function: Any, args: tuple[Any, ...], options: dict[str, Any], entry: bool) -> Any:
@@ -38,34 +40,52 @@ def translate(function: Any, args: tuple[Any, ...], options: dict[str, Any], ent
         )
 
 
+def _remembered_call_type(usual: Any, function: Any, context: Any, args: Any, keywords: Any) -> Any:
+    """Work out what `a + b` or `x[i]` means once for each set of types, not at every use."""
+    flags = ConfigStack.top_or_none()
+    if keywords or flags is None:
+        return usual(function, context, args, keywords)
+    key = function, tuple(args), flags.nrt, frozenset(getattr(flags.fastmath, "flags", ()))
+    if key not in _RESOLVED:
+        signature = usual(function, context, args, keywords)
+        _RESOLVED[key] = signature, function.get_impl_key(signature)
+    signature, function._impl_keys[signature.args] = _RESOLVED[key]
+    return signature
+
+
+def _lifetimes_if_counted(usual: Any, processor: Any, *args: Any, **options: Any) -> None:
+    """Where a variable dies matters only to code that counts references."""
+    flags = ConfigStack.top_or_none()
+    if flags is None or flags.nrt or processor.func_ir.func_id.modname.startswith("numba."):
+        usual(processor, *args, **options)
+
+
+_SHORTCUTS = [
+    (types.BaseFunction, "get_call_type", _remembered_call_type),
+    (postproc.PostProcessor, "run", _lifetimes_if_counted),
+    (errors.WarningsFixer, "catch_warnings", lambda *_, **__: _QUIETLY),  # type: ignore
+]
+
+
 @contextlib.contextmanager
 def _hurrying() -> Iterator[None]:
-    """Work out what `a + b` or `x[i]` means once for each set of types, not at every use.
-
-    And collect no garbage: Numba makes millions of objects, and frees next to none.
-    """
-    collecting = gc.isenabled()
-    resolve = types.BaseFunction.get_call_type
-
-    def get_call_type(function: Any, context: Any, args: Any, keywords: Any) -> Any:
-        flags = ConfigStack.top_or_none()
-        if keywords or flags is None:
-            return resolve(function, context, args, keywords)
-        key = function, tuple(args), flags.nrt, frozenset(getattr(flags.fastmath, "flags", ()))
-        if key not in _RESOLVED:
-            signature = resolve(function, context, args, keywords)
-            _RESOLVED[key] = signature, function.get_impl_key(signature)
-        signature, function._impl_keys[signature.args] = _RESOLVED[key]
-        return signature
-
-    types.BaseFunction.get_call_type = get_call_type  # type: ignore
-    gc.disable()
-    try:
+    """Take the shortcuts, and collect no garbage: Numba makes millions of objects that last."""
+    with contextlib.ExitStack() as undo:
+        for owner, name, shortcut in _SHORTCUTS:
+            usual = getattr(owner, name)
+            undo.callback(setattr, owner, name, usual)
+            setattr(owner, name, _around(usual, shortcut))
+        if gc.isenabled():
+            gc.disable()
+            undo.callback(gc.enable)
         yield
-    finally:
-        types.BaseFunction.get_call_type = resolve  # type: ignore
-        if collecting:
-            gc.enable()
+        if not gc.get_freeze_count():  # count them as old, or the next collection visits them all
+            gc.freeze()
+            gc.unfreeze()
+
+
+def _around(usual: Any, shortcut: Any) -> Any:
+    return lambda *args, **options: shortcut(usual, *args, **options)
 
 
 class _EntryCode(JITCodeLibrary):
@@ -113,62 +133,26 @@ class _KernelCode(_EntryCode):
         return list(dict.fromkeys([self, *self._linking_libraries]))
 
 
-class _Lower(lowering.Lower):
-    """Shorter code for what kernels do most."""
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _StandIns(FunctionPass):
+    _name = "streamts_stand_ins"
 
-    def _element(self, array: Any, index: Any) -> Any:
-        """The address of `array[index]`, or None if it is not one number of a contiguous array."""
-        kind, index_kind = self.typeof(array.name), self.typeof(index.name)
-        kinds = getattr(index_kind, "types", [index_kind])  # those of a tuple
-        if (
-            self.context.enable_boundscheck
-            or not isinstance(kind, types.Array)
-            or (kind.layout, kind.ndim, kind.dtype) not in [("C", len(kinds), n) for n in _NUMBERS]
-            or not all(isinstance(each, types.Integer) for each in kinds)
-        ):
-            return None
-        builder, fields, given = self.builder, self.loadvar(array.name), self.loadvar(index.name)
-        offset = None
-        for axis, each in enumerate(kinds):
-            i = given if each is index_kind else builder.extract_value(given, axis)
-            i = self.context.cast(builder, i, each, types.intp)
-            length = builder.extract_value(fields, (_SHAPE, axis))
-            if each.signed:
-                i = builder.select(
-                    builder.icmp_signed("<", i, i.type(0)), builder.add(i, length), i
-                )
-            offset = builder.add(builder.mul(offset, length), i) if axis else i
-        return builder.gep(builder.extract_value(fields, _DATA), [offset])
+    def __init__(self) -> None:
+        super().__init__()
 
-    def lower_getitem(self, kind: Any, expr: Any, array: Any, index: Any, signature: Any) -> Any:
-        if (address := self._element(array, index)) is None:
-            return super().lower_getitem(kind, expr, array, index, signature)
-        value = self.builder.load(address)
-        return self.context.cast(self.builder, value, signature.return_type, kind)
-
-    def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> None:
-        if (address := self._element(array, index)) is None:
-            return super().lower_setitem(array, index, value, signature)
-        self.builder.store(self._cast_var(value, signature.args[0].dtype), address)
-
-    def lower_binop(self, kind: Any, expr: Any, op: Any) -> Any:
-        squared = op is operator.pow and expr.static_rhs == 2
-        if squared and kind == self.typeof(expr.lhs.name) == types.float64:  # Numba's is a loop
-            return self.builder.fmul(*[self.loadvar(expr.lhs.name)] * 2)
-        return super().lower_binop(kind, expr, op)
-
-    def alloca_lltype(self, name: str, lltype: Any, datamodel: Any = None) -> Any:
-        return cgutils.alloca_once(self.builder, lltype)  # with nothing for a debugger
-
-
-_NUMBERS = types.float64, types.int64
-_DATA, _SHAPE = 4, 5  # among the members of Numba's array struct
+    def run_pass(self, state: Any) -> bool:
+        for block in state.func_ir.blocks.values():
+            for statement in block.find_insts(ir.Assign):
+                named = statement.value
+                if isinstance(named, ir.Global) and callable(named.value):
+                    named.value = lowering.STAND_INS.get(named.value, named.value)
+        return True
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
     _name = "streamts_lowering"
-    lowering_class = _Lower
+    lowering_class = lowering.Lower
 
 
 class _Lean(compiler.CompilerBase):
@@ -179,12 +163,11 @@ class _Lean(compiler.CompilerBase):
         for each in (
             untyped_passes.TranslateByteCode,
             untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
+            _StandIns,
             untyped_passes.GenericRewrites,
             untyped_passes.ReconstructSSA,
             typed_passes.NopythonTypeInference,
             typed_passes.PreLowerStripPhis,
-            typed_passes.InlineOverloads,
             _Lowering,
             typed_passes.NoPythonBackend,
         ):

@@ -84,6 +84,7 @@ class _StructModel(models.StructModel):
         super().__init__(manager, fe_type, members)
 
 
+@functools.cache
 def _field_type(slot: Slot) -> Any:
     if slot.child is not None:
         return StructType(slot.child)
@@ -101,8 +102,9 @@ class _Fields(AttributeTemplate):
 
 
 def _word(builder: Any, words: Any, at: Any, element: Any = _FLOAT) -> Any:
-    pointer = builder.gep(words, [_INT(at) if isinstance(at, int) else at], inbounds=True)
-    return builder.bitcast(pointer, element.as_pointer())
+    if at != 0:
+        words = builder.gep(words, [_INT(at) if isinstance(at, int) else at], inbounds=True)
+    return words if element is _FLOAT else builder.bitcast(words, element.as_pointer())
 
 
 def _setting(builder: Any, plan: Any, at: Any, element: Any = _INT) -> Any:
