@@ -44,7 +44,7 @@ def literal(text: object) -> str:
     >>> print(literal("o'clock"))
     'o''clock'
     """
-    return "'" + str(text).replace("'", "''") + "'"
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
 class Cells:

@@ -67,7 +67,6 @@ def candidates(cells: Cells, form: str | None) -> dict[str, str]:
         )
     ]
     plain = _fitting([day + clock for day in _PLAIN_DAYS for clock in _CLOCKS], shapes)
-    plain += _fitting(_PLAIN_MONTHS, shapes)
     found = {
         name: _fitting([day + clock for day in days for clock in _CLOCKS], shapes)
         for name, days in _ORDERS.items()
@@ -79,7 +78,9 @@ def candidates(cells: Cells, form: str | None) -> dict[str, str]:
     ):
         del found["year-first"]
     found = {name: forms for name, forms in found.items() if forms} or {"plain": []}
-    return {name: _parse("words", plain + forms) for name, forms in found.items()}
+    days = {name: _parse("words", plain + forms) for name, forms in found.items()}
+    # Among days, a month or a year is a total, and must not pass for its first day.
+    return days | {"months": _parse("words", _fitting(_PLAIN_MONTHS, shapes))}
 
 
 def _fitting(forms: list[str], shapes: list[str]) -> list[str]:

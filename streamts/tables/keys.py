@@ -81,11 +81,17 @@ def _check_case(names: Sequence[str]) -> None:
 def find_keys(
     sheet: Sheet, columns: Sequence[Column], times: Times | None, *, are_labels: bool
 ) -> list[Column]:
-    """The fewest columns that tell apart the rows of one time, be they numbers if `are_labels`."""
+    """The fewest columns that tell apart the rows of a time; numbers too, if `are_labels`."""
     if conventional := [column for column in columns if column.word == "uniqueid"]:
         return conventional[:1]
-    candidates = [c for c in columns if are_labels or _could_be_key(c)][:_MOST_CANDIDATES]
-    if times is None or not candidates:
+    if times is None:
+        return []
+    found = _telling_apart(sheet, [*filter(_could_be_key, columns)], times)
+    return found or _telling_apart(sheet, columns if are_labels else [], times)
+
+
+def _telling_apart(sheet: Sheet, columns: Sequence[Column], times: Times) -> list[Column]:
+    if not (candidates := columns[:_MOST_CANDIDATES]):
         return []
     instants = times.values if times.offsets is None else times.values - times.offsets
     groups = np.unique(instants, return_inverse=True)[1]

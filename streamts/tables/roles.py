@@ -13,6 +13,7 @@ _MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?|m(0[1-9]|1[0-2])"
 _TIME_OF_DAY = re.compile(
     r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z|[-+][\d:]+)?", re.IGNORECASE
 )
+_FISCAL = re.compile(vocabulary.FISCAL)
 _UNIX_TIME = re.compile(r"1\d{9}(\d{3})*")
 _RANGES = {"year": (1000, 2199), "quarter": (1, 4), "month": (1, 12), "week": (1, 53)}
 _RANGES |= {"doy": (1, 366), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "second": (0, 60)}
@@ -64,7 +65,7 @@ def find_time(columns: Sequence[Column], *, has_value: bool) -> list[Column]:
     dates = [column for column in columns if column.kind is Kind.TIME and column not in clocks]
     numbers = [column for column in columns if column.kind is Kind.NUMBER]
     parts = _named_parts(columns)
-    if not dates and "year" in parts and len(parts) > 1:
+    if "year" in parts and len(parts) > 1 and dates in ([], [parts["year"]]):
         return _calendar(parts) + (clocks[:1] if "day" in parts and "hour" not in parts else [])
     dates = dates or list(filter(_is_numeric_date, numbers))
     if dates:
@@ -99,7 +100,8 @@ def _best_date(dates: Sequence[Column]) -> Column:
     counts = [len(set(column.sample) - {""}) for column in dates]
     finest = [column for column, n in zip(dates, counts, strict=True) if n >= 0.9 * max(counts)]
     known = [column for column in finest if column.word in vocabulary.TIMES]
-    if len(finest) > 1 and not known:
+    names = [column.word.rstrip("0123456789") for column in finest]
+    if len(finest) > 1 and (not known or len(set(names)) < len(names)):  # tables side by side
         raise TableError(
             f"Several columns could be the time: {names_of(finest)}. Choose one with --time."
         )
@@ -152,9 +154,14 @@ def find_values(
     if len(likely) > 1:
         if len(lacking := left_blank(likely)) == 1:
             return lacking
-        raise TableError(
-            f"Several columns could be the value: {names_of(likely)}. Choose one with --value."
-        )
+        stems = {re.sub(r"\d+|^(mon|tue|wed|thu|fri|sat|sun).*", "", c.word) for c in likely}
+        remedy = "Choose one with --value."
+        if len(likely) > 3 * len(stems):
+            remedy = (
+                "If each is a time, name them as such (2024-01-31, 2024, Jan or 09:00), or give "
+                "each a row. If each is a series, choose with --value."
+            )
+        raise TableError(f"Several columns could be the value: {names_of(likely)}. {remedy}")
     if not likely and len(columns) == 1 and columns[0].kind is Kind.EMPTY:
         return list(columns)
     if not likely:
@@ -194,6 +201,8 @@ def _holds(column: Column, part: str) -> bool:
     if part == "month" and _all(column, _MONTH_NAME):
         return True
     low, high = _RANGES[part]
+    if part == "year" and _all(column, _FISCAL):
+        return True
     cells = [cell.lstrip("QqWw").removesuffix(".0") for cell in column.sample if cell]
     is_whole = bool(cells) and all(cell.isdecimal() and len(cell) < 5 for cell in cells)
     return is_whole and all(low <= int(cell) <= high for cell in cells)

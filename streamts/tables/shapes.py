@@ -30,7 +30,7 @@ _GRAINS = {
         "serial": r"[34]\d{4}",  # a spreadsheet's days
         "month": _DATED.format(_MONTH) + rf"|{_YEAR}[-/](?:0\d|1[0-2])",
         "quarter": _DATED.format("q0?[1-4]"),
-        "year": rf"(?:[xy]|fy ?|yr)?{_YEAR}(?: \[.*\])?|m13|q05|annual|total",
+        "year": rf"(?:[xy]|fy ?|yr)?{_YEAR}(?: ?[\[(].*[)\]]|\*+)?|m13|q05|annual|total",
     }.items()
 }
 
@@ -84,8 +84,9 @@ def unpivot(cells: Cells, wanted: Sequence[str]) -> bool:
     is_part = name == "hour" or bool(re.fullmatch(rf"{_MONTH}|q0?[1-4]", first, re.IGNORECASE))
     if is_part and {heading.casefold() for heading in headings.values()} & set(wanted):
         return False
-    if is_part and not names[0] and _grain(below[0][0]) == "year":
-        names[0] = "year"
+    down = _grain(below[0][0])
+    if not names[0] and down in _PERIODS and is_part == (down == "year"):
+        names[0] = down
     kinds = [usual_kind(texts) for texts in zip(*below, strict=True)]
     kept = [
         j

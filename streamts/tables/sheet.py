@@ -217,7 +217,10 @@ class _Layout:
         if self.anchor:  # a key may start with # too
             skipped[-1] += f" AND NOT regexp_matches(coalesce({anchor}, ''), '\\d')"
         if header and header.cells[self.anchor]:
-            skipped.append(f"{trimmed(self.anchor)} = {literal(header.cells[self.anchor])}")
+            named = [i for i in self.used if header.cells[i]]  # other names head another table
+            skipped.append(
+                " AND ".join(f"{trimmed(i)} = {literal(header.cells[i])}" for i in named)
+            )
         self.cells.db.execute(
             f"CREATE TABLE skipped AS SELECT rowid AS row, * FROM cells WHERE rowid >= {start}"
             f" AND rowid < {stop} AND CASE WHEN {anchor} >= '0' AND {anchor} < ':' THEN false"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import calendar
 import itertools
 import re
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from streamts.tables.cells import literal
 from streamts.tables.messages import TableError, note, quote
 from streamts.tables.numbers import Floats, read_numbers
 from streamts.tables.sheet import Column, Kind, Sheet
+from streamts.tables.vocabulary import FISCAL
 from streamts.timegrid.frequency import DAY, SECOND, Ints
 from streamts.timegrid.inference import is_even
 from streamts.timegrid.zones import Zone
@@ -22,8 +24,12 @@ from streamts.timegrid.zones import Zone
 _UNREAD = np.iinfo(np.int64).min
 _UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
 _CLOCK_PARTS = {"hour": 3_600, "minute": 60, "second": 1}
-_DATE_PARTS = {"quarter": "'Q' || ltrim({}, 'Qq')", "week": "'W' || ltrim({}, 'Ww')"}
-_FISCAL = r"(?i)(?:fy ?)?(\d{4})(?:[-/\x{2013}](?:\d\d)?(\d\d))?"
+_DATE_PARTS = {
+    "year": "regexp_extract({}, '[0-9]+')",  # a fiscal one is dated by its start
+    "quarter": "'Q' || ltrim({}, 'Qq')",
+    "week": "'W' || ltrim({}, 'Ww')",
+}
+_WITH_YEAR = {"quarter": r"((?:19|20)\d\d)\D?([1-4])", "week": r"((?:19|20)\d\d)\D?([0-5]?\d)"}
 _NAME = rf"(?:{vocabulary.MONTH_NAME})[a-z]*"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _YEARLESS = (  # a month's name and a number, or any two fields and a time of day
@@ -55,6 +61,11 @@ def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Tim
         )
         _check_read(sheet, first.text, _is_read(values))
         return Times(values, True, np.zeros_like(values) if is_zoned else None)
+    part = vocabulary.part(first.word) or ""
+    pattern = _WITH_YEAR.get(part) if len(columns) == 1 and not form else None
+    if pattern and all(re.fullmatch(pattern, cell) for cell in first.sample):  # 202405 is no month
+        spelled = f"regexp_replace({first.text}, '^{pattern}$', '\\1 {part[0]}\\2')"
+        return _from_text(sheet, spelled, None)
     if len(columns) == 1 and first.kind is Kind.NUMBER and "%" not in (form or ""):
         if times := _from_numbers(sheet, first, form):
             return times
@@ -84,12 +95,34 @@ def _from_parts(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Ti
         if part == "doy":
             form = "%Y %j"
     times = _from_text(sheet, _joined(texts or ["''"]), form)
+    year, *others = (vocabulary.part(column.word) for column in columns)
+    if year == "year" and others in (["month"], ["quarter"]):
+        _turn_years(times.values, columns)
     for column, seconds in clock:
         amounts = read_numbers(sheet, column, (), None)
         most = 24 if seconds == _CLOCK_PARTS["hour"] else 60
         _check_read(sheet, column.text, (amounts >= 0) & (amounts <= most))
         times.values[:] += np.rint(amounts * seconds * SECOND).astype(np.int64)
     return times
+
+
+def _turn_years(times: Ints, columns: Sequence[Column]) -> None:
+    """Where years list their months from April to March, say, move January to March a year on."""
+    months = times.astype("M8[us]").astype("M8[M]").astype(np.int64)
+    listed = months[np.sort(np.unique(months, return_index=True)[1])]
+    listed = listed[np.argsort(listed // 12, kind="stable")]
+    opens = np.diff(listed // 12, prepend=np.inf) != 0
+    steps = np.diff(listed)[~opens[1:]]
+    if set(steps % 12) in ({1}, {3}) and (steps < 0).sum() > 1:
+        first = np.bincount(listed[opens] % 12).argmax()
+        times[:] = (months + 12 * (months % 12 < first)).astype("M8[M]").astype("M8[us]").view("i8")
+        start = f"{calendar.month_name[first + 1]} {1970 + listed[0] // 12}"
+        note(f"Took the years as fiscal ones, of which the first begins in {start}.")
+    elif columns[0].kind is Kind.TIME and columns[1].sample[0].isalpha():
+        raise TableError(
+            f"Nothing shows when a year such as {quote(columns[0].sample[0])} begins. List each "
+            "one's months in their order, or give calendar years."
+        )
 
 
 def _from_numbers(sheet: Sheet, column: Column, form: str | None) -> Times | None:
@@ -176,10 +209,10 @@ def _from_text(sheet: Sheet, text: str, form: str | None) -> Times:
 
 def _read_fiscal_years(sheet: Sheet) -> None:
     """2000-01 is a month, unless every row names a year and the next."""
-    year, end = (f"regexp_extract(wall, '{_FISCAL}', {i})" for i in (1, 2))
+    year, end = (f"regexp_extract(wall, '{FISCAL}', {i})" for i in (1, 2))
     follows = f"{end} = '' OR try_cast({end} AS INT) = (try_cast({year} AS INT) + 1) % 100"
     if sheet.cells.rows(
-        f"FROM stamps WHERE NOT regexp_full_match(wall, '{_FISCAL}') OR NOT ({follows}) LIMIT 1"
+        f"FROM stamps WHERE NOT regexp_full_match(wall, '{FISCAL}') OR NOT ({follows}) LIMIT 1"
     ):
         return
     [(n, example, first)] = sheet.cells.rows(f"SELECT count(*), min(wall), min({year}) FROM stamps")

@@ -31,10 +31,10 @@ KEYS = _words(
 COUNTERS = _words("index idx no row rownames unnamed0 instant indexlevel0")
 # The parts of a time that may each have a column, largest first.
 PARTS = {
-    "year": _words("year yr yyyy yy jahr"),
-    "quarter": _words("quarter qtr"),
+    "year": _words("year yr yyyy yy jahr fy fiscalyear financialyear"),
+    "quarter": _words("quarter qtr yearquarter"),
     "month": _words("month mon mo mm monat"),
-    "week": _words("week wk"),
+    "week": _words("week wk yearweek yyyyww"),
     "doy": _words("doy dayofyear"),
     "day": _words("day dy dd tag"),
     "hour": _words("hour hr hh hourending stunde"),
@@ -45,6 +45,7 @@ KNOWN = TIMES.union(VALUES, KEYS, *PARTS.values())
 
 MONTH_NAME = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 DAY_NAME = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
+FISCAL = "(?i)(?:fy ?)?([12]\\d{3})(?:[-/\u2013](?:\\d\\d)?(\\d\\d))?"  # FY2019, 2019-20
 UNIT = "[$€£¥₹%]"
 
 # These two only sort cells into kinds. Parsing is stricter.

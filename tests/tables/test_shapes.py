@@ -133,3 +133,68 @@ def test_parquet_with_a_fixed_offset(read, freq):
     frame = pd.DataFrame({"ds": times, "y": VALUES[:20]})
     ours, theirs = read(frame.to_parquet()).past, read(frame.to_csv(index=False)).past
     assert ours.labels(ours.times) == theirs.labels(theirs.times)
+
+
+@pytest.mark.parametrize("label", ["{}", "FY{}", "{}-{}", "{}/20{}"])
+@pytest.mark.parametrize("layout", ["across", "down", "long"])
+def test_years_that_run_from_april(read, label, layout):
+    names, years = NAMES[3:] + NAMES[:3], [label.format(2019 + i, 20 + i) for i in range(3)]
+    values = np.reshape(VALUES[3:39], (3, 12))
+    if layout == "down":
+        text = lines(["", 2019, 2020, 2021], *([n, *values[:, i]] for i, n in enumerate(names)))
+    elif layout == "across":
+        text = lines(["Year", *names], *([year, *values[i]] for i, year in enumerate(years)))
+    else:
+        rows = ([years[i], names[j], y] for (i, j), y in np.ndenumerate(values))
+        text = lines(["Fiscal year", "Month", "y"], *rows)
+    assert_holds(read(text), MONTHS[3:39], VALUES[3:39])
+
+
+def test_a_series_that_begins_in_april_has_calendar_years(read):
+    rows = [["a", t.year, t.month, 1] for t in MONTHS[3:]]
+    rows += [["b", t.year, t.month, 2] for t in MONTHS]
+    a, b = read(lines(["id", "year", "month", "y"], *rows)).past.series()
+    assert a.times.view("M8[us]").tolist() == MONTHS[3:]
+    assert b.times.view("M8[us]").tolist() == MONTHS
+
+
+def test_fiscal_years_whose_start_does_not_show(refusal):
+    rows = ([f"{2019 + i}-{20 + i}", *range(12)] for i in range(3))
+    assert "'2019-20' begins" in refusal(lines(["Year", *NAMES], *rows))
+
+
+@pytest.mark.parametrize("form", ["%G%V", "%G-%V"])
+def test_a_year_and_its_week_in_one_cell(read, form):
+    weeks = [dt.datetime(2020, 9, 7) + dt.timedelta(weeks=i) for i in range(40)]
+    assert_holds(read(table("week,y", f"{{t:{form}}},{{y}}", weeks)), weeks)
+
+
+def test_a_year_and_its_quarter_in_one_cell(read):
+    text = table("quarter,y", lambda t, y, i: f"{2019 + i // 4}-{1 + i % 4},{y}", MONTHS[::3])
+    assert_holds(read(text), MONTHS[::3])
+
+
+def test_names_make_better_keys_than_numbers_and_a_year_may_have_a_footnote(read):
+    header = ["state", "country", "lat", 2020, 2021, "2022*"]
+    rows = [[a, b, 1.5 + i, 1, 2, 3] for i, (a, b) in enumerate(["xA", "xB", "yB"])]
+    past = read(lines(header, *rows)).past
+    assert (past.keys, past.y.tolist()) == (["x/A", "x/B", "y/B"], [1, 2, 3] * 3)
+
+
+@pytest.mark.parametrize("total", ["2024-01", "2024"])
+def test_a_total_among_days_is_not_a_day(refusal, total):
+    rows = [[f"{day:%F}", 1] for day in DAYS[1:]]
+    text = lines(["date", "y"], *rows[:30], [total, 30], *rows[30:])
+    assert f"'{total}' on line 32" in refusal(text)
+
+
+def test_two_tables_are_not_read_as_one(refusal):
+    first, second = ([[f"{day:%F}", 1] for day in days] for days in (DAYS[:20], DAYS[20:]))
+    assert "line 22" in refusal(lines(["date", "sales"], *first, ["date", "returns"], *second))
+    rows = (a + b for a, b in zip(first, second, strict=True))
+    assert "--time" in refusal(lines(["date", "a", "date.1", "b"], *rows), "--value", "b")
+
+
+def test_numbered_columns_may_be_times(refusal):
+    text = lines(["Year", *range(1, 13)], *([2010 + i, *range(i, i + 12)] for i in range(9)))
+    assert "If each is a time" in refusal(text)
