@@ -9,6 +9,8 @@ from pathlib import Path
 import matplotlib
 import pytest
 
+from streamts.datasets import registry
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(<!-- run by tests/engines -->\n)?```(python|sh)\n(.*?)```", re.DOTALL)
@@ -30,6 +32,7 @@ def run_commands(script):
 def test_examples_run(page, tmp_path, monkeypatch):
     matplotlib.use("agg")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(registry, "_MAKERS", dict(registry._MAKERS))  # a page registers a dataset
     names = {"__name__": "example"}
     for run_elsewhere, language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "sh":

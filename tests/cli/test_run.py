@@ -35,6 +35,12 @@ def run(tmp_path, capsys):
     return run
 
 
+def heed_signals():
+    """Tests that run under nohup, or in the background, would pass on ignoring these."""
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.fixture
 def start(tmp_path):
     """Start the command on a pipe, with its state and its output in files."""
@@ -42,10 +48,10 @@ def start(tmp_path):
 
     def start(*flags):
         command = [sys.executable, "-m", "streamts", "run", f"--state={tmp_path / 'state'}", *flags]
+        prepare = heed_signals if hasattr(signal, "SIGHUP") else None
         with open(tmp_path / "out", "wb") as out:
-            processes.append(
-                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=out, bufsize=0)
-            )
+            pipes = {"stdin": subprocess.PIPE, "stdout": out, "bufsize": 0}
+            processes.append(subprocess.Popen(command, **pipes, preexec_fn=prepare))
         return processes[-1]
 
     yield start
