@@ -191,7 +191,7 @@ class Compiled(Storable, base.Estimator):
     def _with_values(self, values: Vector) -> Self:
         """As `_twin`, for a model with an outline, and without running the constructor again."""
         layout, model = self._plan.layout, object.__new__(type(self))
-        fields.check(layout, values)
+        fields.checker(layout)(values)
         features = Features(self._features.names)
         own = {"_state": values, "_features": features, "_plan": layout.new_plan()}
         vars(model).update(vars(self) | own, _lock=threading.RLock())

@@ -19,7 +19,7 @@ from streamts.keyed.batches import Runner
 from streamts.keyed.settings import BINDING, MAX_CELLS, describe
 from streamts.keyed.table import Key, Table, check_key
 from streamts.state.container import VERSION
-from streamts.state.models import Storable
+from streamts.state.models import Storable, is_ours
 from streamts.state.settings import check_same
 from streamts.timegrid.clock import Clock
 
@@ -130,13 +130,13 @@ class Keys(Storable):
     def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
         """One key's state, for an engine that stores each key apart."""
         row = self._row_of(key)
-        data = self._envelopes.dump(row)
+        data = self._envelopes.dump(self._table.states[row])
         if data is None:
             single = self.clone()
             single._adopt("", self, row)
             data = state.dumps(single, allow_pickle=allow_pickle)
-            if self._compiled:
-                self._envelopes.remember(row, data, written=True)
+            if self._takes_envelopes:
+                self._envelopes.remember(self._table.states[row], data)
         return data
 
     @in_turn
@@ -154,9 +154,14 @@ class Keys(Storable):
         self.check_fits(single)
         if self._compiled and self.model._key() != single.model._key():
             self._take_on_members(single.model)
-        row = self._adopt(key, single, 0)
-        if self._compiled and not self._table.patience:
-            self._envelopes.remember(row, bytes(data), written=False)
+        self._adopt(key, single, 0)
+        if self._takes_envelopes:
+            self.dump_key(key, allow_pickle=allow_pickle)  # for a panel that only loads
+
+    @property
+    def _takes_envelopes(self) -> bool:
+        """Whether a key's file ends with its row as it is. Expiry counts from each load."""
+        return self._compiled and not self._table.patience and is_ours(self)
 
     def check_fits(self, other: Keys) -> None:
         """Raise `StateError` unless the keys of `other` could carry on here."""

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import copy
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +13,7 @@ from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.keyed.runner import BaseRunner
 from streamts.keyed.table import Key
 from streamts.state import fields
-from streamts.state.container import PREAMBLE, Envelope, StateError
+from streamts.state.container import Envelopes, StateError
 from streamts.timegrid.clock import NAIVE, Clock
 from streamts.timegrid.frequency import LARGEST_STEP
 
@@ -89,54 +87,37 @@ def _style_columns(runner: BaseRunner) -> list[int]:
 
 
 class KeyEnvelopes:
-    """The short way to one compiled key's bytes and back, once a like key has gone the long way."""
+    """The short way to one compiled key's bytes and back, once a like key has gone the long way.
+
+    A file numbers its zones afresh, so the two styles are the only words that change on the way.
+    """
 
     def __init__(self, runner: BaseRunner) -> None:
-        self._table, self._size = runner.table, runner.table.layout.size
+        self._layout, self._envelopes = runner.table.layout, Envelopes()
         self._style, self._held_style = _style_columns(runner)
-        self._written: dict[tuple[float, float], tuple[Envelope, Any]] = {}
-        self._read: dict[bytes, tuple[Envelope, Any, Any]] = {}
+        self._stored: dict[tuple[float, float], tuple[float, float]] = {}
 
-    @functools.cached_property
-    def _check(self) -> Callable[[Vector], None]:
-        return fields.checker(self._table.layout)
+    def _styles(self, words: Vector) -> tuple[float, float]:
+        return words.item(self._style), words.item(self._held_style)
 
-    def dump(self, row: int) -> bytes | None:
-        words = self._table.states[row]
-        styles = words.item(self._style), words.item(self._held_style)
-        if (known := self._written.get(styles)) is None:
-            return None
-        envelope, stored = known
-        if stored != styles:
+    def remember(self, words: Vector, data: bytes) -> None:
+        ours = self._styles(words)
+        self._stored[ours] = self._styles(np.frombuffer(data[-4 - words.nbytes : -4], "<f8"))
+        numbers: dict[float, float] = {style: style for style in range(NAIVE + 1)}
+        numbers.update(zip(self._stored[ours], ours, strict=True))
+        self._envelopes.remember(ours, data, len(words), numbers)
+
+    def dump(self, words: Vector) -> bytes | None:
+        ours = self._styles(words)
+        if (stored := self._stored.get(ours, ours)) != ours:
             words = words.copy()
             words[self._style], words[self._held_style] = stored
-        return envelope.seal(words.tobytes())
+        return self._envelopes.seal(ours, words)
 
-    def open(self, data: bytes) -> Any:
-        known = self._read.get(data[: PREAMBLE.size])
-        if known is None or (opened := known[0].open(data)) is None:
-            return None
-        _, stored, styles = known
-        words = np.frombuffer(opened)
-        if (words.item(self._style), words.item(self._held_style)) != stored:
-            return None
-        self._check(words)
-        if stored != styles:
-            words[self._style], words[self._held_style] = styles
+    def open(self, data: bytes) -> Vector | None:
+        numbers, words = self._envelopes.open(data)
+        if words is not None:
+            for column in self._style, self._held_style:
+                words[column] = numbers.get(words.item(column), -1)
+            fields.checker(self._layout)(words)  # which refuses the -1
         return words
-
-    def remember(self, row: int, data: bytes, *, written: bool) -> None:
-        """Note that `row` was just `written` to `data`, or else read from it."""
-        if len(data) < 4 + 8 * self._size:  # an earlier release stored fewer fields
-            return
-        ours = self._table.states[row].copy()
-        theirs = np.frombuffer(data, np.float64, self._size, len(data) - 4 - 8 * self._size)
-        columns = [self._style, self._held_style]
-        styles, stored = tuple(ours[columns].tolist()), tuple(theirs[columns].tolist())
-        ours[columns] = stored
-        if ours.tobytes() != theirs.tobytes():
-            return
-        if written:
-            self._written[styles] = Envelope(data, self._size), stored
-        else:
-            self._read[data[: PREAMBLE.size]] = Envelope(data, self._size), stored, styles

@@ -12,8 +12,6 @@ from __future__ import annotations
 import os
 from typing import Any
 
-import numpy as np
-
 from streamts.state import container, models
 from streamts.state.container import StateError
 from streamts.state.files import write_atomically
@@ -21,10 +19,8 @@ from streamts.state.values import Decoder, Encoder
 
 __all__ = ["StateError", "dumps", "load", "loads", "save"]
 
-# Most of the work is the header, which models with one outline share. This leads from an outline
-# to its header, and from that header to a model to copy.
-_KNOWN: dict[Any, Any] = {}
-_MAX_KNOWN, _MAX_KNOWN_BYTES = 128, 1_000_000
+_ENVELOPES = container.Envelopes()  # each leads to a model to copy
+_MAX_ENVELOPED = 125_000  # words
 
 
 def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
@@ -33,7 +29,14 @@ def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
     A part that is not from streamts, such as a River pipeline, is refused without `allow_pickle`.
     """
     with _lock_of(model):
-        return b"".join(container.pack(*_encode(model, allow_pickle)))
+        outline = _outline_of(model)
+        if outline is not None and (data := _ENVELOPES.seal(outline, model._state)):
+            return data
+        data = b"".join(pieces := _pieces(model, allow_pickle))
+        if outline is not None and len(pieces) == 4:  # so the state is the whole payload
+            twin = model._twin(model._features.names)
+            _ENVELOPES.remember(outline, data, len(model._state), twin)
+        return data
 
 
 def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
@@ -45,13 +48,14 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
         if not isinstance(data, bytes | bytearray | memoryview):
             raise TypeError(f"loads takes bytes, not {type(data).__name__}. For a path, use load.")
         data = bytes(data)
-    version, header, payload = container.unpack(data)
+    known, words = _ENVELOPES.open(data)
+    if known is not None:
+        return known._with_values(words)
     try:
-        if version == container.VERSION and (known := _KNOWN.get(header)) is not None:
-            return known._with_values(np.frombuffer(payload, "<f8").astype(np.float64))
-        model = Decoder(version, payload, allow_pickle).decode(container.read_header(header))
+        version, header, payload = container.unpack(data)
+        model = Decoder(version, payload, allow_pickle).decode(header)
         if _outline_of(model) is not None:
-            _encode(model, allow_pickle)  # for a process that only loads
+            dumps(model, allow_pickle=allow_pickle)  # for a process that only loads
         return model
     except StateError:
         raise
@@ -62,7 +66,7 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
 def save(model: Any, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> None:
     """As `dumps`, to a file. After a crash, the file holds the old state or the new, whole."""
     with _lock_of(model):
-        write_atomically(path, container.pack(*_encode(model, allow_pickle)))
+        write_atomically(path, _pieces(model, allow_pickle))
 
 
 def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
@@ -80,21 +84,10 @@ def _lock_of(model: Any) -> Any:
 
 
 def _outline_of(model: Any) -> Any:
-    return model._outline() if models.is_ours(model) else None
+    outline = model._outline() if models.is_ours(model) else None
+    return outline if outline is not None and len(model._state) < _MAX_ENVELOPED else None
 
 
-def _encode(model: Any, allow_pickle: bool) -> tuple[bytes, list[Any]]:
-    outline = _outline_of(model)
-    if (header := _KNOWN.get(outline)) is not None:
-        return header, [model._state.astype("<f8", copy=False).tobytes()]
+def _pieces(model: Any, allow_pickle: bool) -> list[Any]:
     encoder = Encoder(model, allow_pickle)
-    header = container.write_header(encoder.encode(model))
-    if (
-        outline is not None
-        and len(encoder.payload) == 1
-        and len(encoder.payload[0]) < _MAX_KNOWN_BYTES
-    ):
-        if len(_KNOWN) >= _MAX_KNOWN:
-            _KNOWN.clear()
-        _KNOWN[outline], _KNOWN[header] = header, model._twin(model._features.names)
-    return header, encoder.payload
+    return container.pack(encoder.encode(model), encoder.payload)

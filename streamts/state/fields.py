@@ -37,12 +37,6 @@ def arrange(layout: Layout, parts: dict[str, Any], ndim: int) -> Any:
     return states
 
 
-def check(layout: Layout, state: Vector) -> None:
-    if len(state) != layout.size:
-        raise StateError("The state was altered: its header does not match its payload.")
-    checker(layout)(state)
-
-
 def _by_name(layout: Layout, version: int, fields: dict[str, list[int]], rows: Matrix) -> Matrix:
     stored, start = {}, 0
     for name, shape in fields.items():

@@ -50,7 +50,7 @@ def test_a_stored_pool_keeps_its_members_when_a_release_changes_them(wrap, monke
     stored = st.dumps(model), pickle.dumps(model)
     changed = [name.replace("alpha=0.1", "alpha=0.7") for name in members.chosen((24,))]
     monkeypatch.setattr(members, "chosen", lambda periods: tuple(changed[1:]))
-    monkeypatch.setattr(st.state, "_KNOWN", {})
+    monkeypatch.setattr(st.state, "_ENVELOPES", st.state.container.Envelopes())
     assert set(st.AutoForecaster(24).member_weights()) == set(changed[1:])
     loaded = st.loads(stored[0]), pickle.loads(stored[1])
     for each in model, *loaded:
