@@ -87,7 +87,7 @@ class ANFISClassifier(FuzzyModel, base.Classifier):
             known = label in members
             if not known:
                 _check_count(len(members), label)
-                members = members | {label: _copy(members[None])}
+                members = members | {label: members[None]._copy()}
             if x.keys() - members[None]._features.positions.keys():
                 for member in members.values():  # as if they had always had room for new features
                     member.learn_one(x, None)
@@ -110,8 +110,8 @@ class ANFISClassifier(FuzzyModel, base.Classifier):
             labels, rows = _check_labels(y), rows_as_dicts(X, tuple(self.feature_names_in_))
             if len(rows) != len(labels):
                 raise ValueError(f"X has {len(rows)} rows, but y has {len(labels)} values.")
-            copy = self._twin((), self._state.copy())  # takes over only if all goes well
-            copy._members = {label: _copy(member) for label, member in self._members.items()}
+            copy = self._copy()  # takes over only if all goes well
+            copy._members = {label: member._copy() for label, member in self._members.items()}
             copy._history = self._history
             for x, label in zip(rows, labels, strict=True):
                 copy.learn_one({} if x is None else x, label)
@@ -221,20 +221,6 @@ class ANFISClassifier(FuzzyModel, base.Classifier):
 
     def __sklearn_is_fitted__(self) -> bool:
         return bool(self._labels())
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="classifier",
-            target_tags=TargetTags(required=True),
-            classifier_tags=ClassifierTags(),
-            input_tags=InputTags(allow_nan=True),
-        )
-
-
-def _copy(member: ANFISRegressor) -> ANFISRegressor:
-    return member._twin(member._features.names, member._state.copy())
 
 
 def _targets(labels: list[Any], own: Any) -> list[float | None]:

@@ -86,14 +86,21 @@ def run(args: argparse.Namespace) -> None:
     _name_best(reports, metric)
 
     if args.scores:
-        writing.write(_by_key(by_key, series, metric), args.scores)
+        keys = [{"unique_id": each.key} if each.key else {} for each in series]
+        own = {
+            name: [key | report.overall for key, report in zip(keys, each, strict=True)]
+            for name, each in by_key.items()
+        }
+        writing.write(_table(own, metric), args.scores)
     if args.plot:
         errors = {name: report.columns[metric] for name, report in reports.items()}
         figures.plot_errors(args.plot, errors, metric, past.name)
     if writing.chosen_format(args.output, args.format, "table") == "table":
-        writing.write_tables([_by_step(reports, metric), _overall(reports, metric)], args.output)
+        pooled = _table({name: [r.overall] for name, r in reports.items()}, metric, "all steps")
+        writing.write_tables([_by_step(reports, metric), pooled], args.output)
     else:
-        writing.write(_long(reports, metric), args.output, args.format)
+        steps = {name: _steps(report) for name, report in reports.items()}
+        writing.write(_table(steps, metric), args.output, args.format)
 
 
 def _usual_metric(series: list[Grid]) -> str:
@@ -162,34 +169,18 @@ def _by_step(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
     }
 
 
-def _pooled(reports: list[Report]) -> dict[str, list[Any]]:
-    """A row for each report, with its steps taken together."""
-    scores = [report.overall for report in reports]
-    return {name: [score[name] for score in scores] for name in scores[0]}
+def _table(
+    scores: dict[str, list[dict[str, Any]]], metric: str, title: str = "model"
+) -> dict[str, list[Any]]:
+    """Each model's rows of scores, with each row's error over the baseline's in the same place."""
+    rows = [
+        {title: name, **row, "vs_naive": row[metric] / (naive[metric] or math.nan)}
+        for name, own in scores.items()
+        for row, naive in zip(own, scores[BASELINE], strict=True)
+    ]
+    return {column: [row[column] for row in rows] for column in rows[0]}
 
 
-def _overall(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
-    columns = _pooled([*reports.values()])
-    return {"all steps": list(reports), **columns, "vs_naive": _ratios(columns[metric], 1)}
-
-
-def _by_key(by_key: dict[str, list[Report]], series: list[Grid], metric: str) -> dict[str, Any]:
-    """A row for each model and series."""
-    columns = _pooled([report for reports in by_key.values() for report in reports])
-    keys = {"unique_id": [each.key for each in series] * len(by_key)} if series[0].key else {}
-    names = [name for name in by_key for _ in series]
-    return {"model": names, **keys, **columns, "vs_naive": _ratios(columns[metric], len(series))}
-
-
-def _long(reports: dict[str, Report], metric: str) -> dict[str, list[Any]]:
-    """A row for each model and step."""
-    tables = [report.columns for report in reports.values()]
-    horizon = len(tables[0]["step"])
-    columns = {name: [x for table in tables for x in table[name].tolist()] for name in tables[0]}
-    names = [name for name in reports for _ in range(horizon)]
-    return {"model": names, **columns, "vs_naive": _ratios(columns[metric], horizon)}
-
-
-def _ratios(errors: list[float], n: int) -> list[float]:
-    """Each error over the baseline's, whose `n` errors come first."""
-    return [error / errors[i % n] if errors[i % n] else math.nan for i, error in enumerate(errors)]
+def _steps(report: Report) -> list[dict[str, Any]]:
+    rows = zip(*(column.tolist() for column in report.columns.values()), strict=True)
+    return [dict(zip(report.columns, row, strict=True)) for row in rows]

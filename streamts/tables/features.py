@@ -19,8 +19,7 @@ MAX_CATEGORIES = 30
 
 def _filled(sheet: Sheet, columns: Sequence[Column]) -> list[NDArray[np.bool_]]:
     blanks = ", ".join(map(literal, vocabulary.BLANKS))
-    tests = ", ".join(f"lower({column.text}) NOT IN ({blanks})" for column in columns)
-    return sheet.cells.arrays(f"SELECT {tests} FROM body ORDER BY row")
+    return sheet.select(*(f"lower({column.text}) NOT IN ({blanks})" for column in columns))
 
 
 def left_blank(sheet: Sheet, columns: Sequence[Column], times: Times) -> list[Column]:
@@ -107,7 +106,7 @@ def _is_categorical(column: Column) -> bool:
 
 def _categories(sheet: Sheet, column: Column) -> tuple[NDArray[np.int64], list[str]]:
     """Each row's place among the names. It is -1 for a cell such as `none` or an empty one."""
-    [cells] = sheet.cells.arrays(f"SELECT {column.label} FROM body ORDER BY row")
+    [cells] = sheet.select(column.label)
     spelled = {cell: cell.casefold() for cell in set(cells)}
     names = sorted(set(spelled.values()) - vocabulary.MISSING)
     codes = {name: code for code, name in enumerate(names)}

@@ -44,8 +44,7 @@ def read_keys(sheet: Sheet, columns: Sequence[Column]) -> Keys:
     """Keys are text, so that `007` is not `7`. Those of several columns are joined by `/`."""
     cells = sheet.cells
     if not columns:
-        [(n_rows,)] = cells.rows("SELECT count(*) FROM body")
-        return Keys(np.zeros(n_rows, np.int64), None)
+        return Keys(sheet.select("0::BIGINT")[0], None)
     raws = ", ".join(column.raw for column in columns)
     same = " AND ".join(f"body.{c.raw} IS NOT DISTINCT FROM keys.{c.raw}" for c in columns)
     texts = ", ".join(column.label for column in columns)
@@ -96,7 +95,8 @@ def _telling_apart(sheet: Sheet, columns: Sequence[Column], times: Times) -> lis
     instants = times.values if times.offsets is None else times.values - times.offsets
     groups = np.unique(instants, return_inverse=True)[1]
     n_rows, n_groups = len(groups), groups.max() + 1
-    codes = {column.position: _codes(sheet, column) for column in candidates}
+    hashes = zip(candidates, sheet.select(*(f"hash({c.text})" for c in candidates)), strict=True)
+    codes = {c.position: np.unique(each, return_inverse=True)[1] for c, each in hashes}
     candidates = [c for c in candidates if codes[c.position].max() < n_rows / _FEWEST_ROWS]
     if 10 * n_groups > 9 * n_rows:  # a few repeats are mistakes, but series need not overlap
         return [c for c in candidates if roles.is_key_name(c) and codes[c.position].any()][:1]
@@ -116,11 +116,6 @@ def _telling_apart(sheet: Sheet, columns: Sequence[Column], times: Times) -> lis
 
 def _could_be_key(column: Column) -> bool:
     return column.kind is Kind.TEXT or (roles.is_key_name(column) and not roles.is_measure(column))
-
-
-def _codes(sheet: Sheet, column: Column) -> Ints:
-    [hashes] = sheet.cells.arrays(f"SELECT hash({column.text}) FROM body ORDER BY row")
-    return np.unique(hashes, return_inverse=True)[1]
 
 
 def _escaped(part: str) -> str:

@@ -43,11 +43,11 @@ def read_numbers(
         cell = column.raw if point == "." else f"replace({column.raw}, ',', '.')"
         usable = " AND ".join(f"NOT contains({column.raw}, '{mark}')" for mark in misread)
         plain = f"CASE WHEN {usable} THEN try_cast({cell} AS DOUBLE) END"
-    rows, values, is_blank = sheet.cells.arrays(
-        f"SELECT row, coalesce({plain}, 'nan'), {column.raw} IS NULL FROM body ORDER BY row"
+    rows, values, is_null = sheet.select(
+        "row", f"coalesce({plain}, 'nan')", f"{column.raw} IS NULL"
     )
     values[~(np.abs(values) <= _LARGEST)] = np.nan
-    if (np.isnan(values) & ~is_blank).any():
+    if (np.isnan(values) & ~is_null).any():
         _read_the_rest(sheet, column, plain, point, markers or (), rows, values)
     if markers is None:
         _check_markers(column, values)

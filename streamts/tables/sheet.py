@@ -6,7 +6,7 @@ import collections
 import enum
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from streamts.tables import vocabulary
 from streamts.tables.cells import Cells, literal
@@ -59,6 +59,10 @@ class Sheet(NamedTuple):
 
     cells: Cells
     columns: list[Column]
+
+    def select(self, *sql: str) -> list[Any]:
+        """An array for each expression, with a value for each row."""
+        return self.cells.arrays(f"SELECT {', '.join(sql)} FROM body ORDER BY row")
 
 
 class _Row(NamedTuple):

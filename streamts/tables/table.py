@@ -138,8 +138,14 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
         )
     when, who, what = ("+".join(c.name for c in found) for found in (time, key, values))
     used, others = Roles(when, who, what, [*xs]), [column.name for column in unused()]
-    name = values[0].name if values else "count"
-    return _stacked(values, ys, Table(name, times, keys, ys[0], xs, used, others))
+    if (n := len(ys)) == 1:
+        return Table(values[0].name if values else "count", times, keys, ys[0], xs, used, others)
+    # Each of several value columns is a series of its own.
+    offsets = None if times.offsets is None else np.tile(times.offsets, n)
+    times = times._replace(values=np.tile(times.values, n), offsets=offsets)
+    keys = keys.for_each([column.name for column in values])
+    xs = {name: np.tile(x, n) for name, x in xs.items()}
+    return Table("value", times, keys, np.concatenate(ys), xs, used, others)
 
 
 def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:
@@ -180,20 +186,3 @@ def _check_header(columns: Sequence[Column], *, is_value_named: bool) -> None:
             f"{'name every column' if is_split else other}."
         )
     warn(f"{problem}. Names were given out from the left.")
-
-
-def _stacked(values: Sequence[Column], ys: list[Floats], table: Table) -> Table:
-    """Make each of several value columns a series of its own."""
-    if (n := len(ys)) == 1:
-        return table
-    times = table.times
-    offsets = None if times.offsets is None else np.tile(times.offsets, n)
-    return Table(
-        "value",
-        times._replace(values=np.tile(times.values, n), offsets=offsets),
-        table.keys.for_each([column.name for column in values]),
-        np.concatenate(ys),
-        {name: np.tile(column, n) for name, column in table.features.items()},
-        table.roles,
-        table.unused,
-    )

@@ -50,34 +50,27 @@ class Times(NamedTuple):
 def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:
     """`form` is `--time-format`."""
     if not columns:
-        [(n_rows,)] = sheet.cells.rows("SELECT count(*) FROM body")
-        return Times(np.arange(n_rows), dated=False)
+        return Times(np.arange(len(sheet.select("row")[0])), dated=False)
     first = columns[0]
     if len(columns) == 1 and first.type.startswith(("DATE", "TIMESTAMP")):
         is_zoned = "ZONE" in first.type or "TZ" in first.type
         micros = f"epoch_us({first.raw}::{'TIMESTAMPTZ' if is_zoned else 'TIMESTAMP'})"
-        [values] = sheet.cells.arrays(
-            f"SELECT coalesce({micros}, {_UNREAD}) FROM body ORDER BY row"
-        )
+        [values] = sheet.select(f"coalesce({micros}, {_UNREAD})")
         _check_read(sheet, first.text, _is_read(values))
         return Times(values, True, np.zeros_like(values) if is_zoned else None)
     part = vocabulary.part(first.word) or ""
     pattern = _WITH_YEAR.get(part) if len(columns) == 1 and not form else None
     if pattern and all(re.fullmatch(pattern, cell) for cell in first.sample):  # 202405 is no month
         spelled = f"regexp_replace({first.text}, '^{pattern}$', '\\1 {part[0]}\\2')"
-        return _from_text(sheet, spelled, None)
+        return _from_text(sheet, [spelled], None)
     if len(columns) == 1 and first.kind is Kind.NUMBER and "%" not in (form or ""):
         if times := _from_numbers(sheet, first, form):
             return times
     elif form in (*_UNITS, "steps", "excel"):
         raise TableError(f"--time-format {form} needs one column of numbers as the time.")
     if form and "%" in form:
-        return _from_text(sheet, _joined([column.text for column in columns]), form)
+        return _from_text(sheet, [column.text for column in columns], form)
     return _from_parts(sheet, columns, form)
-
-
-def _joined(texts: Sequence[str]) -> str:
-    return " || ' ' || ".join(texts)
 
 
 def _from_parts(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:
@@ -94,7 +87,7 @@ def _from_parts(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Ti
         texts.append(_DATE_PARTS.get(part or "", "{}").format(text))
         if part == "doy":
             form = "%Y %j"
-    times = _from_text(sheet, _joined(texts or ["''"]), form)
+    times = _from_text(sheet, texts or ["''"], form)
     year, *others = (vocabulary.part(column.word) for column in columns)
     if year == "year" and others in (["month"], ["quarter"]):
         _turn_years(times.values, columns)
@@ -114,7 +107,7 @@ def _turn_years(times: Ints, columns: Sequence[Column]) -> None:
     opens = np.diff(listed // 12, prepend=np.inf) != 0
     steps = np.diff(listed)[~opens[1:]]
     if set(steps % 12) in ({1}, {3}) and (steps < 0).sum() > 1:
-        first = np.bincount(listed[opens] % 12).argmax()
+        first = int(np.bincount(listed[opens] % 12).argmax())
         times[:] = (months + 12 * (months % 12 < first)).astype("M8[M]").astype("M8[us]").view("i8")
         start = f"{calendar.month_name[first + 1]} {1970 + listed[0] // 12}"
         note(f"Took the years as fiscal ones, of which the first begins in {start}.")
@@ -174,9 +167,9 @@ def _meaning(column: Column, numbers: Floats) -> str:
     return "steps"
 
 
-def _from_text(sheet: Sheet, text: str, form: str | None) -> Times:
+def _from_text(sheet: Sheet, texts: Sequence[str], form: str | None) -> Times:
     """Parse each distinct spelling once, in every way that fits, and see if they agree."""
-    cells = sheet.cells
+    cells, text = sheet.cells, " || ' ' || ".join(texts)
     cells.db.execute(
         f"""CREATE OR REPLACE TABLE spelled AS SELECT row, {text} AS text FROM body;
         CREATE OR REPLACE TABLE stamps AS SELECT text,

@@ -238,7 +238,7 @@ class ANFISRegressor(FuzzyModel, Regressor):
 
     def _explain(self, x: dict[Any, Any], target: str) -> str:
         with self._lock:
-            twin = self._twin(self._features.names, self._state.copy())  # has its own scratch space
+            twin = self._copy()  # has its own scratch space
         fuzzy, prediction = twin._fields.fuzzy, twin.predict_one(x)
         if online.rules_apply(fuzzy, twin._features.read_known(x)):
             rules = [dataclasses.replace(rule, target=target) for rule in twin.rules]
@@ -254,16 +254,6 @@ class ANFISRegressor(FuzzyModel, Regressor):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fields.fuzzy.window.count > 0
-
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import InputTags, RegressorTags, Tags, TargetTags
-
-        return Tags(
-            estimator_type="regressor",
-            target_tags=TargetTags(required=True),
-            regressor_tags=RegressorTags(),
-            input_tags=InputTags(allow_nan=True),
-        )
 
 
 def _with_targets(name: str, table: Matrix, ys: Vector) -> tuple[Matrix, Vector]:

@@ -8,6 +8,7 @@ from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
+from river import base
 
 from streamts.base.checks import check_between, check_count, check_number
 from streamts.base.compiled import Compiled
@@ -105,10 +106,22 @@ class FuzzyModel(Compiled):
     def _attributes(self) -> dict[str, Any]:
         return super()._attributes() | {"_history": self._history}
 
+    def _copy(self) -> Self:
+        return self._twin(self._features.names, self._state.copy())
+
     def _become(self, other: Self) -> None:
         with self._lock:
             self._unbind()
             vars(self).update(vars(other), _lock=self._lock)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn import utils
+
+        kind = "classifier" if isinstance(self, base.Classifier) else "regressor"
+        own = {f"{kind}_tags": getattr(utils, f"{kind.title()}Tags")()}
+        return utils.Tags(
+            kind, utils.TargetTags(True), input_tags=utils.InputTags(allow_nan=True), **own
+        )
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return self._settings()
