@@ -178,6 +178,7 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),
     (2, "guarded", rename("opening", "warmup")),
     (2, "arima", drop("repeats")),
+    (2, "smoother", drop("travel", "swing")),
     (2, "linear", drop("run", "shift"), rename("opening", "warmup")),
 ]
 

@@ -46,6 +46,7 @@ def layout(history: Layout, learner: Layout, order: int, constant: bool, n_featu
         centre=float,
         change_square=float,
         mean_step=float,
+        repeats=float,  # the share of steps that were zero
         error_square=float,
         history=history,
         learner=learner,
@@ -92,7 +93,9 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         else:
             target = change - core.centre
             review(core.learner, core, change)
-            residual = verbs.update(core.learner, core.row, target, target - error, doubt)
+            residual = verbs.update(
+                core.learner, core.row, target, target - error, doubt + _lull(core)
+            )
             centre = core.centre
             _track(core, change, abs(y - hist.last_level(history)), error)
             for column in range(1 + len(history.ar_lags)):
@@ -103,6 +106,14 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         change -= exogenous.passing_effect(core)
         exogenous.move_origins(core)
     hist.record(history, y, change, residual)
+
+
+@kernel
+def _lull(core: Struct) -> float:
+    """The variance that repeated values hide. Without it, each rare sale would be an outlier."""
+    return (
+        core.repeats * (core.mean_step / (1.0 - core.repeats)) ** 2 if core.repeats < 1.0 else 0.0
+    )
 
 
 @kernel
@@ -118,7 +129,9 @@ def _track(core: Struct, change: float, step: float, error: float) -> None:
     core.change_square += rate * (change * change - core.change_square) if core.order else 0.0
     if core.order == 0:
         core.centre = core.mean
-        core.mean_step += rate_after(core.count - 1, SCALE_RATE) * (step - core.mean_step)
+        rate = rate_after(core.count - 1, SCALE_RATE)
+        core.mean_step += rate * (step - core.mean_step)
+        core.repeats += rate * ((step == 0.0) - core.repeats)
     elif core.order == 1:
         # Drift is the mean step, shrunk toward zero by how little it stands out from chance.
         signal = core.mean * core.mean

@@ -7,14 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from streamts.kernels import ring
-from streamts.kernels.running import clip, rate_after
+from streamts.kernels.robust.runs import AGREEMENT
+from streamts.kernels.running import clip, fill, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Matrix, Struct, Vector
 
 SMALLEST_FACTOR = 0.1  # to divide by: an error at a dead time of the season says little
 SLOPE_RATE = 0.002
-SWING_MEMORY = 0.98  # per season
+WORTH_MEMORY = 0.98  # per season
 
 
 class Smoothing(NamedTuple):
@@ -45,8 +46,10 @@ def layout(settings: Smoothing) -> Layout:
         trend=float,
         residual=float,
         season_rate=float,
-        travel=float,  # how far the values have moved in this season
-        swing=float,  # and in recent ones, at most
+        origin=float,  # the value before this season
+        moved=float,  # the sum of the squares of this season's values, from there
+        swing=float,  # and that of its seasonal terms
+        worth=float,  # how much of the first the terms have explained, over recent seasons
         last=float,
         mean=float,  # of the values, for the long-run slope
         age=float,  # mean age of the values
@@ -80,6 +83,11 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
 def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
     # l <- l + d b + alpha e,  b <- d b + alpha beta e,  s <- s + gamma e,  with e the error
     season, phase, period = core.season, np.uint64(core.phase), len(core.season)
+    if 0 < period <= core.count:
+        away, term = y - core.origin, _seasoned(core, core.level, core.phase) - core.level
+        core.moved += away * away
+        core.swing += term * term
+        core.worth += term * (2.0 * away - term)
     if core.count < max(period, 1):
         core.level = y
         if period:
@@ -103,7 +111,6 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         core.trend *= core.damping
         core.residual *= core.carry
 
-    core.travel += abs(y - core.last) if core.count else 0.0
     core.last = y
     core.count += 1
     if core.drift:
@@ -128,17 +135,20 @@ def _track_slope(core: Struct, y: float) -> None:
 
 @kernel_with()
 def _close_season(core: Struct) -> None:
-    """Move the season's mean into the level, and keep its swing within what the series does.
+    """Move the season's mean into the level. Drop a season that is absent and has done no good.
 
-    Some settings make the recurrence unstable: the level and a growing season cancel each other.
+    A chance jump can pass for one, and the recurrence would take hundreds of seasons to unlearn it.
+    Some settings also make it unstable: the level and a growing season cancel each other.
     """
     season, period = core.season, len(core.season)
-    mean, low, high = 0.0, season[0], season[0]
+    if core.worth < 0.0 and core.swing > AGREEMENT * core.moved:
+        fill(season, float(core.multiplicative))
+        core.level, core.trend, core.residual, core.worth = core.last, 0.0, 0.0, 0.0
+    core.origin, core.moved, core.swing = core.last, 0.0, 0.0
+    core.worth *= WORTH_MEMORY
+    mean = 0.0
     for i in range(period):
         mean += season[i] / period
-        low, high = min(low, season[i]), max(high, season[i])
-    core.swing = max(core.travel, SWING_MEMORY * core.swing)
-    core.travel = 0.0
     first = core.count <= period  # the season then holds plain values
     if core.multiplicative:
         for i in range(period):
@@ -146,9 +156,8 @@ def _close_season(core: Struct) -> None:
         core.level = mean if first else core.level * mean
         core.trend *= mean
     else:
-        shrink = core.swing / (high - low) if high - low > core.swing else 1.0
         for i in range(period):
-            season[i] = shrink * (season[i] - mean)
+            season[i] -= mean
         core.level = mean if first else core.level + mean
     core.season_rate = max(core.gamma, (1.0 - core.alpha) / (core.count // period + 1))
 
@@ -168,7 +177,8 @@ def shift(core: Struct, old: float, new: float, factor: float) -> None:
     core.trend *= factor
     core.slope *= factor
     core.residual *= factor
-    core.swing *= factor
+    core.origin = new + factor * (core.origin - old)
+    core.worth = core.worth * factor * factor
 
 
 @verbs.restore.register("smoother")
@@ -176,7 +186,6 @@ def shift(core: Struct, old: float, new: float, factor: float) -> None:
 def restore(core: Struct, period: int, lag: int, amount: float) -> None:
     season = core.season
     if len(season) % period == 0:
-        core.travel += abs(amount)
         if core.multiplicative and core.count >= len(season):
             amount = amount / core.level if core.level else 0.0
         for phase in range((core.phase - lag) % period, len(season), period):
