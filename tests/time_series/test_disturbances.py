@@ -92,7 +92,7 @@ def test_two_wild_values_do_not_move_the_forecast(make):
 @pytest.mark.parametrize("model", [st.HoltWinters(0.05), st.SNARIMAX(1, 0, 0)], ids=type)
 def test_rare_sales_are_learned(model):
     forecasts = st.evaluate.backtest(model, ([0] * 19 + [5]) * 20, 1)
-    assert 0.1 < forecasts[200:].mean() < 0.3
+    assert forecasts[200:].mean() == pytest.approx(0.25, rel=0.1)
 
 
 @each(GUARDED)
@@ -176,6 +176,19 @@ def test_keeps_up_with_a_switch(make, seed):
     rng = np.random.default_rng(seed)
     ys = 100 * (np.cumsum(rng.random(6000) < 0.02) % 2) + rng.normal(size=6000)
     assert errors(make(m=24), ys)[1000:].mean() <= 1.25 * np.abs(np.diff(ys))[1000:].mean()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_switch_is_not_kept_as_a_season(seed):
+    test_keeps_up_with_a_switch(GUARDED["additive"], seed)
+
+
+@each(SEASONAL)
+def test_a_season_outlasts_a_quiet_weekend(make):
+    steps, model = np.arange(24 * 7 * 6), make(m=24)
+    clean = 100 + 20 * np.sin(2 * np.pi * steps / 24) * (steps // 24 % 7 < 5)
+    model.learn_many(np.resize(clean, len(steps) + 48) + ar1(len(steps) + 48, 0, phi=0))
+    assert np.ptp(model.forecast(24)) > 20
 
 
 @each({name: ADAPTIVE[name] for name in ["arma", "arima", "sdiff", "auto"]})

@@ -22,14 +22,13 @@ import math
 from streamts.kernels import ring
 from streamts.kernels.arima import exogenous
 from streamts.kernels.arima import history as hist
-from streamts.kernels.running import ROUNDING, mean_square, rate_after
+from streamts.kernels.running import FAST, ROUNDING, mean_square, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import generic, kernel, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 
 CENTRE_RATE = 0.0005
 SCALE_RATE = 0.002
-ERROR_RATE = 0.01
 SIGNIFICANT = 9.0  # squared t statistic at which half of the mean step counts as drift
 
 
@@ -120,9 +119,7 @@ def _lull(core: Struct) -> float:
 def _track(core: Struct, change: float, step: float, error: float) -> None:
     """Follow the centre and the scales."""
     core.count += 1
-    core.error_square = mean_square(
-        core.error_square, error * error, rate_after(core.count, ERROR_RATE)
-    )
+    core.error_square = mean_square(core.error_square, error * error, rate_after(core.count, FAST))
     rate = rate_after(core.count, CENTRE_RATE)
     deviation = change - core.mean
     core.mean += rate * deviation

@@ -13,12 +13,11 @@ import math
 from streamts.kernels import ring
 from streamts.kernels.arima import history as hist
 from streamts.kernels.effects import evidence, usual
-from streamts.kernels.running import CLIP, LARGEST, fill
+from streamts.kernels.running import CLIP, FAST, LARGEST, fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, only_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
 
-ABSENCE_RATE = 0.01
 EARLY = 12  # rows, in which the noise is hardly known
 SIGHTINGS = 3.0  # times that a flag must pass without surprise to be known
 
@@ -140,7 +139,7 @@ def _screen(core: Struct, k: int, value: float, target: float) -> float:
     if usual.is_wild(stats, k, value) and _is_ignored(core, k, target):
         value = math.nan
     if value != value and stats.counts[k]:
-        features.absences[k] += ABSENCE_RATE
+        features.absences[k] += FAST
     return value
 
 
@@ -158,7 +157,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
     target, doubt = forecast + error if learning else math.nan, 0.0
     for k in range(len(x)):
         value = x[k]
-        features.absences[k] *= 1.0 - ABSENCE_RATE
+        features.absences[k] *= 1.0 - FAST
         features.pulls[k] = 0.0
         if not stats.lows[k] <= value <= stats.highs[k]:
             value = _screen(core, k, value, target)

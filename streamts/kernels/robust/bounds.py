@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from streamts.kernels.running import rate_after
+from streamts.kernels.running import FAST, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Struct, Vector
 
 MARGIN = 0.1  # of the width between the marks
 DECAY = 0.001
-RECORD_RATE = 0.01
 PACE_ROOM = 2.0  # times the pace at which the series has moved
 
 
@@ -28,7 +27,7 @@ def layout(period: int) -> Layout:
 def observe(bounds: Struct, y: float) -> None:
     """Move the marks out to an accepted value, and let them creep back toward it."""
     low, high = (bounds.low, bounds.high) if bounds.count else (y, y)
-    rate = rate_after(max(bounds.count, 1), RECORD_RATE)
+    rate = rate_after(max(bounds.count, 1), FAST)
     bounds.fall += rate * (max(low - y, 0.0) - bounds.fall)
     bounds.rise += rate * (max(y - high, 0.0) - bounds.rise)
     bounds.low = min(y, low + bounds.decay * (y - low))

@@ -14,14 +14,12 @@ import math
 
 from streamts.kernels import ring
 from streamts.kernels.robust import bounds, jumps, runs, warmup
-from streamts.kernels.running import CLIP, LARGEST, ROUNDING, clip, fill, rate_after
+from streamts.kernels.robust.runs import FAR
+from streamts.kernels.running import CLIP, FAST, LARGEST, ROUNDING, clip, fill, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
-
-FAR = 12.0  # in mean absolute one-step errors, which jumps inflate less than a standard deviation
-ERROR_RATE = 0.01
 
 
 def layout(
@@ -41,7 +39,6 @@ def layout(
         n_glitches=int,
         gap=int,  # steps since the core last learned a value
         held=int,  # values among them
-        repeats=int,  # of the last value that it learned
         last=float,  # held back or not
         errors_seen=int,
         scale=float,
@@ -78,9 +75,7 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
         elif y != guard.last or guard.gap:  # a repeated value says nothing of noise or range
             _track_noise(guard, y, y - expected)
             bounds.observe(guard.bounds, y)
-            guard.repeats = 0
         else:
-            guard.repeats += 1
             guard.bounds.count += 1
         jumps.record(guard.jumps, y - guard.last, 0.0)
         guard.gap, guard.held, guard.last = 0, 0, y
@@ -102,7 +97,7 @@ def _track_noise(guard: Struct, y: float, error: float) -> None:
     guard.errors_seen += 1
     size = min(abs(error), LARGEST) if abs(error) > ROUNDING * abs(y) else 0.0
     size = min(size, CLIP * guard.scale) if guard.scale else size
-    guard.scale += rate_after(guard.errors_seen, ERROR_RATE) * (size - guard.scale)
+    guard.scale += rate_after(guard.errors_seen, FAST) * (size - guard.scale)
 
 
 @rare_kernel
@@ -176,12 +171,8 @@ def _hold(guard: Struct, y: float, stand_in: float, limit: float) -> bool:
         guard.scale = max(factor * guard.scale, runs.noise(run))
         return False
 
-    # Forecasts follow sooner if such runs have lasted; or if the value is not absurd, and is either
-    # the second or the first change for longer than the noise is remembered.
-    size = abs(y - stand_in)
-    hinted = length > 1 or guard.repeats * ERROR_RATE >= 1.0
-    plausible = size < FAR * (guard.bounds.high - guard.bounds.low)
-    if length >= runs.REAL or size < 2.0 * guard.lasting or (hinted and plausible):
+    # Forecasts follow sooner if runs of this size have lasted more often than not.
+    if length >= runs.REAL or abs(y - stand_in) < 2.0 * guard.lasting:
         guard.following = 1
     return True
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from streamts.kernels import ring
-from streamts.kernels.robust import runs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct
 
@@ -39,10 +38,8 @@ def period_of(jumps: Struct, step: float, error: float) -> int:
     """The period after which a `step` with a large `error` repeats an earlier jump, or 0."""
     for i in range(len(jumps.periods)):
         period = jumps.periods[i]
-        at = slot(jumps, period)
-        before = jumps.steps[at]
-        alike = 2.0 * abs(step - before) < max(abs(error), abs(step) + abs(before))
-        if alike and (runs.agree(error, jumps.withheld[at]) or runs.agree(step, before)):
+        before = jumps.steps[slot(jumps, period)]
+        if 2.0 * abs(step - before) < max(abs(error), abs(step) + abs(before)):
             return period
     return 0
 

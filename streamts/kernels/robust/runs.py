@@ -17,9 +17,9 @@ from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Layout, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
 
+FAR = 12.0  # in mean absolute errors, which jumps inflate less than a standard deviation
 REAL, SETTLED = 3, 16
-AGREEMENT = 4.0  # the largest ratio between errors that agree
-EVIDENCE = 10.0  # times better than a plain shift that another explanation must fit
+AGREEMENT = 4.0  # the largest ratio between sizes that agree
 
 _FIT = Layout("fit", xx=float, xy=float, yy=float)  # of a line through the origin
 
@@ -86,16 +86,15 @@ def _misfit(fit: Struct, slope: float) -> float:
 def _slope(run: Struct, fit: Struct) -> float:
     """1, as after a plain shift, unless another slope fits far better."""
     slope = max(fit.xy / fit.xx, 0.0) if run.length >= REAL and fit.xx else 1.0
-    return slope if _misfit(fit, 1.0) > EVIDENCE * _misfit(fit, slope) else 1.0
+    return slope if _misfit(fit, 1.0) > AGREEMENT * _misfit(fit, slope) else 1.0
 
 
 @rare_kernel
 def factor(run: Struct) -> float:
-    """How many times larger the series' movements have become. They cannot outgrow its level."""
+    """How many times larger the series' movements have become."""
     slope = _slope(run, run.scaling)
-    if _misfit(run.scaling, slope) > _misfit(run.fading, _slope(run, run.fading)):
-        return 1.0
-    return min(slope, max(run.value / run.expected if run.expected else 1.0, 1.0))
+    fades = _misfit(run.scaling, slope) > _misfit(run.fading, _slope(run, run.fading))
+    return 1.0 if fades else slope
 
 
 @kernel

@@ -8,13 +8,12 @@ from __future__ import annotations
 
 import math
 
+from streamts.kernels.robust.runs import FAR, REAL
 from streamts.kernels.running import sort_into
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Struct, Vector, scratch
 
 STEPS = 8
-FEWEST = 5  # values that it takes to tell a glitch
-FAR = 50.0  # times the range of the other values
 
 
 def layout(n_features: int) -> Layout:
@@ -52,8 +51,8 @@ def add(warmup: Struct, y: float, x: Vector) -> bool:
 def _screen(warmup: Struct, values: Vector, i: int) -> bool:
     """Write the limits of a column's ordinary values. Return whether any lies beyond them."""
     ordered, reach = warmup.ordered, math.inf
-    n = sort_into(ordered, values, warmup.count) if warmup.count >= FEWEST else 0
-    if n < FEWEST:
+    n = sort_into(ordered, values, warmup.count)
+    if n - 2 < REAL:  # the lowest and the highest are judged by the range of the rest
         warmup.limits[i, 0], warmup.limits[i, 1] = -reach, reach
         return False
     low, high = ordered[1], ordered[n - 2]
