@@ -175,7 +175,7 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "blended", _wrap_guard),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
     (2, "pool", rename("wings", "groups")),
-    (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps")),
+    (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps", "repeats")),
     (2, "guarded", rename("opening", "warmup")),
     (2, "arima", drop("repeats")),
     (2, "smoother", drop("travel", "swing")),
