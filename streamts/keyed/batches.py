@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from streamts.kernels.panel import grouping
+from streamts.kernels.panel import grouping, strays
 from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import alerts, frames
@@ -45,7 +46,8 @@ def events(
         if sound is not None:
             rows[~sound] = -1
         grouped = not table.patience  # expiry depends on the order across keys
-        order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped)
+        tidy = functools.partial(_tidy, frame, clock, rows, positions, styles)
+        order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped, tidy=tidy)
         if new and runner.job.rules.lead is not None:
             firsts = order[table.column("count")[rows[order]] == 0][::-1]
             table.column("offset")[rows[firsts]] = np.array(clock.origins)[styles[firsts]]
@@ -55,19 +57,43 @@ def events(
             table.forget(new[i])
 
 
-def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: bool) -> Ints:
+def schedule(
+    rows: Ints,
+    positions: Ints,
+    n_rows: int,
+    *,
+    sort: bool,
+    grouped: bool,
+    tidy: Callable[[Ints, Ints], Ints] | None = None,
+) -> Ints:
     """The order in which to take events. Those with a negative row are left out.
 
     With `sort`, each row's events go in time order. If `grouped`, they go one row after another.
     """
+    starts, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
+    ordered = grouping.group(rows, positions, starts, order) or not sort
+    if tidy and not ordered:
+        positions = tidy(order, starts)
     if not grouped:
         order = np.flatnonzero(rows >= 0)
         return order[_by_time(positions[order])] if sort else order
-    starts, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
-    if grouping.group(rows, positions, starts, order) or not sort:
+    if ordered:
         return order[: starts[-1]]
     by_time = _by_time(positions)
     return by_time[schedule(rows[by_time], positions, n_rows, sort=False, grouped=True)]
+
+
+def _tidy(
+    frame: Frame, clock: Clock, rows: Ints, positions: Ints, styles: Ints, order: Ints, ends: Ints
+) -> Ints:
+    """Refuse far strays. Return times to sort by, where others follow the rows they tie with."""
+    marks, width = np.zeros(len(rows), np.int64), int(clock.widths(styles.max()))
+    if not strays.find(positions, order, ends, width, marks):
+        return positions
+    if (far := marks == strays.FAR).any():
+        frame.refuse(far, f"{clock.name} is out of order, and far from its key's other times.")
+        rows[far] = -1
+    return positions + (marks == strays.EARLY)
 
 
 def _by_time(positions: Ints) -> Ints:

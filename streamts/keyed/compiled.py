@@ -1,4 +1,8 @@
-"""Compiled models, as rows of one matrix."""
+"""Compiled models, as rows of one matrix.
+
+A model's zone is in its plan and not in its state. So keys in different zones share the matrix, and
+each is run with the plan for the zone of its first event.
+"""
 
 from __future__ import annotations
 
@@ -10,16 +14,16 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel import keyed, timeline, watch
+from streamts.kernels.panel import keyed, timeline, waiting, watch
 from streamts.kernels.panel.timeline import STATUSES
-from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Plan
+from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time
 
@@ -27,19 +31,45 @@ WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth sta
 WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
 
 
+class _Zone(NamedTuple):
+    model: Forecaster
+    plan: Plan
+    spaces: tuple[Any, ...]  # in the plan, for one event's input and output
+
+
 class CompiledRunner(BaseRunner):
     def __init__(self, job: Job) -> None:
         job = job if job.model._reads_features else job._replace(features=())
         job.model._check_names(job.features)
-        n, shares = len(job.features), tuple(job.columns.shares.tolist())
-        parts = timeline.layout(job.rules, n), watch.layout(job.judge, n), job.model._layout(n)
-        layout = keyed.layout(*parts, n, job.horizon, shares)
-        super().__init__(job, layout)
-        self.plan, self._features = layout.new_plan(), Features(job.features)
-        series = layout.view(self.plan, layout.new_state())
-        self._x, self._xs, self.figures = series.x, series.xs, series.figures
-        self._forecasts, self._quantiles = series.forecasts, series.table.T
+        super().__init__(job, _layout(job, job.model))
+        self._features = Features(job.features)
+        self._zone_at = self.table.layout.fields["line.zone"].start
         self._may_lack = job.rules.window > 0 < job.horizon  # a forecast, until a step closes
+        self._zones: dict[int, _Zone] = {}
+        self._use(0)
+
+    def _in_zone(self, style: int) -> _Zone:
+        if style not in self._zones:
+            model = self.job.in_zone(style) if self.job.in_zone and style else self.model
+            plan = _layout(self.job, model).new_plan()
+            one = plan.layout.view(plan, plan.layout.new_state())
+            spaces = one.x, one.xs, one.figures, one.forecasts, one.table.T
+            self._zones[style] = _Zone(model, plan, spaces)
+        return self._zones[style]
+
+    def _use(self, style: int) -> None:
+        """Make `process` use a zone's plan."""
+        self._zone, (_, self.plan, spaces) = style, self._in_zone(style)
+        self._x, self._xs, self.figures, self._forecasts, self._quantiles = spaces
+
+    def _follow_zone(self, row: int, style: int) -> None:
+        states = self.table.states
+        if not (zone := int(states.item(row, self._zone_at))):
+            states[row, self._zone_at] = zone = style
+        if zone != self._zone:
+            staged = self._x, self._xs
+            self._use(zone)
+            self._x[:], self._xs[:] = staged
 
     @functools.cached_property
     def _process(self) -> Callable[..., tuple[int, int, int, int]]:
@@ -63,6 +93,8 @@ class CompiledRunner(BaseRunner):
     ) -> tuple[int, int, int, int]:
         """Take an event, put the forecast in `result`, and return the four outcomes."""
         table = self.table
+        if self.job.in_zone:
+            self._follow_zone(row, style)
         outcome = self._process(self.plan, table.states, table.progress, row, position, style, y)
         result["forecast"] = forecasts = self._forecasts.tolist()
         if self._may_lack and forecasts[0] != forecasts[0]:
@@ -133,9 +165,26 @@ class CompiledRunner(BaseRunner):
         )
 
     def _share(self, work: Callable[[Plan, Ints], Any], events: Events) -> list[Any]:
-        """Split events, which are grouped by row, among threads. Each has a plan of its own."""
+        """Do the events of each zone in turn."""
         order, rows = events.order, events.rows
-        layout, stop = self.table.layout, threading.Event()
+        if not (self.job.in_zone and len(order)):
+            return self._in_threads(work, self.plan, order, rows)
+        column = self.table.column("zone")
+        if len(events.ys):
+            new = order[column[rows[order]] == 0][::-1]
+            column[rows[new]] = events.styles[new]
+        if not self.table.patience:
+            order = order[np.argsort(column[rows[order]], kind="stable")]
+        parts = np.split(order, 1 + np.flatnonzero(np.diff(column[rows[order]])))
+        plans = [self._in_zone(int(column[rows[part[0]]])).plan for part in parts]
+        runs = zip(plans, parts, strict=True)
+        return [done for plan, part in runs for done in self._in_threads(work, plan, part, rows)]
+
+    def _in_threads(
+        self, work: Callable[[Plan, Ints], Any], plan: Plan, order: Ints, rows: Ints
+    ) -> list[Any]:
+        """Split events, which are grouped by row, among threads. Each has a plan of its own."""
+        layout, stop = plan.layout, threading.Event()
         size = WORDS_PER_CALL // layout.size + 1
 
         def run(plan: Plan, part: Ints) -> list[Any]:
@@ -144,8 +193,8 @@ class CompiledRunner(BaseRunner):
 
         n_threads = min(_cores(), len(order) * layout.size // WORDS_PER_THREAD)
         if n_threads < 2 or self.table.patience:  # expiry makes each key depend on all the others
-            return run(self.plan, order)
-        keyed.run_many.unchecked(self.plan)  # compiles once, here
+            return run(plan, order)
+        keyed.run_many.unchecked(plan)  # compiles once, here
         cuts = [0]
         for middle in (part * len(order) // n_threads for part in range(1, n_threads)):
             cuts.append(_first_of(rows[order[middle]], order, rows, cuts[-1], middle))
@@ -157,12 +206,19 @@ class CompiledRunner(BaseRunner):
                 stop.set()
 
     def model_of(self, row: int) -> Forecaster:
-        series = self.table.layout.view(self.plan, self.table.states[row])
-        if timeline.shows_pending(series.line):  # a forecast leaves its copy in `spare`
+        model, plan, _ = self._in_zone(int(self.table.states[row, self._zone_at]))
+        series = plan.layout.view(plan, self.table.states[row])
+        if waiting.shows_pending(series.line):  # a forecast leaves its copy in `spare`
             out, events = self.new_results(1, 0), _all_at(np.array([row]), OWN_TIME)
-            self._run(self.plan, keyed.FORECAST, events, np.empty((1, 0, len(self.features))), out)
-            series = self.table.layout.view(self.plan, series.spare)
-        return self.model._twin(self.features, series.model._state.copy())
+            self._run(plan, keyed.FORECAST, events, np.empty((1, 0, len(self.features))), out)
+            series = plan.layout.view(plan, series.spare)
+        return model._twin(self.features, series.model._state.copy())
+
+
+def _layout(job: Job, model: Forecaster) -> Layout:
+    n, shares = len(job.features), tuple(job.columns.shares.tolist())
+    line, watcher = timeline.layout(job.rules, n), watch.layout(job.judge, n, job.rules.zero)
+    return keyed.layout(line, watcher, model._layout(n), n, job.horizon, shares)
 
 
 def _all_at(rows: Ints, time: Time) -> Events:

@@ -13,7 +13,7 @@ import numpy as np
 
 from streamts import state
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel.timeline import DOUBTED
+from streamts.kernels.panel.waiting import DOUBTED
 from streamts.keyed import snapshots
 from streamts.keyed.batches import Runner
 from streamts.keyed.settings import BINDING, MAX_CELLS, describe

@@ -17,7 +17,8 @@ from streamts.base.checks import check_horizon
 from streamts.base.features import Features, rows_as_dicts
 from streamts.base.forecaster import Forecaster
 from streamts.kernels.panel import steps, timeline, watch
-from streamts.kernels.panel.timeline import DOUBTED, INVALID, STATUSES
+from streamts.kernels.panel.timeline import INVALID, STATUSES
+from streamts.kernels.panel.waiting import DOUBTED
 from streamts.kernels.runtime.layout import Ints, Layout, Vector
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time
@@ -37,7 +38,7 @@ class ObjectRunner(BaseRunner):
     def __init__(self, job: Job) -> None:
         self._gathered = Features(job.features if job.rules.window else ())
         line = timeline.layout(job.rules, len(self._gathered.names))
-        watcher = watch.layout(job.judge, len(job.features))
+        watcher = watch.layout(job.judge, len(job.features), job.rules.zero)
         super().__init__(job, _layout(line, watcher))
         self._foreign = not isinstance(unwrap_estimator(job.model), Forecaster)
         self._watch_plan = watcher.new_plan()

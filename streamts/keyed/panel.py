@@ -139,11 +139,11 @@ class Panel(Keys):
 
     def _start(self, model: Any) -> None:
         grid = frequency.parse(self.freq)
-        job = settings.job_of(self, model, grid)
+        self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
+        job = settings.job_of(self, model, self._clock)
         self._compiled = isinstance(model, Forecaster) and model._adapter is None
         self._runner = CompiledRunner(job) if self._compiled else ObjectRunner(job)
         self._table = self._runner.table
-        self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
         self._envelopes = snapshots.KeyEnvelopes(self._runner)
         self._stages = bool(self._runner.features) or not self._compiled
         self._adds = bool(self.keep or self.alerts)

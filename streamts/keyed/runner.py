@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.panel import steps, timeline, watch
+from streamts.kernels.panel import steps, timeline, waiting, watch
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Struct, Vector
 from streamts.keyed.table import Table
 from streamts.time_series.quantiles import Columns
 from streamts.timegrid.clock import Clock
 
 Time = tuple[int, int]  # a position and a style
-OWN_TIME = 0, timeline.NO_STYLE  # the step after each key's last
+OWN_TIME = 0, waiting.NO_STYLE  # the step after each key's last
 
 
 class Job(NamedTuple):
@@ -26,6 +27,7 @@ class Job(NamedTuple):
     columns: Columns  # bounds and quantiles
     judge: Layout | None  # of an incident detector
     max_keys: int
+    in_zone: Callable[[int], Any] | None  # the model for times of a style, if their zone matters
 
 
 class Events(NamedTuple):

@@ -14,7 +14,7 @@ from streamts.kernels.panel import buckets, timeline
 from streamts.keyed.runner import Job
 from streamts.keyed.seasons import seasons_of
 from streamts.time_series.quantiles import Columns, columns
-from streamts.timegrid.frequency import Frequency
+from streamts.timegrid.clock import Clock
 
 if TYPE_CHECKING:
     from streamts.keyed.panel import Panel
@@ -86,11 +86,17 @@ def check_together(panel: Panel) -> None:
         check_count(f"{name} times the features", steps * len(features), 0, MAX_CELLS)
 
 
-def job_of(panel: Panel, model: Any, grid: Frequency) -> Job:
-    if panel.calendar and isinstance(model, Forecaster):
-        model = model._dated(panel.freq, panel.tz, panel.holidays)
+def job_of(panel: Panel, given: Any, clock: Clock) -> Job:
+    model, grid = given, clock.frequency
+    if panel.calendar and isinstance(given, Forecaster):
+        model = given._dated(panel.freq, panel.tz, panel.holidays)
     elif panel.holidays is not None:
         raise ValueError("holidays needs calendar=True, and an AutoForecaster as the model.")
+
+    def in_zone(style: int) -> Any:
+        return given._dated(panel.freq, clock.styles[style].zone or None, panel.holidays)
+
+    fixed = model is given or grid.local or panel.tz or getattr(model, "tz", None)
     rules = timeline.Rules(
         grid.width,
         grid.stride,
@@ -104,7 +110,8 @@ def job_of(panel: Panel, model: Any, grid: Frequency) -> Job:
     )
     detector = IncidentDetector() if panel.alerts is True else panel.alerts
     judge = detector._layout(0) if detector else None
-    return Job(model, rules, panel.features, panel.horizon, panel._columns, judge, panel.max_keys)
+    shape = panel.features, panel.horizon, panel._columns
+    return Job(model, rules, *shape, judge, panel.max_keys, None if fixed else in_zone)
 
 
 def describe(settings: dict[str, Any]) -> str:

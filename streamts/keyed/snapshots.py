@@ -17,7 +17,7 @@ from streamts.state.container import Envelopes, StateError
 from streamts.timegrid.clock import NAIVE, Clock
 from streamts.timegrid.frequency import LARGEST_STEP
 
-STYLE_FIELDS = ("line.style", "line.held_style")
+STYLE_FIELDS = ("line.style", "line.held_style", "line.zone")
 
 
 def export_rows(runner: BaseRunner, clock: Clock, rows: Ints) -> dict[str, Any]:
@@ -89,16 +89,16 @@ def _style_columns(runner: BaseRunner) -> list[int]:
 class KeyEnvelopes:
     """The short way to one compiled key's bytes and back, once a like key has gone the long way.
 
-    A file numbers its zones afresh, so the two styles are the only words that change on the way.
+    A file numbers its zones afresh, so the styles are the only words that change on the way.
     """
 
     def __init__(self, runner: BaseRunner) -> None:
         self._layout, self._envelopes = runner.table.layout, Envelopes()
-        self._style, self._held_style = _style_columns(runner)
-        self._stored: dict[tuple[float, float], tuple[float, float]] = {}
+        self._columns = _style_columns(runner)
+        self._stored: dict[tuple[float, ...], tuple[float, ...]] = {}
 
-    def _styles(self, words: Vector) -> tuple[float, float]:
-        return words.item(self._style), words.item(self._held_style)
+    def _styles(self, words: Vector) -> tuple[float, ...]:
+        return tuple(map(words.item, self._columns))
 
     def remember(self, words: Vector, data: bytes) -> None:
         ours = self._styles(words)
@@ -111,13 +111,13 @@ class KeyEnvelopes:
         ours = self._styles(words)
         if (stored := self._stored.get(ours, ours)) != ours:
             words = words.copy()
-            words[self._style], words[self._held_style] = stored
+            words[self._columns] = stored
         return self._envelopes.seal(ours, words)
 
     def open(self, data: bytes) -> Vector | None:
         numbers, words = self._envelopes.open(data)
         if words is not None:
-            for column in self._style, self._held_style:
+            for column in self._columns:
                 words[column] = numbers.get(words.item(column), -1)
             fields.checker(self._layout)(words)  # which refuses the -1
         return words

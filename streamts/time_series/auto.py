@@ -90,7 +90,8 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         self.guard = bool(guard)
         self.levels = check_levels(levels)
         self._dates = dates = Dates(freq, start, tz, holidays)
-        self.freq, self.start, self.tz, self.holidays = dates.freq, dates.start, tz, dates.holidays
+        self.freq, self.start, self.tz = dates.freq, dates.start, dates.tz
+        self.holidays = dates.holidays
         self._seasons = tuple(sorted(set(periods) - {1}))
         self._design = members.chosen(self._seasons)
         self._start()

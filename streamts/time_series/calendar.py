@@ -13,6 +13,7 @@ from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.timegrid import calendar, frequency
 from streamts.timegrid.clock import Clock
 from streamts.timegrid.frequency import DAY, EPOCH, HOUR, SECOND, WEEK, Ints
+from streamts.timegrid.zones import Zone
 
 EVENTS = "events"  # as `start`: a Panel gives each step's time
 SHORTEST = HOUR // 4  # shorter steps learn no days unless given holidays, to save their memory
@@ -42,12 +43,16 @@ class Dates:
         self.start, self.tz, self.holidays = start, tz, holidays and holidays.upper()
         self._frequency = grid = frequency.parse(1 if self.freq is None else self.freq)
         self._start: int | None = None
+        self._zone: Zone = tz
         if start is not None and not (isinstance(start, str) and start == EVENTS):
             reader = Clock("start", grid, 0, tz, None)
             position, style = reader.read(start)
             if not style:
                 raise ValueError(f"start must be a date or a time, but is {start!r}.")
             self._start, self.start = position // SECOND, reader.labels(position, style)[0]
+            self._zone = reader.styles[style].zone
+            if isinstance(self._zone, str):  # the label keeps only its offset
+                self.tz = self._zone
 
         plain = type(grid.calendar) is frequency.Calendar and grid.width % SECOND == 0
         self._within_days = plain and 0 < grid.width < DAY and DAY % grid.width == 0
@@ -63,16 +68,19 @@ class Dates:
         return when.layout(width, self._start, changes // SECOND, shifts // SECOND)
 
     def keep_phase(self, inner: Layout, seasons: Sequence[int]) -> Layout:
-        """Wrap `inner` where the clock changes, unless none of its `seasons` could follow it."""
-        width = self._frequency.width
+        """Wrap `inner` in the clock, which never changes if none of its `seasons` could follow it.
+
+        The layer is there in every zone, so that their keys can share a Panel and its kernels.
+        """
+        width, cycle, table = self._frequency.width, 1, calendar.clock_changes(None)
+        if not (self._weekly or self._daily or self._within_days):
+            return inner
         if self._weekly:
             cycle, table = 52, calendar.long_years()
-        elif self._within_days and HOUR % width == 0 and self.tz is not None:
-            cycle, table = DAY // width, calendar.clock_changes(self.tz)
-        else:
-            return inner
-        if not len(table[0]) or (seasons and all(season % cycle for season in seasons)):
-            return inner
+        elif HOUR % width == 0:
+            cycle, table = DAY // width, calendar.clock_changes(self._zone)
+        if seasons and all(season % cycle for season in seasons):
+            table = calendar.clock_changes(None)
         return clock.layout(inner, self._when(*table), cycle)
 
     def learn_days(self, inner: Layout, limits: Sequence[float]) -> Layout:
@@ -83,7 +91,7 @@ class Dates:
         holidays = np.zeros(0, np.int64)
         if self.holidays is not None:
             holidays = calendar.holidays_of(self.holidays, dates.NAMES)[0]
-        times = self._when(*calendar.clock_changes(None if grid.local else self.tz))
+        times = self._when(*calendar.clock_changes(None if grid.local else self._zone))
         return layer.layout(inner, times, calendar.open_days(grid), holidays, limits)
 
     def effects(self, fields: Struct, n_days: int) -> list[CalendarEffect]:

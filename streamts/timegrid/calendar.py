@@ -10,7 +10,7 @@ import zlib
 import numpy as np
 
 from streamts.timegrid.frequency import DAY, EPOCH, HOUR, WEEK, Frequency, Ints
-from streamts.timegrid.zones import offsets_at
+from streamts.timegrid.zones import Zone, offsets_at
 
 YEARS = range(1960, 2100)
 
@@ -47,7 +47,7 @@ def holidays_of(place: str, n_slots: int) -> tuple[Ints, dict[int, str]]:
 
 
 @functools.lru_cache(maxsize=32)
-def clock_changes(zone: str | None) -> tuple[Ints, Ints]:
+def clock_changes(zone: Zone) -> tuple[Ints, Ints]:
     """When a zone's offset changes, and the offset up to each change and after the last."""
     first, last = (_day(dt.date(year, 1, 1)) * DAY for year in (YEARS.start, YEARS.stop))
     weeks = np.arange(first, last, WEEK)

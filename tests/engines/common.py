@@ -7,6 +7,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import holidays
+
 import streamts as st
 from tests.series import load
 
@@ -39,6 +41,20 @@ def make_counter():
 
 def make_requests(n_keys, n_steps):
     return [event | {"host": f"h{i % 7}"} for i, event in enumerate(make_events(n_keys, n_steps))]
+
+
+def make_shop():
+    return st.Panel(st.AutoForecaster(m=7, horizon=7), "D", horizon=7, holidays="US")
+
+
+def make_sales():
+    """A shop that is shut on holidays, up to three days before its first Thanksgiving."""
+    days = [dt.datetime(2024, 1, 1) + dt.timedelta(t) for t in range(330)]
+    shut = holidays.US(years=2024)
+    return [
+        {"unique_id": "shop", "ds": day.isoformat(), "y": 5.0 if day in shut else 100.0 + t % 3}
+        for t, day in enumerate(days)
+    ]
 
 
 def uninterrupted(events, panel=None):

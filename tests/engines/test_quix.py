@@ -115,6 +115,7 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
             st.Panel(st.SNARIMAX(1, 0, 0), "h", 2, features=["temp"]),
             {"xs": "ahead"},
         ),
+        "holidays": (common.make_sales(), common.make_shop(), {}),
         "large": (plain[:12], st.Panel(st.SeasonalNaive(250_000), "h"), {}),  # 2 MB a key
         "river": (plain, st.Panel(time_series.SNARIMAX(1, 0, 0), "h"), {"allow_pickle": True}),
     }

@@ -165,6 +165,14 @@ def test_a_stream_may_come_from_sparks_own_aggregation(spark, tmp_path):
     assert results[8]["forecast"] == pytest.approx([sum(evening)])
 
 
+def test_holidays_reach_the_executors(spark):
+    events = common.make_sales()
+    frame = spark.createDataFrame(events).withColumn("ds", F.col("ds").cast("timestamp_ntz"))
+    results = as_results(forecast(frame, common.make_shop(), buckets=1))
+    assert results == uninterrupted(events, common.make_shop())
+    assert results[-1]["forecast"][2] < 50 < results[-1]["forecast"][1]
+
+
 def test_ticks_and_kept_columns(spark):
     seen = dt.datetime(2025, 1, 1, 0, 0, 0, 123456)
     events = [e | {"host": {"id": 2**60 + 1, "seen": seen}} for e in make_events(3, 9)]

@@ -52,10 +52,20 @@ def test_counts_that_fall_to_zero_alert_once_whichever_call_closes_them():
     panel.learn_many({"unique_id": np.zeros(len(times), int), "ds": times})
     twin = panel.clone(include_attributes=True)
     (advanced,) = panel.advance(320)
-    results = [twin.process({"unique_id": 0, "ds": time}) for time in (320, 320, 320)]
-    assert [result["alert"] for result in results] == [True, False, False]
-    for result in advanced, results[0]:
+    results = [twin.process({"unique_id": 0, "ds": time}) for time in (320, 321, 321)]
+    assert [result["alert"] for result in results] == [False, True, False]
+    for result in advanced, results[1]:
         assert (result["alert"], result["observed"], result["heading"]) == (True, 0, "down")
+
+
+@pytest.mark.parametrize("ahead", [1, 50])
+def test_a_wrong_time_among_counts_is_no_outage(ahead):
+    times = np.arange(0, 18_000, 2) + 60 * ahead * (np.arange(9_000) == 8_012)
+    panel = st.Panel(
+        st.SeasonalNaive(), 60, aggregate="count", alerts=st.IncidentDetector(min_change=2)
+    )
+    results = panel.process_many({"unique_id": np.zeros(9_000, int), "ds": times}, sort=False)
+    assert not results["alert"].any()
 
 
 @each_kind

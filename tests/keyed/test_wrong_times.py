@@ -59,9 +59,72 @@ def test_a_wrong_year_in_a_frame_is_overruled_by_the_next():
     days[40] = days[40].replace(year=2026)
     frame = pd.DataFrame({"unique_id": "A", "ds": days, "y": np.arange(90.0)})
     panel = st.Panel(st.SeasonalNaive(), "D")
-    panel.learn_many(frame[:60])
+    panel.learn_many(frame[:41])
+    panel.learn_many(frame[41:60])
     assert panel.learn_many(frame[60:])["ok"] == 30
     assert panel.forecast_many()["ds"].tolist() == [pd.Timestamp("2025-04-01")]
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+def test_a_time_one_step_ahead_gives_way_on_a_regular_key(compiled):
+    panel = st.Panel(recorder(compiled), 1)
+    feed(panel, [t + (t == 30) for t in range(40)], np.arange(40.0))
+    assert learned(panel, "A", 40) == [t - (t == 30) for t in range(40)]
+
+
+@pytest.mark.parametrize("lateness", [0, 2])
+@pytest.mark.parametrize("ahead", [30, 60])
+def test_a_time_a_little_ahead_closes_no_step_of_a_busy_key(ahead, lateness):
+    times = np.arange(0, 600, 2) + ahead * (np.arange(300) == 170)
+    panel = st.Panel(recorder(True), 60, aggregate="count", lateness=lateness)
+    assert set(statuses(feed(panel, times.tolist()))) == {"ok"}
+    panel.advance(600)
+    assert learned(panel, "A", 10) == np.bincount(times // 60).tolist()
+
+
+@pytest.mark.parametrize("compiled", [True, False])
+@pytest.mark.parametrize("aggregate", [None, "max"])
+@pytest.mark.parametrize("place", [1, 30])
+@pytest.mark.parametrize("sizes", [(365, 365), (900, 400), (10**6,) * 3, (100,) * 10, (99, 500)])
+def test_a_key_comes_back_from_wrong_times_in_a_row(compiled, aggregate, place, sizes):
+    times = np.arange(60)
+    times[place : place + len(sizes)] += sizes
+    panel = st.Panel(recorder(compiled, 7), 1, 7, aggregate=aggregate)
+    feed(panel, times.tolist(), np.arange(60.0))
+    assert panel.forecast_many()["ds"][0] == 60 - bool(aggregate)
+    feed(panel, [*times.tolist(), *range(60, 67)], np.arange(67.0))  # a replay, and more
+    (result,) = panel.advance(68)
+    assert result["forecast"][:6] == [61, 62, 63, 64, 65, 66]
+    assert result["forecast_ds"] == [*range(68, 75)]
+
+
+def test_seasons_are_in_phase_after_coming_back():
+    panel = st.Panel(st.SeasonalNaive(7), 1, 7)
+    feed(panel, [*range(30), 400, 401, 32, 33], [*range(30), None, None, 32, 33])
+    assert panel.forecast_many()["forecast"].tolist() == [27, 28, 29, 23, 24, 32, 33]
+
+
+def test_stragglers_from_a_real_gap_are_late():
+    times = [*range(5), *range(100, 103), 98, 99, *range(103, 120), 5, 6]
+    results = feed(st.Panel(st.SeasonalNaive(), 1), times)
+    assert [t for t, s in zip(times, statuses(results), strict=True) if s != "ok"] == [98, 99, 5, 6]
+
+
+@pytest.mark.parametrize("expire_after", [None, 1_000])
+def test_sorting_a_frame_gives_its_wrong_times_no_say(expire_after):
+    times, wrong = np.arange(100), {20: 365, 25: 365, 45: 1, 50: 30, 60: -9, 70: -5_000}
+    times[[*wrong]] += [*wrong.values()]
+    rows = {"unique_id": ["A"] * 100, "ds": times, "y": np.arange(100.0)}
+    panel = st.Panel(recorder(True), 1, expire_after=expire_after)
+    with pytest.warns(UserWarning, match="3 of 100 rows .* out of order"):
+        panel.learn_many(rows)
+    assert learned(panel, "A", 100) == [t - (t in wrong) for t in range(100)]
+
+
+def test_true_rows_out_of_place_are_sorted():
+    times = [-900, -5_000, *range(0, 2_000, 20), 2_100, *range(2_000, 2_100, 20), 9_000, 3_000]
+    rows = {"unique_id": ["A"] * len(times), "ds": times, "y": times}
+    assert st.Panel(st.SeasonalNaive(), 1, max_gap=10**4).learn_many(rows)["ok"] == len(times)
 
 
 def test_two_events_that_swapped_places_are_both_learned():

@@ -119,6 +119,35 @@ def test_seasons_follow_the_local_clock(change, known):
     assert forecast == pytest.approx(clean[-72:], abs=8)
 
 
+def test_each_key_follows_the_zone_of_its_first_event():
+    zones = ["Europe/Paris", "America/New_York", dt.timezone(dt.timedelta(hours=9))]
+    hours, model = (
+        pd.date_range("2025-02-20", "2025-03-29", freq="h", tz="UTC"),
+        st.AutoForecaster(24, 48),
+    )
+    y = 20 + 80.0 * (np.arange(len(hours)) % 24 > 12) + NOISE[: len(hours)]
+    loop = st.Panel(model, "h", 48)
+    bulk, moved = loop.clone(), loop.clone()
+    events = [
+        {"unique_id": key, "ds": hour.tz_convert(zone if t < 800 else "UTC"), "y": y[t]}
+        for t, hour in enumerate(hours)
+        for key, zone in enumerate(zones)
+    ]
+    results = [loop.process(event)["forecast"] for event in events][-3:]
+    bulk.learn_many({name: [event[name] for event in events] for name in events[0]})
+    for key in (2, 1, 0):
+        moved.load_key(key, loop.dump_key(key))
+    for key, name in enumerate([*zones[:2], "Asia/Tokyo"]):
+        told = panel_forecast(hours, y, 48, "h", m=24, tz=name).tolist()
+        alone = model.clone({"freq": "h", "start": events[key]["ds"]})
+        alone.learn_many(y)
+        assert results[key] == told == st.loads(st.dumps(alone)).forecast(48)
+        for panel in st.loads(st.dumps(bulk)), moved:
+            assert panel[key].forecast(48) == told
+            assert panel.forecast_many().query(f"unique_id == {key}")["forecast"].tolist() == told
+    assert results[0] != results[1] != results[2]
+
+
 def test_weekly_seasons_follow_the_week_of_the_year():
     weeks = pd.date_range("2013-01-07", "2021-03-29", freq="W-MON")
     clean = 100 + 100.0 * (weeks.isocalendar().week.to_numpy(int) == 5)

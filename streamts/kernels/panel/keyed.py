@@ -8,9 +8,10 @@ import math
 import numpy as np
 
 from streamts.kernels.calendar import when
-from streamts.kernels.panel import steps, timeline, watch
+from streamts.kernels.panel import steps, timeline, waiting, watch
 from streamts.kernels.panel.phase import position_of
-from streamts.kernels.panel.timeline import NO_STYLE, OK
+from streamts.kernels.panel.timeline import OK
+from streamts.kernels.panel.waiting import NO_STYLE
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import bulk_entry, entry, generic, kernel, kernel_with
@@ -124,13 +125,13 @@ def _take(
 @kernel
 def _shown(plan: Plan, series: Struct, position: int, style: int) -> Struct:
     """The series as forecasts see it: a copy, if it has to go further than it has."""
-    if style == NO_STYLE and not timeline.shows_pending(series.line):
+    if style == NO_STYLE and not waiting.shows_pending(series.line):
         return series
     words, spare = state_of(series), series.spare
     for k in range(len(spare)):
         spare[k] = words[k]
     copy = view(plan, spare)
-    timeline.bring_to(copy.line, position, style)
+    waiting.bring_to(copy.line, position, style)
     _catch_up(copy)
     return copy
 
@@ -181,7 +182,7 @@ def run_many(
         if mode <= PROCESS:
             status, at = _take(series, progress, positions[i], styles[i], ys[i], xs[i])
         elif mode == ADVANCE:
-            timeline.bring_to(line, positions[i], styles[i])
+            waiting.bring_to(line, positions[i], styles[i])
             _catch_up(series)
             at = position_of(line, steps.last_closed(line))
         if mode == LEARN:

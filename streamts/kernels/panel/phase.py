@@ -7,12 +7,15 @@ a time was written. Style 0 is a plain number, and all others are times.
 
 from __future__ import annotations
 
+from streamts.kernels.panel.steps import NEWEST
 from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Struct
 
 MINUTE = 60_000_000
 QUARTER_HOUR, HOUR = 15 * MINUTE, 60 * MINUTE
+MEMORY = 16  # events that show a key's habits; also the ratio within which gaps are alike
+SUDDEN = 3.0  # times the usual time between events
 
 
 @kernel
@@ -74,3 +77,13 @@ def confirm_offset(line: Struct, first_step: int, position: int, style: int) -> 
 def follow_drift(line: Struct, late_by: int, width: int) -> None:
     if late_by != line.drift:
         line.drift = clip(line.drift + (late_by - line.drift) / line.count, -width / 2, width / 2)
+
+
+@kernel
+def breaks_pace(line: Struct, position: int) -> bool:
+    """Whether an event on a span comes long after the latest, for this key. Also learn the pace."""
+    pause = position - position_of(line, int(line.step)) - line.marks[NEWEST]
+    sudden = line.count == MEMORY and pause > SUDDEN * line.pace
+    if pause > 0.0:
+        line.pace += (min(pause, width_of(line, line.style)) - line.pace) / line.count
+    return sudden

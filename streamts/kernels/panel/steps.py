@@ -72,6 +72,17 @@ def reopen(line: Struct) -> None:
     """Forget every event. The window ends at the step after `line.step`."""
 
 
+@rare_kernel
+def go_back(line: Struct, last: int) -> None:
+    """Make an earlier step the last. Missing steps bring the model's seasons round to it."""
+    _new_run(line, (last - last_closed(line)) % line.cycle, last, GAP)
+    line.step = last
+    if line.window:
+        started = line.marks[STARTED]
+        reopen(line)
+        line.marks[N_OPEN], line.marks[STARTED] = 0.0, started
+
+
 @put.register("timeline")
 @rare_kernel
 def _put_alone(line: Struct, step: int, event: Vector, source: int) -> None:

@@ -1,12 +1,7 @@
 """One key's place on the time grid, and which events to believe.
 
 Learning cannot be undone, so only an event on the very next step is learned at once. Any other may
-have a wrong time, and is put by until the key's following event speaks for it or against it:
-
-- An event after a gap is *pending*, and so is a null, which a value may replace. Forecasts come
-  from a copy that has learned it. An earlier event puts it in doubt, and a second drops it.
-- An event that is unlikely in itself is *held*, and has no effect unless the very next one follows
-  it. That is one too far ahead, one that leaps out of a replay, or one before a key's only event.
+have a wrong time, and is left `waiting`.
 """
 
 from __future__ import annotations
@@ -16,13 +11,13 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from streamts.kernels.panel import phase, steps
-from streamts.kernels.panel.phase import MINUTE, position_of, width_of
-from streamts.kernels.panel.steps import AFRESH, COPIES, KEPT, WITHIN, last_closed
+from streamts.kernels.panel import phase, steps, waiting
+from streamts.kernels.panel.phase import MEMORY, MINUTE, position_of, width_of
+from streamts.kernels.panel.steps import AFRESH, COPIES, WITHIN, last_closed
+from streamts.kernels.panel.waiting import BELIEVED, DOUBTED, NO_STYLE, REPLACEABLE
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, rare_kernel
 from streamts.kernels.runtime.layout import (
-    Array,
     Fixed,
     Index,
     Ints,
@@ -37,11 +32,8 @@ from streamts.kernels.runtime.structs import view
 
 STATUSES = ("ok", "duplicate", "late", "held", "invalid")
 OK, DUPLICATE, LATE, HELD, INVALID = range(5)
-DOUBTED, REPLACEABLE, BELIEVED = 1, 2, 3  # a pending event. The last two show in forecasts.
 LONGEST_CYCLE = 10_000
-MEMORY = 16  # events over which the drift is averaged; also the ratio within which gaps are alike
 REPLAY = 2  # late events in a row that show a replay
-NO_STYLE = -1  # in place of a time, for the step after each key's last
 # The words of a panel's `progress`: the newest step of any key, and how many steps have gone by.
 FRONT, ELAPSED = range(2)
 
@@ -78,71 +70,22 @@ def layout(rules: Rules, n_features: int) -> Layout:
         step=float,
         offset=int,  # where steps are spans, it is set before the first event
         drift=float,  # how long after their steps events come
+        pace=float,  # the usual time between events, where steps are spans
         style=int,
+        zone=int,  # the style of the first event, if the model's calendar follows it
         seen=int,  # the panel's elapsed steps at the last accepted event
         behind=Index(REPLAY + 1),
-        pending=Index(BELIEVED + 1),
-        pending_step=float,
-        pending_event=Array(size),
-        holding=Index(2),
-        held_step=float,
-        held_offset=int,
-        held_style=int,
-        held_event=Array(size),
         event=scratch(size),
+        **waiting.fields(size),
         **steps.fields(rules.window, rules.rule, rules.zero, n_features),
     )
-
-
-# What forecasts show
-
-
-@kernel
-def shows_pending(line: Struct) -> bool:
-    return line.pending > DOUBTED
-
-
-@kernel
-def _newest(line: Struct) -> int:
-    return int(line.pending_step if shows_pending(line) else line.step)
-
-
-@kernel
-def last_shown(line: Struct, position: int, style: int) -> int:
-    """The step that forecasts follow, after `bring_to` with the same time."""
-    if style != NO_STYLE and (style > 0) == (line.style > 0):
-        return max(last_closed(line), phase.step_of(line, position, style, line.offset) - 1)
-    pending = int(line.pending_step) - line.window
-    return max(last_closed(line), pending) if shows_pending(line) else last_closed(line)
-
-
-@rare_kernel
-def bring_to(line: Struct, position: int, style: int) -> None:
-    """Close every step before a time or, with NO_STYLE, take the pending event for good."""
-    fill(line.notes, 0.0)
-    if style == NO_STYLE or (style > 0) != (line.style > 0):
-        if shows_pending(line):
-            _settle(line, int(line.pending_step))
-        return
-    last = last_shown(line, position, style)
-    on_grid = (line.held_style > 0) == (style > 0) and line.held_offset == line.offset
-    if line.holding and on_grid and _newest(line) < line.held_step <= last:
-        _take_held(line)
-    if line.pending == DOUBTED and line.pending_step <= last:
-        _drop_pending(line)
-    _settle(line, last)
-    if last > last_closed(line):
-        line.count = max(line.count, 2)  # too late to start again
-        steps.close(line, last, steps.SILENCE)
-
-
-# Judging events
 
 
 @kernel
 def take_next(line: Struct, position: int, style: int, y: float) -> bool:
     """Move on a step if this is the usual event: a value for the next step, with nothing put by."""
-    if line.holding + line.pending + line.behind + line.patience + line.window or line.count < 2:
+    unsettled = line.holding + line.pending + line.trial + line.behind
+    if unsettled + line.patience + line.window or line.count < 2:
         return False
     width = width_of(line, style)
     late_by = position - position_of(line, int(line.step) + 1)
@@ -163,8 +106,8 @@ def admit(line: Struct, progress: Ints, position: int, style: int) -> tuple[int,
     if fresh or line.count == 1:
         own = phase.offset_for(line, position, style, position % MINUTE == 0)
     if fresh:
-        line.drift = 0.0
-        _release(line)
+        line.drift, line.trial = 0.0, 0
+        waiting.release(line)
         _restart(line, own, phase.step_of(line, position, style, own), style)
     if line.count > 1 and (style > 0) != (line.style > 0):
         return INVALID, position
@@ -177,25 +120,28 @@ def admit(line: Struct, progress: Ints, position: int, style: int) -> tuple[int,
             return status, at
     if unlikely:
         return _hold(line, step, position, style, own)
-    _release(line)
+    waiting.release(line)
     if _is_old(line, step):
-        again = step == _newest(line) and not line.spans
+        again = step == waiting.newest(line) and not line.spans
         return (DUPLICATE if again else LATE), position_of(line, step)
-    if line.count == 1 and step > _newest(line) and not line.window:
-        phase.confirm_offset(line, _newest(line), position, style)
-        step = max(phase.step_of(line, position, style, line.offset), _newest(line) + 1)
+    if line.count == 1 and step > waiting.newest(line) and not line.window:
+        phase.confirm_offset(line, waiting.newest(line), position, style)
+        step = max(phase.step_of(line, position, style, line.offset), waiting.newest(line) + 1)
     _note_time(line, position - position_of(line, step))
     return _accept(line, progress, step, position, style), position_of(line, step)
 
 
 @rare_kernel
 def _is_unlikely(line: Struct, step: int, style: int, own: int) -> bool:
-    newest, old, span = _newest(line), step <= last_closed(line), max(line.window, 1)
+    """Whether a step is far ahead, leaps out of a replay, or goes against the events before."""
+    newest, old, span = waiting.newest(line), step <= last_closed(line), max(line.window, 1)
     ahead = step - newest
     if ahead > _reach(line, newest - int(line.step)) or (style > 0) != (line.style > 0):
         return True
     if line.count == 1:  # that event may be the wrong one. 1970 is near today, counted in months.
         return (old and ahead < 0) or (ahead > MEMORY and own != line.offset)
+    if old and waiting.comes_back(line, step):
+        return True
     if line.behind == REPLAY:
         return not (old or step == line.step or -span < ahead <= 1)
     if line.pending == DOUBTED:
@@ -209,27 +155,28 @@ def _follow_held(line: Struct, progress: Ints, position: int, style: int) -> tup
     if (style > 0) != (line.held_style > 0):
         return INVALID, position
     held, step = int(line.held_step), phase.step_of(line, position, style, line.held_offset)
-    at, gap = line.held_offset + step * width_of(line, style), held - _newest(line)
+    at, gap = line.held_offset + step * width_of(line, style), held - waiting.newest(line)
     _note_time(line, position - at)
-    if step == held and _repeats(line, line.held_event):
+    if step == held and waiting.repeats(line, line.held_event, False):
         return (HELD if line.window else DUPLICATE), at
     if not -line.window < step - held <= _reach(line, gap):
         return INVALID, position
     alike = 0 < gap <= max(line.max_gap + 1, MEMORY * (step - held))
     if line.count == 1 and not (alike and (style > 0) == (line.style > 0)):
+        waiting.note_move(line, held)
         _restart(line, line.held_offset, held, style)
-    _take_held(line)
+    waiting.take_held(line)
     return _accept(line, progress, step, position, style), at
 
 
 @rare_kernel
 def _hold(line: Struct, step: int, position: int, style: int, offset: int) -> tuple[int, int]:
-    is_late = _newest(line) - line.max_gap - 1 <= step <= last_closed(line)
+    is_late = waiting.newest(line) - line.max_gap - 1 <= step <= last_closed(line)
     step = phase.step_of(line, position, style, offset)
     at = offset + step * width_of(line, style)
     _note_time(line, position - at)
     line.holding, line.held_step, line.held_offset, line.held_style = 1, step, offset, style
-    _put_by(line, line.held_event, steps.HELD)
+    waiting.put_by(line, line.held_event, steps.HELD)
     return (LATE if is_late and (style > 0) == (line.style > 0) else HELD), at
 
 
@@ -238,10 +185,10 @@ def _is_old(line: Struct, step: int) -> bool:
     """Whether a step is closed. Also keep track of replays, which such steps show."""
     caught_up = line.behind == REPLAY and step == line.step
     if caught_up and line.pending == REPLACEABLE:  # it came in the middle of the replay
-        _drop_pending(line)
+        waiting.drop_pending(line)
     if step > last_closed(line):
         return False
-    ended = caught_up or (step == _newest(line) and not line.spans)
+    ended = caught_up or (step == waiting.newest(line) and not line.spans)
     line.behind = 0 if ended else min(line.behind + 1, REPLAY)
     return True
 
@@ -249,49 +196,35 @@ def _is_old(line: Struct, step: int) -> bool:
 @rare_kernel
 def _accept(line: Struct, progress: Ints, step: int, position: int, style: int) -> int:
     """Take a likely event whose step is not closed, and let it judge the pending one."""
-    y, newest, pending = line.event[0], _newest(line), int(line.pending_step)
+    y, newest, pending = line.event[0], waiting.newest(line), int(line.pending_step)
     replaying, line.behind = line.behind == REPLAY, 0
-    if line.pending and step == pending and _repeats(line, line.pending_event):
+    again = line.pending and step == pending and (line.window or line.pending != DOUBTED)
+    usurped = again and not line.window and y == y and waiting.came_early(line)
+    if again and waiting.repeats(line, line.pending_event, usurped or line.pending == REPLACEABLE):
         return OK if line.window else DUPLICATE
     if line.window and not line.spans and steps.has_value(line, step):
         return DUPLICATE
     if step > pending or (step == pending and line.window):
-        _settle(line, step)
+        waiting.settle(line, step)
     elif line.pending and step <= pending - line.window:
         second = line.pending == DOUBTED and step > line.step
         if second or (not line.window and (step == pending or y != y)):
-            _drop_pending(line)
+            waiting.drop_pending(line)
         else:
             line.pending = REPLACEABLE if step + 1 == pending and not line.window else DOUBTED
 
     _note_progress(line, progress, newest, step)
     line.count, line.style = min(line.count + 1, MEMORY), style
+    sudden = line.spans and phase.breaks_pace(line, position)
     if step == newest + 1 and not line.spans:
         phase.follow_drift(line, position - position_of(line, step), width_of(line, style))
-    unsure = step > line.step + (not replaying) or (y != y and not line.window)
-    if unsure and not line.pending:
+    unsure = step > line.step + (not (replaying or sudden)) or (y != y and not line.window)
+    if unsure and not (line.pending or usurped):
         line.pending, line.pending_step = REPLACEABLE if replaying else BELIEVED, step
-        _put_by(line, line.pending_event, steps.PENDING)
+        waiting.put_by(line, line.pending_event, steps.PENDING)
     else:
-        steps.put(line, step, line.event, steps.CURRENT)
+        waiting.take(line, step, line.event, steps.CURRENT)
     return OK
-
-
-@rare_kernel
-def _repeats(line: Struct, kept: Vector) -> bool:
-    """Whether the event adds nothing to one that was put by on the same step, but for a copy."""
-    y, known = line.event[0], kept[0] == kept[0]
-    if line.window:
-        same = True
-        for k in range(len(kept) - 1):
-            same &= kept[k] == line.event[k] or (
-                kept[k] != kept[k] and line.event[k] != line.event[k]
-            )
-        kept[COPIES] += same
-        return same
-    if line.pending == DOUBTED and not line.holding:
-        return False
-    return y == kept[0] or (known and line.pending != REPLACEABLE) or (y != y and not known)
 
 
 @kernel
@@ -319,54 +252,14 @@ def _note_progress(line: Struct, progress: Ints, newest: int, step: int) -> None
         line.seen = progress[ELAPSED]
 
 
-@kernel
-def _put_by(line: Struct, kept: Vector, source: int) -> None:
-    for k in range(len(kept)):
-        kept[k] = line.event[k]
-    line.notes[KEPT] = source
-
-
 @rare_kernel
 def _restart(line: Struct, offset: int, step: int, style: int) -> None:
     """Forget all but the held event, and make `step` the next."""
     line.count = line.behind = 0
     line.offset, line.step, line.style, line.drift = offset, step - 1, style, 0.0
-    _drop_pending(line)
+    waiting.drop_pending(line)
     steps.reopen(line)
     line.notes[AFRESH] = 1.0
-
-
-@rare_kernel
-def _settle(line: Struct, last: int) -> None:
-    """Take the pending event for good, unless it is after `last`."""
-    if line.pending and line.pending_step <= last:
-        steps.put(line, int(line.pending_step), line.pending_event, steps.PENDING)
-        _drop_pending(line)
-
-
-@rare_kernel
-def _take_held(line: Struct) -> None:
-    step = int(line.held_step)
-    _settle(line, step - (line.window == 0))
-    _drop_pending(line)
-    if line.offset != line.held_offset:
-        line.offset, line.drift = line.held_offset, 0.0
-    steps.put(line, step, line.held_event, steps.HELD)
-    line.count, line.behind = min(line.count + 1, MEMORY), 0
-    _release(line)
-
-
-@kernel
-def _drop_pending(line: Struct) -> None:
-    line.pending, line.pending_step = 0, 0.0
-    fill(line.pending_event, 0.0)
-
-
-@kernel
-def _release(line: Struct) -> None:
-    line.holding = line.held_offset = line.held_style = 0
-    line.held_step = 0.0
-    fill(line.held_event, 0.0)
 
 
 # Entries. A row begins with its timeline, so a timeline's plan opens any row.
@@ -379,12 +272,12 @@ def admit_one(
     """For models that are not compiled. The outcomes are those of `keyed.process_one`."""
     line = view(plan, row)
     status, at = admit(line, progress, position, style)
-    return status, at, position_of(line, last_shown(line, 0, NO_STYLE)), line.style
+    return status, at, position_of(line, waiting.last_shown(line, 0, NO_STYLE)), line.style
 
 
 @entry
 def bring_one(plan: Plan, row: Vector, position: int, style: int) -> None:
-    bring_to(view(plan, row), position, style)
+    waiting.bring_to(view(plan, row), position, style)
 
 
 @bulk_entry
@@ -393,4 +286,4 @@ def last_positions(
 ) -> None:
     for i in range(len(rows)):
         line = view(plan, states[rows[i]])
-        out[i] = position_of(line, last_shown(line, position, style))
+        out[i] = position_of(line, waiting.last_shown(line, position, style))

@@ -8,7 +8,16 @@ import math
 from streamts.kernels.incidents import detector
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import entry, generic, kernel, kernel_with
-from streamts.kernels.runtime.layout import Array, Index, Layout, Plan, Struct, Vector, scratch
+from streamts.kernels.runtime.layout import (
+    Array,
+    Fixed,
+    Index,
+    Layout,
+    Plan,
+    Struct,
+    Vector,
+    scratch,
+)
 from streamts.kernels.runtime.structs import view
 
 FIGURES = ("observed", "expected", "score", "heading", "cause", "incident", "alert")
@@ -16,7 +25,7 @@ OBSERVED, EXPECTED, SCORE, HEADING, CAUSE, INCIDENT, ALERT = range(len(FIGURES))
 
 
 @functools.lru_cache(maxsize=64)
-def layout(judge: Layout | None, n_features: int) -> Layout:
+def layout(judge: Layout | None, n_features: int, zero: bool) -> Layout:
     if judge is None:
         return Layout("unwatched")
     return Layout(
@@ -26,6 +35,7 @@ def layout(judge: Layout | None, n_features: int) -> Layout:
         reported=int,
         latest=Array(ALERT),  # the figures of the last step
         opening=Array(ALERT),  # and of the last that opened an incident
+        zero=Fixed(zero),  # whether a step with no event is
         judge=judge,
         xs=scratch(1, n_features),
         forecast=scratch(1),
@@ -42,7 +52,8 @@ def report(watch: Struct, shown: Struct, out: Vector) -> None:
     """Write the figures of `shown`, which is `watch` or a copy that has gone further.
 
     An event may close many steps, and a pending step is judged twice. Counting makes each incident
-    one alert, which comes with the figures of the step that opened it.
+    one alert, which comes with the figures of the step that opened it. Where absent steps are
+    zero, one wrong time looks like an outage, so a fall that only the copy has seen has to wait.
     """
 
 
@@ -84,6 +95,8 @@ def _judge(watch: Struct, y: float, expected: float, silent: bool) -> None:
 @report.register("watched")
 @kernel
 def _report(watch: Struct, shown: Struct, out: Vector) -> None:
+    if watch.zero and shown.opened > watch.opened and shown.opening[HEADING] == detector.DOWN:
+        shown = watch
     alert = shown.opened > watch.reported
     for k in range(ALERT):
         out[k] = shown.opening[k] if alert else shown.latest[k]
