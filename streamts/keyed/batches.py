@@ -15,7 +15,6 @@ from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import alerts, frames
 from streamts.keyed.compiled import CompiledRunner
-from streamts.keyed.distinct import few_distinct
 from streamts.keyed.frames import Frame
 from streamts.keyed.objects import ObjectRunner
 from streamts.keyed.runner import Events, Results
@@ -70,17 +69,16 @@ def schedule(
 
     With `sort`, each row's events go in time order. If `grouped`, they go one row after another.
     """
-    starts, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
-    ordered = grouping.group(rows, positions, starts, order) or not sort
-    if tidy and not ordered:
-        positions = tidy(order, starts)
+    ends, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
+    ordered = grouping.group(rows, positions, ends, order) or not sort
+    order = order[: ends[-1]]
+    times = tidy(order, ends) if tidy and not ordered else positions
     if not grouped:
         order = np.flatnonzero(rows >= 0)
-        return order[_by_time(positions[order])] if sort else order
-    if ordered:
-        return order[: starts[-1]]
-    by_time = _by_time(positions)
-    return by_time[schedule(rows[by_time], positions, n_rows, sort=False, grouped=True)]
+        ends, ordered = np.array([len(order)]), not sort
+    if not ordered:
+        grouping.sort(times, order, ends, np.empty_like(order), np.empty(3 * len(order), np.int64))
+    return order if times is positions else order[rows[order] >= 0]
 
 
 def _tidy(
@@ -94,15 +92,6 @@ def _tidy(
         frame.refuse(far, f"{clock.name} is out of order, and far from its key's other times.")
         rows[far] = -1
     return positions + (marks == strays.EARLY)
-
-
-def _by_time(positions: Ints) -> Ints:
-    """A stable sort. Keys usually share their times, and then counting is the quickest way."""
-    if (found := few_distinct(positions)) is None:
-        return np.argsort(positions, kind="stable")
-    codes, firsts = found
-    ranks = np.argsort(np.argsort(positions[firsts]))[codes]
-    return schedule(ranks, positions, len(firsts), sort=False, grouped=True)
 
 
 def read_future(

@@ -77,6 +77,7 @@ class Clock:
         self._tz_style = 0 if tz is None else self.style(0 if tz == "UTC" else tz)
         # Reading one time has to be quick, so what was found for the last one is kept.
         self._readers: dict[type, Callable[[Any], tuple[int, int]]] = {}
+        self._endings: dict[str, tuple[dt.datetime, int]] = {}  # "+01:00": its epoch and style
         self._dtype: Any = np.dtype(object)
         self._scale: tuple[int, int] | None = None
         self._last_zone: tuple[Any, int, dt.datetime] = None, 0, EPOCH
@@ -135,11 +136,16 @@ class Clock:
     def _read_text(self, text: str) -> tuple[int, int]:
         if len(self._known) >= MAX_TEXTS:
             self._known.clear()
-        try:  # the usual form needs no tidying
-            time = _FROM_TEXT(text) if text[10:11] == "T" else _parse(text)
-        except ValueError:
-            time = _parse(text)
-        known = self._read_datetime(time) if type(time) is dt.datetime else self._read_date(time)
+            self._endings.clear()
+        usual = text[10:17:3] in ("T::", " ::")
+        if usual and (ending := self._endings.get(text[19:])):
+            known = (_FROM_TEXT(text[:19]) - ending[0]) // MICROSECOND, ending[1]
+        elif type(time := _parse(text, usual)) is not dt.datetime:
+            known = self._read_date(time)
+        else:
+            known = self._read_datetime(time)
+            if usual and not (time.microsecond or self._local) and (time.tzinfo or not self.tz):
+                self._endings[text[19:]] = EPOCH + (time.utcoffset() or dt.timedelta()), known[1]
         self._known[text] = known
         return known
 
@@ -196,7 +202,7 @@ class Clock:
             known, style, origin = self._last_zone
             if tzinfo is not known and (type(tzinfo) is not dt.timezone or tzinfo != known):
                 style, origin = self._meet_zone(time)
-            since = _SUBTRACT(time, origin)
+            since = time - origin if type(time) is dt.datetime else _SUBTRACT(time, origin)
         micros = (since.days * 86_400 + since.seconds) * SECOND + since.microseconds
         return self._position(micros) if self._local else micros, style or NAIVE
 
@@ -296,7 +302,12 @@ class Clock:
         return times.view("M8[us]")
 
 
-def _parse(text: str) -> dt.date:
+def _parse(text: str, usual: bool) -> dt.date:
+    try:
+        if usual:  # it seldom needs tidying
+            return _FROM_TEXT(text)
+    except ValueError:
+        pass
     text = text.strip()
     if len(text) > 10:
         if text[10] not in "T " and (day := _DAY_IN_ZONE.fullmatch(text)):

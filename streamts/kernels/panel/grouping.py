@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from streamts.kernels.runtime.compiler import bulk_entry
+from streamts.kernels.runtime.compiler import bulk_entry, kernel
 from streamts.kernels.runtime.layout import Ints
 
 SCATTER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio: spreads even strides
@@ -54,4 +54,56 @@ def group(rows: Ints, positions: Ints, starts: Ints, order: Ints) -> bool:
         i, before = order[j], order[j - 1]
         if positions[i] < positions[before] and rows[i] == rows[before]:
             return False
+    return True
+
+
+@bulk_entry
+def sort(positions: Ints, order: Ints, ends: Ints, stack: Ints, work: Ints) -> None:
+    """Put each run of `order`, up to its end, in time order. Ties stay as they are.
+
+    A run's events are dealt into as many equal spans of time, and so again for any that share a
+    span. On a grid, once is enough. `stack` is as long as `order`, and `work` three times as long.
+    """
+    n, start = len(order), 0
+    for end in ends:
+        depth = _push(stack, 0, start, end)
+        start = end
+        while depth:
+            depth -= 2
+            first = stack[depth]
+            run = order[first : stack[depth + 1]]
+            filled = work[2 * n : 2 * n + len(run)]
+            if _deal(positions, run, work[: len(run)], work[n : n + len(run)], filled):
+                for k in range(len(run)):
+                    depth = _push(stack, depth, first + (k and filled[k - 1]), first + filled[k])
+
+
+@kernel
+def _push(stack: Ints, depth: int, start: int, end: int) -> int:
+    if end - start < 2:
+        return depth
+    stack[depth], stack[depth + 1] = start, end
+    return depth + 2
+
+
+@kernel
+def _deal(positions: Ints, run: Ints, events: Ints, spans: Ints, filled: Ints) -> bool:
+    """Reorder `run` by span, and note where each span ends. Return False if all times are equal."""
+    low = high = positions[run[0]]
+    for j in range(len(run)):
+        events[j], spans[j], filled[j] = run[j], positions[run[j]], 0
+        low, high = min(low, spans[j]), max(high, spans[j])
+    if low == high:
+        return False
+    last = len(run) - 1
+    scale = last / (high - low)
+    for j in range(len(run)):
+        spans[j] = min(int((spans[j] - low) * scale + 0.5), last)
+        filled[spans[j]] += 1
+    total = 0
+    for k in range(len(run)):
+        total, filled[k] = total + filled[k], total
+    for j in range(len(run)):
+        run[filled[spans[j]]] = events[j]
+        filled[spans[j]] += 1
     return True
