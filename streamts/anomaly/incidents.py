@@ -18,6 +18,7 @@ from streamts.kernels.incidents import detector
 from streamts.kernels.runtime.layout import Layout, Matrix, Vector
 
 DIRECTIONS = ("both", *detector.HEADINGS[1:])
+_spare = functools.cache(np.empty)  # all detectors can share it: their kernel keeps the GIL
 
 
 class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
@@ -54,8 +55,9 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
     (False, True)
     """
 
-    _shortcuts = ("_step",)
+    _shortcuts = "_step", "_try"
     _step: Callable[[float, float, bool], float] | None = None  # for a detector with no model
+    _try: Callable[[float, float, bool], float] | None = None
 
     def __init__(
         self,
@@ -140,12 +142,15 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
         """The `score` that `y` would have as the next value. It changes nothing."""
         if x is not None and isinstance(x, numbers.Real):
             y, x = x, y
+        if type(y) is not float or not -LARGEST <= y <= LARGEST:
+            y = check_target(y)
+        if self._try is not None:
+            return self._try(y, math.nan, False)
         with self._lock:
-            return self._try(self._state.copy(), check_target(y), *self._ask_model(x))
-
-    @functools.cached_property
-    def _try(self) -> Callable[..., float]:
-        return functools.partial(detector.learn_one.unchecked(self._plan), self._plan)
+            score = self._bind(detector.score_one, _spare(len(self._state)))
+            if self.model is None:
+                self._try = score
+            return score(y, *self._ask_model(x))
 
     def _ask_model(self, x: Any) -> tuple[float, bool]:
         """The model's forecast or NaN, and whether features tie it to this very step."""

@@ -159,7 +159,7 @@ def _records(origins: Origins, result: time_series.HorizonMetric) -> Iterator[Re
                 of_quantiles.append((step, member.update, list(asked).index(i)))
             else:
                 of_forecasts.append((step, _updater(member), _takes_gaps(member)))
-    getters, aggregate = [m.get for m in result.metrics], getattr(result, "agg_func", None)
+    getters, aggregate = [*map(_getter, result.metrics)], getattr(result, "agg_func", None)
     for origin, (x, y, future, truth) in enumerate(origins.windows(), origins.warmup - 1):
         if ours and not any(future):
             forecast = model.forecast(horizon)
@@ -187,9 +187,18 @@ def _asked(metric: Any, model: Any) -> dict[int, float]:
 
 def _updater(metric: Any) -> Callable[[float, float], None]:
     if loss := _LOSSES.get(type(metric)):
-        add = metric._mean.update
-        return lambda truth, forecast: add(loss(truth - forecast))
+        add = _mean_of(metric).update
+        return lambda truth, forecast: add(loss(truth - forecast), 1.0)
     return metric.update
+
+
+def _getter(metric: Any) -> Callable[[], Any]:
+    return _mean_of(metric).get if type(metric) in (metrics.MAE, metrics.MSE) else metric.get
+
+
+def _mean_of(metric: Any) -> Any:
+    """River's running mean, without its wrapper in Python if it has one."""
+    return getattr(metric._mean, "_stat", metric._mean)
 
 
 def _horizon_metric(

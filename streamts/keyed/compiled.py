@@ -132,11 +132,8 @@ class CompiledRunner(BaseRunner):
         unused = self.new_results(0, 0)
 
         def work(plan: Plan, order: Ints) -> Ints:
-            # Fetching a shuffled frame's values all at once spares the kernel a wait for each.
-            columns: Any = (column.take(order, axis=0) for column in events[1:])
-            part = Events(np.arange(len(order)), *columns)
             out = unused._replace(outcomes=np.zeros(len(STATUSES), np.int64))
-            self._run(plan, keyed.LEARN, part, unused.tables, out)
+            self._run(plan, keyed.LEARN, events._replace(order=order), unused.tables, out)
             return out.outcomes
 
         return sum(self._share(work, events), np.zeros(len(STATUSES), np.int64))

@@ -17,6 +17,26 @@ def micros(times):
     return times.as_unit("us").asi8
 
 
+@pytest.mark.parametrize("tz", [None, "Europe/Paris"])
+@pytest.mark.parametrize("freq", ["h", "D", "MS"])
+def test_a_time_is_read_alike_whatever_was_read_before(freq, tz):
+    days, hours = ("1969-01-31T", "2025-07-01 ", "2025-10-26T"), ("02:30:00", "23:00:07", "05")
+    endings = "", "Z", "z", "+01:00", "-0530", "+05", ".25", ".000Z", ".5+01:00", ":00"
+    texts = [day + hour + ending for day in days for hour in hours for ending in endings]
+
+    def read(clock, text):
+        try:
+            position, style = clock.read(text)
+        except ValueError:
+            return None
+        return position, clock.styles[style]
+
+    used, *fresh = (Clock("ds", frequency.parse(freq), 1, tz, None) for _ in [0, *texts])
+    expected = [*map(read, fresh, texts)]
+    assert [read(used, text) for text in texts] == expected
+    assert expected.count(None) < len(texts) / 4
+
+
 def test_it_needs_neither_numba_nor_river_nor_the_systems_zones():
     script = """
 import sys

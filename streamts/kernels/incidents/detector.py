@@ -182,6 +182,18 @@ def learn_one(plan: Plan, state: Vector, y: float, forecast: float, exact: bool)
     return detector.score
 
 
+@entry
+def score_one(
+    plan: Plan, state: Vector, spare: Vector, y: float, forecast: float, exact: bool
+) -> float:
+    """Take the step on a copy in `spare`."""
+    for k in range(len(state)):
+        spare[k] = state[k]
+    detector = view(plan, spare)
+    step(detector, y, forecast, exact)
+    return detector.score
+
+
 @bulk_entry
 def learn_many(plan: Plan, state: Vector, ys: Vector, out: Matrix) -> None:
     """Write each step's OUTCOMES to its row of `out`."""

@@ -26,6 +26,7 @@ from streamts.kernels.runtime.layout import (
     Vector,
     scratch,
 )
+from streamts.kernels.runtime.simd import prefetch
 from streamts.kernels.runtime.structs import state_of, view
 
 LEARN, PROCESS, ADVANCE, FORECAST = range(4)
@@ -176,7 +177,13 @@ def run_many(
     the four `outcomes` and the answer of `process_one`. ADVANCE does so for times alone, and
     FORECAST forecasts from them on a copy. A single item in `futures` serves every event.
     """
-    for i in order:
+    for j in range(len(order)):
+        i, soon = order[j], order[min(j + 8, len(order) - 1)]
+        prefetch(rows, soon)  # the values of a shuffled frame lie far apart
+        prefetch(positions, soon)
+        prefetch(styles, soon)
+        prefetch(ys, soon)
+        prefetch(xs, soon)
         series = view(plan, states[rows[i]])
         line, status, at = series.line, OK, 0
         if mode <= PROCESS:

@@ -32,6 +32,10 @@ def repeat(value: float) -> Any:
     return np.full(4, value)
 
 
+def prefetch(values: Any, i: int) -> None:
+    """Start to bring `values[i]` from memory. It does no harm if there is no such item."""
+
+
 class _QuadType(types.Type):
     pass
 
@@ -41,6 +45,19 @@ register_model(_QuadType)(lambda manager, quad: models.PrimitiveModel(manager, q
 type_callable(load)(lambda _: lambda values, i: quad if values.layout == "C" else None)
 type_callable(store)(lambda _: lambda values, i, new: types.none if values.layout == "C" else None)
 type_callable(repeat)(lambda _: lambda value: quad)
+type_callable(prefetch)(lambda _: lambda values, i: types.none)
+
+
+@lower_builtin(prefetch, types.Array, types.int64)
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    offset = builder.mul(args[1], builder.extract_value(array.strides, 0))
+    address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+    hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # to read, into the nearest cache, data
+    kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *hints)])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, *hints])
+    return context.get_dummy_value()
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
