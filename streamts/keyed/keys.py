@@ -37,6 +37,7 @@ def in_turn(method: Method) -> Method:
 
 class Keys(Storable):
     model: Any
+    key: str
     bookmark: Any
     _compiled: bool
     _runner: Runner
