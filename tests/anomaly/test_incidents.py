@@ -42,6 +42,15 @@ def test_an_outage_is_raised_while_it_lasts_and_again_a_week_later(start):
         assert not steps["incident"][first + 90]
 
 
+def test_a_fall_to_a_trickle_does_not_hide_the_next():
+    raised = 0
+    for start in range(1100, 4400, 83):
+        y = traffic()
+        y[np.r_[start : start + 48, start + 336 : start + 384]] *= 0.05
+        raised += detect(y)["alert"][start + 336 : start + 343].any()
+    assert raised >= 36  # of 40
+
+
 @pytest.mark.parametrize("day", [24, 288, 1440])
 def test_a_leak_gives_one_alert(day):
     steps = detect(30 + 60 * np.clip((T - 2000) / day, 0, 1) + noise())
@@ -117,6 +126,8 @@ def test_a_spike_straight_after_a_gap_is_found():
 NOISES = {
     "gaussian": lambda r, n: r.normal(size=n),
     "ar": lambda r, n: lfilter([1], [1, -0.7], r.normal(size=n)),
+    "slow ar": lambda r, n: lfilter([1], [1, -0.95], r.normal(size=n)),
+    "exponential": lambda r, n: r.exponential(size=n),
     "t3": lambda r, n: r.standard_t(3, n),
     "poisson": lambda r, n: r.poisson(r.choice([0.2, 3, 20]), n),
 }
@@ -127,6 +138,16 @@ def test_noise_seldom_alerts(draw):
     raised = np.array([detect(draw(np.random.default_rng(s), 10_750))["alert"] for s in range(10)])
     assert raised[:, :750].sum() <= 10
     assert raised[:, 750:].sum() <= 20
+
+
+@pytest.mark.parametrize("phase", range(0, 96, 12))
+def test_the_first_trough_of_a_cycle_is_no_incident(phase):
+    assert alerts((100 + 30 * np.sin(np.pi * (T + phase) / 48) + noise())[:600], after=0) == []
+
+
+def test_a_spike_gives_one_alert_at_any_age():
+    for at in range(100, 700, 13):
+        assert alerts((100 + noise() + 400 * (at == T))[:800], after=0) == [at]
 
 
 def test_a_quiet_spell_hides_no_spike_but_a_slow_recovery_is_no_news():

@@ -46,7 +46,7 @@ def layout(sensitivity: float, wanted: int, min_change: float) -> Layout:
         cause=Index(len(CAUSES)),
         waiting=int,  # calm steps still needed to close the incident, reported or not
         abnormal=int,  # steps of it
-        excused=Index(2),  # whether this dwell began in an incident, which moves the centre,
+        excused=Index(2),  # whether this dwell spans a stuck spell, or began in an incident,
         unsettled=int,  # or before this many values were seen
         wanted=Fixed(wanted),
         min_change=Fixed(min_change),
@@ -68,7 +68,7 @@ def step(detector: Struct, y: float, forecast: float, exact: bool) -> None:
         signs.skip(series, GAP if y != y else REPEATS)
         detector.expected = forecast if forecast == forecast else series.level
         if y == y:
-            detector.abnormal += 1
+            detector.abnormal, detector.excused = detector.abnormal + 1, 1
             records.note(book, 0, REPEATS, series.now[REPEATS])
         else:
             detector.score = 0.0
@@ -102,7 +102,7 @@ def step(detector: Struct, y: float, forecast: float, exact: bool) -> None:
         lasted = was_silent or detector.abnormal >= LASTS
         records.close(book, series, records.LASTING if lasted else records.BRIEF)
         detector.unsettled = series.seen + lasted * signs.LONG // 4
-        detector.forgiven[0, NOVELTY] = max(series.now[NOVELTY] - book.middles[0, NOVELTY], 0.0)
+        _forgive(detector)
         _close(detector)
     elif records.is_full(book, series.seen):
         records.close(book, series, records.ORDINARY)
@@ -126,6 +126,17 @@ def _is_stuck(detector: Struct) -> bool:
 def _close(detector: Struct) -> None:
     detector.incident = detector.heading = detector.cause = 0
     detector.waiting = detector.abnormal = 0
+
+
+@kernel
+def _forgive(detector: Struct) -> None:
+    """What an incident has left in the slower signs must not open another, under new limits."""
+    now, book, forgiven = detector.signs.now, detector.records, detector.forgiven
+    forgiven[0, NOVELTY] = max(now[NOVELTY] - book.middles[0, NOVELTY], 0.0)
+    for sign in range(MEAN, NOVELTY):
+        for side in range(2):
+            excess = (-now[sign] if side else now[sign]) - book.limits[side, sign]
+            forgiven[side, sign] = max(forgiven[side, sign], excess)
 
 
 @kernel

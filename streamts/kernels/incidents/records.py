@@ -22,11 +22,11 @@ ORDINARY, BRIEF, LASTING = range(3)  # a block holds no incident that passed, or
 BLOCK = 90  # values in a block, once the series is a few hundred old
 BLOCKS = 80
 REMEMBERED = 0.8  # the share of a young series that counts: the signs are unsteady at its start
-YOUTH = 400.0  # after this many values, margins are twice as wide as in the end
+YOUTH = 300.0  # after this many independent values, margins are twice as wide as in the end
 NARROW = 0.15  # the margin for single values, in usual ranges of a block
 WIDE = 0.25  # and for means
 SLACK = 12.0  # steps added to the margin for DWELL
-LEARNED = 0.5  # how far one brief incident can move a record, in ranges of the sign
+LEARNED = 1 / 3  # how far one brief incident can move a record, in ranges of the sign
 START = 14  # blocks, or about 350 values, that the slower signs take to settle
 
 
@@ -114,16 +114,17 @@ def _set_limit(
             record, kind = extreme, records.kinds[_slot(records, back)]
     if kind != ORDINARY and count > 1:
         record = min(record, second + (kind == BRIEF) * LEARNED * (second - usual + span))
-    margin = _margin(series, sign, record, usual, span)
-    if sign == VALUE and side and record < 0.0:  # half of a positive series' lowest is far below it
-        margin = min(margin, -0.5 * record)
-    margin *= records.caution * (1.0 + YOUTH / series.seen)
+    # Where each value is much like the last, it takes longer to see how far they can go.
+    news = 1.0 - signs.persistence(series) if sign in (VALUE, MEAN) else 1.0
+    margin = _margin(series, sign, record, usual, span) * (1.0 + YOUTH / (news * series.seen))
+    if sign == VALUE and side and record < 0.0:  # a positive series must have room to fall
+        margin = min(margin, -(1 / 3 + signs.randomness(series)) * record)
 
     # A trend shows in both halves of the memory, where a shift shows in one. Allow for its triple.
     new, middle, old = _slot(records, 0), _slot(records, count // 2), _slot(records, count - 1)
     rise = max(min(blocks[new] - blocks[middle], blocks[middle] - blocks[old]), 0.0)
     records.growth[side, sign] = 6.0 * rise / max(records.ends[new] - records.ends[old], 1.0)
-    records.limits[side, sign] = record + margin + WIDE * min(rise, span)
+    records.limits[side, sign] = record + records.caution * margin
     records.middles[side, sign] = min(usual, record) - 0.5 * span
 
 

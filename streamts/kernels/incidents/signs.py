@@ -75,6 +75,12 @@ def randomness(signs: Struct) -> float:
     return (1.0 - abs(signs.covariance) / signs.variance) ** 4 if signs.variance else 0.0
 
 
+@kernel
+def persistence(signs: Struct) -> float:
+    """The correlation of successive values, from 0 to just under 1."""
+    return clip(signs.covariance / signs.variance, 0.0, 1.0 - 1 / LONG) if signs.variance else 0.0
+
+
 @kernel_with()
 def skip(signs: Struct, counted: int) -> None:
     """Take a step that teaches nothing, and add it to the GAP or the REPEATS."""
