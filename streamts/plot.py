@@ -94,7 +94,7 @@ def forecast(
         else:
             ax.fill_between(after, low, high, linewidth=0, **style)
     _shorten_dates(ax)
-    ax.legend(loc="upper left")
+    ax.legend(loc="best")
     return _finish(ax, title, "Step" if times is None else None, label)
 
 

@@ -117,7 +117,7 @@ def _write_table(columns: Columns, out: TextIO) -> None:
     from tabulate import tabulate
 
     cells = {name: map(_table_cell, _with_none(values)) for name, values in columns.items()}
-    sides = ["left" if v and isinstance(v[0], str) else "right" for v in columns.values()]
+    sides = ["left" if isinstance(v[0], str) else "right" for v in columns.values() if v]
     print(tabulate(cells, "keys", "plain", disable_numparse=True, colalign=sides), file=out)
 
 

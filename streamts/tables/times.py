@@ -29,7 +29,7 @@ _DATE_PARTS = {
     "quarter": "'Q' || ltrim({}, 'Qq')",
     "week": "'W' || ltrim({}, 'Ww')",
 }
-_WITH_YEAR = {"quarter": r"((?:19|20)\d\d)\D?([1-4])", "week": r"((?:19|20)\d\d)\D?([0-5]?\d)"}
+_WITH_YEAR = {"quarter": r"([12]\d{3})\D?([1-4])", "week": r"([12]\d{3})\D?([0-5]?\d)(?:\.0)?"}
 _NAME = rf"(?:{vocabulary.MONTH_NAME})[a-z]*"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _YEARLESS = (  # a month's name and a number, or any two fields and a time of day

@@ -163,7 +163,7 @@ def test_fiscal_years_whose_start_does_not_show(refusal):
     assert "'2019-20' begins" in refusal(lines(["Year", *NAMES], *rows))
 
 
-@pytest.mark.parametrize("form", ["%G%V", "%G-%V"])
+@pytest.mark.parametrize("form", ["%G%V", "%G%V.0", "%G-%V"])
 def test_a_year_and_its_week_in_one_cell(read, form):
     weeks = [dt.datetime(2020, 9, 7) + dt.timedelta(weeks=i) for i in range(40)]
     assert_holds(read(table("week,y", f"{{t:{form}}},{{y}}", weeks)), weeks)
