@@ -146,8 +146,8 @@ def test_the_first_trough_of_a_cycle_is_no_incident(phase):
 
 
 def test_a_spike_gives_one_alert_at_any_age():
-    for at in range(100, 700, 13):
-        assert alerts((100 + noise() + 400 * (at == T))[:800], after=0) == [at]
+    for at in range(99, 700, 12):
+        assert alerts((100 + noise() + 1e4 * (at // 3 == T // 3))[:1500], after=0) == [at]
 
 
 def test_a_quiet_spell_hides_no_spike_but_a_slow_recovery_is_no_news():

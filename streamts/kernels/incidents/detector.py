@@ -130,13 +130,14 @@ def _close(detector: Struct) -> None:
 
 @kernel
 def _forgive(detector: Struct) -> None:
-    """What an incident has left in the slower signs must not open another, under new limits."""
+    """What an incident has left in the slower signs must set no record, and open no other."""
     now, book, forgiven = detector.signs.now, detector.records, detector.forgiven
     forgiven[0, NOVELTY] = max(now[NOVELTY] - book.middles[0, NOVELTY], 0.0)
     for sign in range(MEAN, NOVELTY):
-        for side in range(2):
-            excess = (-now[sign] if side else now[sign]) - book.limits[side, sign]
-            forgiven[side, sign] = max(forgiven[side, sign], excess)
+        now[sign] += forgiven[1, sign] - forgiven[0, sign]
+        forgiven[0, sign] = forgiven[1, sign] = 0.0
+        if not -book.limits[1, sign] <= now[sign] <= book.limits[0, sign]:
+            now[sign] = book.middles[0, sign]
 
 
 @kernel
