@@ -27,8 +27,8 @@ from tests.engines.common import has_java, make_events
 
 ORDERS, HORIZON = (2, 1, 1), 12
 QUIX_KEYS, QUIX_STEPS = 1_000, 40
-SPARK_SHAPES = [(1_000, 1), (5_000, 1), (2_000, 50)]  # keys, and steps in each micro-batch
-SPARK_WARM_UP, SPARK_TIMED = 3, 3  # micro-batches
+SPARK_SHAPES = [(5_000, 1), (2_000, 50), (1_000, 1)]  # keys, and steps in each micro-batch
+SPARK_WARM_UP, SPARK_TIMED = 1, 3  # micro-batches
 
 
 def panel() -> st.Panel:
@@ -131,22 +131,28 @@ def spark_rate(session: Any, add: Callable[[Any], Any], batches: list[pd.DataFra
     return statistics.median(done[SPARK_WARM_UP:])
 
 
+def ours_in_spark(events: Any) -> Any:
+    return spark.forecast(events, panel())
+
+
+def micro_batches(n_keys: int, n_steps: int) -> list[pd.DataFrame]:
+    events = pd.DataFrame(make_events(n_keys, n_steps * (SPARK_WARM_UP + SPARK_TIMED)))
+    events["ds"] = pd.to_datetime(events["ds"], utc=True)
+    return [batch for _, batch in events.groupby(events["ds"].factorize()[0] // n_steps)]
+
+
 def spark_rows() -> Iterator[Row]:
+    jobs = river_in_spark, ours_in_spark, no_model_in_spark
     with tempfile.TemporaryDirectory() as folder, cluster.session(folder) as session:
         session.conf.set(cluster.STORE, cluster.ROCKSDB)
-        measured = []
+        for job in jobs:  # Java compiles as it goes
+            spark_rate(session, job, micro_batches(100, 10))
         for n_keys, n_steps in SPARK_SHAPES:
-            events = pd.DataFrame(make_events(n_keys, n_steps * (SPARK_WARM_UP + SPARK_TIMED)))
-            events["ds"] = pd.to_datetime(events["ds"], utc=True)
-            batches = [b for _, b in events.groupby(events["ds"].factorize()[0] // n_steps)]
-            peer = spark_rate(session, river_in_spark, batches)
-            ours = spark_rate(session, lambda frame: spark.forecast(frame, panel()), batches)
+            batches = micro_batches(n_keys, n_steps)
+            peer, ours, alone = (spark_rate(session, job, batches) for job in jobs)
             yield rates(f"Spark, {n_keys:,} keys, {n_steps} of each per micro-batch", ours, peer)
-            measured.append((f"{n_keys:,} x {n_steps}", batches, ours, peer))
-        for shape, batches, ours, peer in measured:
-            alone = spark_rate(session, no_model_in_spark, batches)
             share = f"{ours / alone:.0%} of our time; {alone / peer:.1f}x River's rate"
-            yield Row(f"Spark's own cost at {shape}, with no model", "", f"{alone:,.0f}/s", share)
+            yield Row("Spark's own cost there, with no model", "", f"{alone:,.0f}/s", share)
 
 
 def run() -> Iterator[Row]:
