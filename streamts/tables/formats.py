@@ -101,5 +101,8 @@ def _parse(text: str, forms: list[str]) -> str:
         time = f"try_strptime({text}, {literal(form)})::TIMESTAMP"
         if "%y" in form:
             time = f"{time} - to_years(100 * (year({time}) > {latest})::INT)"
-        tries.append(f"CASE WHEN year({time}) >= 1000 THEN {time} END")
+        is_real = f"year({time}) >= 1000"
+        if form.startswith("%G"):  # and a week 53 that the year lacks for the next one's first
+            is_real += f" AND starts_with({text}, isoyear({time})::VARCHAR)"
+        tries.append(f"CASE WHEN {is_real} THEN {time} END")
     return f"coalesce({', '.join(tries)})"

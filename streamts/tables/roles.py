@@ -11,9 +11,8 @@ from streamts.tables.sheet import Column, Kind
 
 _MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?|m(0[1-9]|1[0-2])", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(
-    r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z|[-+][\d:]+)?", re.IGNORECASE
+    r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z| ?[-+] ?[\d:]+)?", re.IGNORECASE
 )
-_FISCAL = re.compile(vocabulary.FISCAL)
 _UNIX_TIME = re.compile(r"1\d{9}(\d{3})*")
 _RANGES = {"year": (1000, 2199), "quarter": (1, 4), "month": (1, 12), "week": (1, 53)}
 _RANGES |= {"doy": (1, 366), "day": (1, 31), "hour": (0, 24), "minute": (0, 59), "second": (0, 60)}
@@ -72,6 +71,8 @@ def find_time(columns: Sequence[Column], *, has_value: bool) -> list[Column]:
         date = _best_date(dates)
         if any(re.search(r"(?<!0)[1-9]\d?:|0[1-9]:|:0?[1-9]", cell) for cell in date.sample):
             return [date]
+        if len(set(date.sample)) == len(date.sample):  # one row a day, with its sunrise, say
+            clocks = [c for c in clocks if not c.is_named or re.search("time|hour|zeit", c.word)]
         clock = [parts[part] for part in ("hour", "minute", "second") if part in parts]
         return [date, *([c for c in clocks if c is not date][:1] or clock * ("hour" in parts))]
     if clocks and clocks[0].kind is Kind.TIME:
@@ -201,7 +202,7 @@ def _holds(column: Column, part: str) -> bool:
     if part == "month" and _all(column, _MONTH_NAME):
         return True
     low, high = _RANGES[part]
-    if part == "year" and _all(column, _FISCAL):
+    if part == "year" and _all(column, vocabulary.FISCAL):
         return True
     cells = [cell.lstrip("QqWw").removesuffix(".0") for cell in column.sample if cell]
     is_whole = bool(cells) and all(cell.isdecimal() and len(cell) < 5 for cell in cells)

@@ -48,8 +48,12 @@ def _grain(label: str) -> str | None:
 def keep_one_period(cells: Cells) -> None:
     """Where months, quarters and years share a column, keep the length that has most rows."""
     rows = fetch(cells, "cells", limit=_TOP) + fetch(cells, "cells", order="DESC", limit=_TOP)
-    for i in range(min(len(cells.types), _LEADING)):
-        grains = [*map(_grain, {row.cells[i] for row in rows})]
+    columns = [{row.cells[i] for row in rows} for i in range(min(len(cells.types), _LEADING))]
+    has_years = any(2 * len([*filter(vocabulary.FISCAL.fullmatch, c)]) >= len(c) for c in columns)
+    for i, column in enumerate(columns):
+        if not (has_years or re.search(_YEAR, " ".join(column))):  # M01 to M13 may be machines
+            continue
+        grains = [*map(_grain, column)]
         periods = [grain for grain in grains if grain in _PERIODS]
         if not periods or 2 * len(periods) < len(grains) or set(periods) == {"year"}:
             continue
@@ -91,7 +95,8 @@ def unpivot(cells: Cells, wanted: Sequence[str]) -> bool:
     kept = [
         j
         for j, kind in enumerate(kinds)
-        if not _grain(names[j]) and kind is not Kind.EMPTY and (kind is not Kind.TIME or is_part)
+        if not _grain(names[j]) and kind is not Kind.EMPTY
+        if kind is not Kind.TIME or is_part or _grain(below[0][j]) == "hour"
     ]
     header = [names[j] or f"column {j}" for j in kept]
     header += [str(name) if is_part or name == "year" else "date", "value"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import calendar
 import itertools
 import re
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ from streamts.tables.cells import literal
 from streamts.tables.messages import TableError, note, quote
 from streamts.tables.numbers import Floats, read_numbers
 from streamts.tables.sheet import Column, Kind, Sheet
-from streamts.tables.vocabulary import FISCAL
 from streamts.timegrid.frequency import DAY, SECOND, Ints
 from streamts.timegrid.inference import is_even
 from streamts.timegrid.zones import Zone
@@ -24,12 +22,10 @@ from streamts.timegrid.zones import Zone
 _UNREAD = np.iinfo(np.int64).min
 _UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
 _CLOCK_PARTS = {"hour": 3_600, "minute": 60, "second": 1}
-_DATE_PARTS = {
-    "year": "regexp_extract({}, '[0-9]+')",  # a fiscal one is dated by its start
-    "quarter": "'Q' || ltrim({}, 'Qq')",
-    "week": "'W' || ltrim({}, 'Ww')",
-}
+_DATE_PARTS = {"quarter": "'Q' || ltrim({}, 'Qq')", "week": "'W' || ltrim({}, 'Ww')"}
+_SPAN = r"^(\d\d?:\d\d) ?- ?\d\d?:\d\d$"  # 09:00-10:00 has no UTC offset
 _WITH_YEAR = {"quarter": r"([12]\d{3})\D?([1-4])", "week": r"([12]\d{3})\D?([0-5]?\d)(?:\.0)?"}
+_FISCAL = vocabulary.FISCAL.pattern
 _NAME = rf"(?:{vocabulary.MONTH_NAME})[a-z]*"
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _YEARLESS = (  # a month's name and a number, or any two fields and a time of day
@@ -75,22 +71,22 @@ def read_times(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Tim
 
 def _from_parts(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Times:
     """Hours are added to the date, and not parsed with it, since some tables count them to 24."""
-    texts, clock = [], []
+    texts: list[str] = []
+    clock = []
     for column in columns:
         part = vocabulary.part(column.word) if len(columns) > 1 else None
         if part in _CLOCK_PARTS and column.kind is Kind.NUMBER:
             clock.append((column, _CLOCK_PARTS[part]))
             continue
-        text = column.text
+        text = f"regexp_replace({column.text}, '{_SPAN}', '\\1')" if texts else column.text
         if part or (column.kind is Kind.NUMBER and column is columns[0]):
             text = f"regexp_replace({text}, '\\.0$', '')"
+        if part == "year" and column is columns[0] and columns[1].kind is not Kind.TIME:
+            text = _calendar_year(sheet, text, *columns[:2])
         texts.append(_DATE_PARTS.get(part or "", "{}").format(text))
         if part == "doy":
             form = "%Y %j"
     times = _from_text(sheet, texts or ["''"], form)
-    year, *others = (vocabulary.part(column.word) for column in columns)
-    if year == "year" and others in (["month"], ["quarter"]):
-        _turn_years(times.values, columns)
     for column, seconds in clock:
         amounts = read_numbers(sheet, column, (), None)
         most = 24 if seconds == _CLOCK_PARTS["hour"] else 60
@@ -99,23 +95,32 @@ def _from_parts(sheet: Sheet, columns: Sequence[Column], form: str | None) -> Ti
     return times
 
 
-def _turn_years(times: Ints, columns: Sequence[Column]) -> None:
-    """Where years list their months from April to March, say, move January to March a year on."""
-    months = times.astype("M8[us]").astype("M8[M]").astype(np.int64)
-    listed = months[np.sort(np.unique(months, return_index=True)[1])]
-    listed = listed[np.argsort(listed // 12, kind="stable")]
-    opens = np.diff(listed // 12, prepend=np.inf) != 0
-    steps = np.diff(listed)[~opens[1:]]
-    if set(steps % 12) in ({1}, {3}) and (steps < 0).sum() > 1:
-        first = int(np.bincount(listed[opens] % 12).argmax())
-        times[:] = (months + 12 * (months % 12 < first)).astype("M8[M]").astype("M8[us]").view("i8")
-        start = f"{calendar.month_name[first + 1]} {1970 + listed[0] // 12}"
-        note(f"Took the years as fiscal ones, of which the first begins in {start}.")
-    elif columns[0].kind is Kind.TIME and columns[1].sample[0].isalpha():
+def _calendar_year(sheet: Sheet, text: str, year: Column, part: Column) -> str:
+    """SQL for it. If each year lists April to March, say, then January to March are in the next."""
+    start = f"regexp_replace({text}, '^{_FISCAL}$', '\\1')"
+    [years] = sheet.cells.arrays(
+        f"SELECT list(label ORDER BY first) FROM (SELECT {start} AS year, {part.text} AS label,"
+        " min(row) AS first FROM body GROUP BY ALL) GROUP BY year"
+    )
+    lists = [[(_place_in_year(label), label) for label in labels] for labels in years]
+    late = {each for listed in lists for each in listed if each < listed[0]}
+    n_turns = sum(len(listed) > 3 and listed[-1] < listed[0] for listed in lists)
+    if n_turns > 1 and all(x == sorted(x, key=lambda each: (each in late, each)) for x in lists):
+        note(f"Took the years as fiscal ones, which pass New Year at {part.name} {min(late)[1]}.")
+        labels = ", ".join(literal(label) for _, label in late)
+        return f"concat(try_cast({start} AS INT) + ({part.text} IN ({labels}))::INT)"
+    if year.kind is Kind.TIME and part.sample[0].isalpha():
         raise TableError(
-            f"Nothing shows when a year such as {quote(columns[0].sample[0])} begins. List each "
-            "one's months in their order, or give calendar years."
+            f"Nothing shows when a year such as {quote(year.sample[0])} begins. List each one's "
+            "months in their order, or give calendar years."
         )
+    return start
+
+
+def _place_in_year(label: str) -> int:
+    """Grows with the month, quarter or week, be it a number or a name."""
+    number = re.search(r"\d+", label)
+    return int(number[0]) if number else vocabulary.MONTH_NAME.find(label[:3].lower())
 
 
 def _from_numbers(sheet: Sheet, column: Column, form: str | None) -> Times | None:
@@ -202,10 +207,10 @@ def _from_text(sheet: Sheet, texts: Sequence[str], form: str | None) -> Times:
 
 def _read_fiscal_years(sheet: Sheet) -> None:
     """2000-01 is a month, unless every row names a year and the next."""
-    year, end = (f"regexp_extract(wall, '{FISCAL}', {i})" for i in (1, 2))
+    year, end = (f"regexp_extract(wall, '{_FISCAL}', {i})" for i in (1, 2))
     follows = f"{end} = '' OR try_cast({end} AS INT) = (try_cast({year} AS INT) + 1) % 100"
     if sheet.cells.rows(
-        f"FROM stamps WHERE NOT regexp_full_match(wall, '{FISCAL}') OR NOT ({follows}) LIMIT 1"
+        f"FROM stamps WHERE NOT regexp_full_match(wall, '{_FISCAL}') OR NOT ({follows}) LIMIT 1"
     ):
         return
     [(n, example, first)] = sheet.cells.rows(f"SELECT count(*), min(wall), min({year}) FROM stamps")

@@ -45,7 +45,7 @@ KNOWN = TIMES.union(VALUES, KEYS, *PARTS.values())
 
 MONTH_NAME = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 DAY_NAME = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
-FISCAL = "(?i)(?:fy ?)?([12]\\d{3})(?:[-/\u2013](?:\\d\\d)?(\\d\\d))?"  # FY2019, 2019-20
+FISCAL = re.compile("(?i)(?:fy ?)?([12]\\d{3})(?:[-/\u2013](?:\\d\\d)?(\\d\\d))?")  # 2019-20
 UNIT = "[$€£¥₹%]"
 
 # These two only sort cells into kinds. Parsing is stricter.

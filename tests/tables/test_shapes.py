@@ -198,3 +198,37 @@ def test_two_tables_are_not_read_as_one(refusal):
 def test_numbered_columns_may_be_times(refusal):
     text = lines(["Year", *range(1, 13)], *([2010 + i, *range(i, i + 12)] for i in range(9)))
     assert "If each is a time" in refusal(text)
+
+
+def test_seasons_that_run_from_week_40(read):
+    weeks = [dt.datetime(2017, 10, 2) + dt.timedelta(weeks=i) for i in range(110)]
+    rows = ([f"{2017 + i // 52}-{18 + i // 52}", f"{t:%V}", i] for i, t in enumerate(weeks))
+    assert_holds(read(lines(["year", "week", "y"], *rows)), weeks, range(110))
+
+
+def test_a_week_that_its_year_lacks(refusal):
+    rows = [[2014, 52, 1], [2014, 53, 2], [2015, 1, 3], [2015, 2, 4]]
+    assert "'2014 W53' on line 3" in refusal(lines(["year", "week", "y"], *rows))
+
+
+def test_keys_that_look_like_periods_are_kept(read):
+    keys = ["M01", "M02", "M13", "Total"]
+    rows = ([f"{day:%F}", key, 1] for day in DAYS for key in keys)
+    assert read(lines(["date", "machine", "y"], *rows)).past.keys == keys
+
+
+def test_hours_by_days(read):
+    rows = [[f"{t:%H:%M}", *VALUES[i:120:24]] for i, t in enumerate(HOURS[:24])]
+    assert_holds(read(lines(["time", *(f"{day:%F}" for day in DAYS[:5])], *rows)), HOURS[:120])
+
+
+@pytest.mark.parametrize("dash", ["-", " - "])
+def test_a_span_of_hours_is_its_start(read, dash):
+    text = table(
+        "date,slot,y", lambda t, y, i: f"{t:%F,%H:%M}{dash}{t.hour + 1:02}:00,{y}", HOURS[:120]
+    )
+    assert_holds(read(text), HOURS[:120])
+
+
+def test_the_sunrise_is_not_the_time(read):
+    assert_holds(read(table("date,sunrise,y", lambda t, y, i: f"{t:%F},08:{59 - i},{y}")))
