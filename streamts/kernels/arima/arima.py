@@ -22,6 +22,7 @@ import math
 from streamts.kernels import ring
 from streamts.kernels.arima import exogenous
 from streamts.kernels.arima import history as hist
+from streamts.kernels.robust.runs import FAR, REAL
 from streamts.kernels.running import FAST, ROUNDING, mean_square, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import generic, kernel, rare_kernel
@@ -47,6 +48,7 @@ def layout(history: Layout, learner: Layout, order: int, constant: bool, n_featu
         mean_step=float,
         repeats=float,  # the share of steps that were zero
         error_square=float,
+        latest_square=float,  # of the last few errors
         history=history,
         learner=learner,
         features=exogenous.layout(n_features, fields["needed"].value),
@@ -93,7 +95,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
             target = change - core.centre
             review(core.learner, core, change)
             residual = verbs.update(
-                core.learner, core.row, target, target - error, doubt + _lull(core)
+                core.learner, core.row, target, target - error, doubt + _hidden_noise(core)
             )
             centre = core.centre
             _track(core, change, abs(y - hist.last_level(history)), error)
@@ -108,17 +110,20 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
 
 
 @kernel
-def _lull(core: Struct) -> float:
-    """The variance that repeated values hide. Without it, each rare sale would be an outlier."""
-    return (
-        core.repeats * (core.mean_step / (1.0 - core.repeats)) ** 2 if core.repeats < 1.0 else 0.0
-    )
+def _hidden_noise(core: Struct) -> float:
+    """The variance that the learner's own average misses, through repeated values or a sudden rise.
+
+    Without it, each rare sale would be an outlier, and a storm's first rows would be overfitted.
+    """
+    step = core.mean_step / (1.0 - core.repeats) if core.repeats < 1.0 else 0.0
+    return max(core.repeats * step * step, core.latest_square - FAR * core.error_square)
 
 
 @kernel
 def _track(core: Struct, change: float, step: float, error: float) -> None:
     """Follow the centre and the scales."""
     core.count += 1
+    core.latest_square += (error * error - core.latest_square) / REAL
     core.error_square = mean_square(core.error_square, error * error, rate_after(core.count, FAST))
     rate = rate_after(core.count, CENTRE_RATE)
     deviation = change - core.mean
