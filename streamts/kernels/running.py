@@ -7,7 +7,7 @@ from streamts.kernels.runtime.layout import Vector
 
 LARGEST = 1e100  # the limit on inputs: kernels multiply squares, which must not overflow
 ROUNDING = 1e-13  # an error below this share of its value is no error
-FAST = 0.01  # the rate of an average over about the last hundred steps
+FAST, SLOW = 0.01, 0.001  # rates of averages: for noise, and for what is usual
 CLIP = 5.0  # in standard deviations
 SPARSE_CLIP = 100.0  # for features: the rare ones of a flag are most of its variance
 

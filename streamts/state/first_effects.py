@@ -41,6 +41,7 @@ def convert(old: Fields, n_lanes: int) -> Fields:
     return {
         "shift": shift,
         "mean": level,
+        "highest": level,
         "rest": level,
         "race.count": rows,
         "race.level": level,

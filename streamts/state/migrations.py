@@ -116,8 +116,7 @@ def _thin_intervals(stored: Stored, layout: Layout) -> None:
     radii = old["scales"] * (1 + old["levels.factors"].mean(axis=2))
     counts = old["counts"][:, steps] * kept
     spread = {"clock": old["clock"], "counts": counts, "ages": counts, "scales": radii[:, steps]}
-    if not layout.fields["spread.widths"].shape[0]:  # else the model has quantiles to start from
-        _put(stored, "spread", spread | {"pending": np.hstack(rings)})
+    _put(stored, "spread", spread | {"pending": np.hstack(rings)})
     stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
 
 
@@ -169,6 +168,7 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "Panel", derive("objects", lambda rows: [(*row, None) for row in rows], "objects")),
     (2, "no_exogenous", drop("")),
     (2, "exogenous", first_effects.convert_exogenous, drop("moments", "flags", "input_squares")),
+    (2, "exogenous", rename("absences", "usual.absences")),
     (2, "ANFISRegressor.attributes", rename("training_history_", "_history")),
     (2, "anfis_learner", _add_constant),
     (2, "fuzzy", drop("clock.run", "clock.alarm", "clock.usual")),

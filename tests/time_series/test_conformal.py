@@ -74,8 +74,6 @@ def test_known_features_narrow_the_intervals(inner):
     ys, xs = 10 * temps + rng.normal(size=2000), [{"t": temp} for temp in temps]
     covered, widths = walk(st.Conformal(inner, 3), ys, 3, xs)
     assert covered[1000:].mean(0) == pytest.approx([0.9] * 3, abs=0.03)
-    if isinstance(inner, st.AutoForecaster) and 3.63 < widths[1000:].mean(0).max() < 3.75:
-        pytest.xfail("A known fault: around AutoForecaster, they are 11% too wide.")
     assert widths[1000:].mean(0) == pytest.approx([3.3] * 3, rel=0.1)
 
 
@@ -165,6 +163,29 @@ def test_a_launch_is_not_judged_by_the_zeros_before_it():
     model = st.Conformal(st.HoltWinters(0.3), 14)
     model.learn_many([0] * 400 + np.random.default_rng(0).poisson(80, 28).tolist())
     assert all(50 < s["lo_90"] < 80 < s["hi_90"] < 110 for s in model.forecast_interval(14))
+
+
+@pytest.mark.parametrize("orders", [(2, 1, 1), (2, 0, 1, 7, 0, 1, 1), (1, 1, 1, 7, 0, 1, 1)])
+def test_forecasts_after_a_launch_are_not_overfitted(orders):
+    for seed in range(10):
+        ys = np.r_[np.zeros(300), np.random.default_rng(seed).poisson(80, 28)]
+        forecasts = st.evaluate.backtest(st.SNARIMAX(*orders), ys, 7)[-10:]
+        assert 25 < forecasts.min() < forecasts.max() < 135
+
+
+def test_it_does_no_harm_to_a_model_that_has_quantiles():
+    ys, model = (
+        load(3000) + np.random.default_rng(1).normal(size=3000).cumsum(),
+        st.AutoForecaster(24, 6),
+    )
+    scores, after_gap = [], []
+    for each in st.Conformal(model, 6), model:
+        low, truth, high = (part[500:] for part in bounds(each.clone(), ys, 6))
+        scores.append(np.mean(high - low + 20 * abs(truth - truth.clip(low, high))))
+        each.learn_many([*ys, *[None] * 48])
+        after_gap.append(width(each.forecast_interval(1)[0]))
+    assert scores[0] <= 1.01 * scores[1]
+    assert after_gap[0] == pytest.approx(after_gap[1], rel=0.15)
 
 
 def test_quantiles_off_the_grid_are_near_the_exact_ones():

@@ -72,6 +72,40 @@ def test_a_promotion_lifts_intermittent_sales():
     assert on / off == pytest.approx(2, rel=0.25)
 
 
+def test_a_promotion_of_rare_sales_is_trusted_within_months():
+    lifts = []
+    for seed in range(15):
+        rng, model = np.random.default_rng(seed), st.AutoForecaster(7, 7)
+        promo = 1.0 * (rng.random(50) < 0.15).repeat(3)
+        model.learn_many(rng.poisson(0.3 * 3**promo), promo[:, None])
+        off, on = (sum(model.forecast(7, [{"x1": p}] * 7)) for p in (0, 1))
+        lifts.append(on / off)
+    assert np.median(lifts) == pytest.approx(3, rel=0.25)
+
+
+def test_a_very_rare_promotion_is_remembered():
+    promo, model = 1.0 * (np.arange(5997) % 2000 >= 1997), st.AutoForecaster(7, 7)
+    model.learn_many(np.random.default_rng(0).poisson(50 * 2**promo), promo[:, None])
+    assert model.forecast(1, [{"x1": 1}]) == pytest.approx([100], rel=0.15)
+
+
+def test_quantiles_of_counts_stay_whole():
+    (ys, X), model = shop(20), st.AutoForecaster(7, 7)
+    model.learn_many(ys, X)
+    assert not np.mod(model.forecast_quantiles(7, [0.1, 0.5, 0.9], X[:7]), 1).any()
+
+
+@pytest.mark.parametrize("missing", [0, 0.2])
+def test_quantiles_are_wide_only_where_a_feature_is_unknown(missing):
+    rng, model = np.random.default_rng(6), st.AutoForecaster(horizon=3)
+    temps = rng.normal(20, 5, N)
+    seen = np.where(rng.random(N) < missing, np.nan, temps)
+    model.learn_many(10 * temps + rng.normal(size=N), seen[:, None])
+    known, unknown = model.forecast_quantiles(2, [0.05, 0.95], [{"x1": 20}, {"x1": None}])
+    assert known == pytest.approx([200 - 1.645, 200 + 1.645], abs=1.5)
+    assert unknown == pytest.approx([200 - 82, 200 + 82], abs=15)
+
+
 def test_a_feature_that_stops_mattering_loses_its_trust():
     x = np.random.default_rng(3).normal(size=N)
     model = st.AutoForecaster(24)

@@ -115,6 +115,21 @@ def test_a_feature_that_wakes_up_is_learned(model, before):
     assert errors[1500:].mean() < 3
 
 
+@pytest.mark.parametrize("kind", ["rescaled", "stuck", "ramp"])
+def test_a_trusted_feature_that_runs_wild_does_little_harm(model, kind):
+    after = {"rescaled": 1e6 * (TEMPS - 20), "stuck": -9999, "ramp": np.arange(2000) - 900}[kind]
+    values = np.where(np.arange(2000) < 1000, TEMPS - 20, after)
+    ys = load(2000) + 30 * np.tanh(values / 5) * (
+        np.arange(2000) < 1000 if kind != "rescaled" else 1
+    )
+    without, forecasts = (
+        st.evaluate.backtest(model.clone(), ys, 3, X)[1000:-3] for X in (None, values[:, None])
+    )
+    assert np.abs(forecasts - ys.mean()).max() < 2 * np.ptp(ys)  # the first wild value is believed
+    errors = [np.abs(f[100:, 2] - ys[1103:]).mean() for f in (without, forecasts)]
+    assert errors[1] < 1.25 * errors[0]
+
+
 def test_features_that_repeat_the_season_do_no_harm():
     xs = [{"sin": math.sin(t * math.pi / 12), "noon": t % 24 == 12, "t": t} for t in range(2000)]
     for name in ("seasonal", "airline", "auto-seasonal"):

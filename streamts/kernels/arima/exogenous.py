@@ -13,13 +13,11 @@ import math
 from streamts.kernels import ring
 from streamts.kernels.arima import history as hist
 from streamts.kernels.effects import evidence, usual
-from streamts.kernels.running import CLIP, FAST, LARGEST, fill
+from streamts.kernels.robust.runs import REAL, SETTLED
+from streamts.kernels.running import CLIP, LARGEST, SLOW, fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, only_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Matrix, Struct, Vector, scratch
-
-EARLY = 12  # rows, in which the noise is hardly known
-SIGHTINGS = 3.0  # times that a flag must pass without surprise to be known
 
 
 def layout(n_features: int, depth: int) -> Layout:
@@ -31,8 +29,7 @@ def layout(n_features: int, depth: int) -> Layout:
         newest=Index(max(depth, 1)),
         usual=usual.layout(n_features),
         evidence=Array(n_features),
-        sighted=Array(n_features),  # the sum of the squares of inputs that passed without surprise
-        absences=Array(n_features),  # the share of recent steps without a value
+        sighted=Array(n_features),  # the sum of the squares of the inputs learned from
         past=Array(n_features, depth),
         future=scratch(n_features, depth),
         baselines=scratch(n_features),  # the values that would give the learner inputs of zero
@@ -60,8 +57,8 @@ def _read(core: Struct, k: int, value: float, last: float) -> float:
         value = usual.believed(stats, k, value, core.error_square / (signal + evidence.TINY))
     features.values[k] = value
     given = usual.change(stats, k, value, features.baselines[k])
-    if given * given > SIGHTINGS * features.sighted[k]:  # its slope is unknown at that size
-        given = math.copysign(math.sqrt(SIGHTINGS * features.sighted[k]), given)
+    if given * given > REAL * features.sighted[k]:  # its slope is unknown at that size
+        given = math.copysign(math.sqrt(REAL * features.sighted[k]), given)
     given = core.row[i] = features.inputs[k] = evidence.trust(features.evidence[k]) * given
     return given
 
@@ -77,28 +74,22 @@ def _baseline(core: Struct, past: Matrix, newest: int, k: int) -> float:
 def _is_new(core: Struct, k: int, given: float) -> bool:
     """Whether it is one of a flag's first few, or outweighs all of another feature's so far."""
     square, sighted = given * given, core.features.sighted[k]
-    if SIGHTINGS * square <= sighted or core.count <= EARLY:
+    if REAL * square <= sighted or core.count <= SETTLED:  # at first the noise is hardly known
         return False
-    return usual.is_flag(core.features.usual, k) or square > SIGHTINGS * sighted
+    return usual.is_flag(core.features.usual, k) or square > REAL * sighted
 
 
 @kernel
 def _is_slight(features: Struct, k: int, given: float) -> bool:
-    """Whether it is a flag whose inputs have all been tiny, as a rare one's are while it rests.
-
-    A weight that was fitted to them alone would be far too large.
-    """
-    width = features.usual.highs[k] - features.usual.lows[k]
-    slight = SIGHTINGS * SIGHTINGS * (features.sighted[k] + given * given) < width * width
+    """Whether it is the tiny input of a rare flag at rest, which would pass for a constant."""
+    slight = REAL * abs(given) < usual.width(features.usual, k)
     return bool(slight and usual.is_flag(features.usual, k))
 
 
 @kernel
 def _pull(core: Struct, k: int, slope: float) -> float:
-    """It fades while the feature stays away, since the core's own noise then covers it."""
-    features, stats = core.features, core.features.usual
-    variance = usual.uncertainty(stats, k) * (1.0 - features.absences[k])
-    return evidence.trust(features.evidence[k]) * slope * variance
+    features = core.features
+    return evidence.trust(features.evidence[k]) * slope * usual.uncertainty(features.usual, k)
 
 
 @_IF_ANY(_no_doubt)
@@ -109,14 +100,14 @@ def prepare(core: Struct, x: Vector) -> float:
     doubt = 0.0
     for k in range(len(x)):
         baseline = features.baselines[k] = _baseline(core, features.past, features.newest, k)
-        given, slope = _read(core, k, x[k], stats.lasts[k]), verbs.slope(core.learner, first + k)
+        _read(core, k, x[k], stats.lasts[k])
         if x[k] != x[k]:
+            slope = verbs.slope(core.learner, first + k)
             doubt += slope * _pull(core, k, slope)
-        elif stats.lows[k] <= x[k] <= stats.highs[k] or stats.lowest[k] == stats.highest[k]:
-            if _is_new(core, k, usual.change(stats, k, x[k], baseline)):
-                doubt = math.inf
-        elif usual.is_wild(stats, k, x[k]):
-            doubt += (slope * given) ** 2
+        elif _is_new(core, k, usual.change(stats, k, x[k], baseline)) and (
+            stats.lows[k] <= x[k] <= stats.highs[k] or stats.lowest[k] == stats.highest[k]
+        ):
+            doubt = math.inf
     return doubt
 
 
@@ -130,17 +121,6 @@ def _is_ignored(core: Struct, k: int, target: float) -> bool:
         return True
     _read(core, k, value, last)
     return False
-
-
-@rare_kernel
-def _screen(core: Struct, k: int, value: float, target: float) -> float:
-    """Take a value that is not inside the range. Return it, or NaN if it counts as unknown."""
-    features, stats = core.features, core.features.usual
-    if usual.is_wild(stats, k, value) and _is_ignored(core, k, target):
-        value = math.nan
-    if value != value and stats.counts[k]:
-        features.absences[k] += FAST
-    return value
 
 
 @_IF_ANY(_no_change)
@@ -157,11 +137,11 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
     target, doubt = forecast + error if learning else math.nan, 0.0
     for k in range(len(x)):
         value = x[k]
-        features.absences[k] *= 1.0 - FAST
         features.pulls[k] = 0.0
-        if not stats.lows[k] <= value <= stats.highs[k]:
-            value = _screen(core, k, value, target)
-        width = stats.highs[k] - stats.lows[k]
+        if usual.is_wild(stats, k, value):
+            stats.ignored[k] = _is_ignored(core, k, target)
+            value = math.nan if stats.ignored[k] else value
+        width = usual.width(stats, k)
         usable = usual.observe(stats, k, value)
         if usual.is_rescaled(stats, k, width):  # its slope and its record say nothing now
             verbs.release(core.learner, first + k)
@@ -170,7 +150,7 @@ def remember(core: Struct, x: Vector, error: float, real: bool) -> tuple[float, 
             slope = verbs.slope(core.learner, first + k)
             features.pulls[k] = _pull(core, k, slope)
             doubt += slope * features.pulls[k]
-        elif stats.counts[k] <= usual.FEWEST:
+        elif stats.counts[k] <= REAL:
             features.values[k] = stats.lasts[k]
             fill(features.past[k], stats.lasts[k])
         elif usable:
@@ -215,7 +195,7 @@ def _judge(core: Struct, target: float, prediction: float, doubt: float) -> floa
     """Weigh each feature's evidence, and put a surprise down to a new one. Predict afresh."""
     features, row, noise = core.features, core.row, core.error_square + doubt
     first, error = len(row) - len(features.values), target - prediction
-    rows = core.count / (core.count + 2.0 * EARLY)  # at first, one lucky row would prove anything
+    rows = core.count / (core.count + SETTLED)  # at first, one lucky row would prove anything
     new, surprise = -1, error * error > CLIP * CLIP * noise
     missed = error - verbs.bend(core.learner, row)  # a U-shaped effect earns trust too
     for k in range(len(features.values)):
@@ -227,8 +207,7 @@ def _judge(core: Struct, target: float, prediction: float, doubt: float) -> floa
             )
             if _is_new(core, k, given) and not features.pulls[k]:
                 features.inputs[k], new = given, first + k
-            if not surprise:
-                features.sighted[k] += given * given - usual.RATE * features.sighted[k]
+            features.sighted[k] += given * given - SLOW * features.sighted[k]
         row[first + k] = given
     if new < 0 or not surprise:
         return prediction
@@ -267,7 +246,7 @@ def prepare_ahead(core: Struct, x: Vector, step: int) -> float:
             for i in range(depth):
                 future[k, i] = features.past[k, i]
         features.baselines[k] = _baseline(core, future, newest, k)
-        given = _read(core, k, x[k], features.values[k])
+        given = _read(core, k, usual.ahead(stats, k, x[k]), features.values[k])
         if depth:
             future[k, ring.advance(newest, depth)] = features.values[k]
         away = evidence.trust(features.evidence[k]) * (features.values[k] - stats.means[k])

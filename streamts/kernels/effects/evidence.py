@@ -11,7 +11,7 @@ from streamts.kernels.runtime.compiler import kernel
 
 TAILS = 4.0  # degrees of freedom of the errors
 DOUBT, PROOF = 1.0, 3.5  # trust rises from none to full between these
-LEAST, MOST = -2.0, 30.0  # evidence stays between these, so that trust can turn soon
+MOST = 16.0  # evidence stays between -PROOF and this, so that trust can turn soon
 TINY = 1e-280
 
 
@@ -31,4 +31,4 @@ def weigh(evidence: float, without: float, error: float, noise: float, rows: flo
     """Add a row's errors, without the feature and with it. It counts as this share of a row."""
     before, after = without * without, error * error
     gain = (TAILS + 1.0) * (before - after) / (before + after + 2.0 * width(noise))
-    return clip(evidence + rows * gain, LEAST, MOST) if gain == gain else evidence
+    return clip(evidence + rows * gain, -PROOF, MOST) if gain == gain else evidence

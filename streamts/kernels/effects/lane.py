@@ -12,13 +12,10 @@ from __future__ import annotations
 
 from streamts.kernels.effects import evidence, usual
 from streamts.kernels.effects.evidence import TINY
-from streamts.kernels.running import clip, mean_square, rate_after
+from streamts.kernels.robust.runs import REAL, SETTLED
+from streamts.kernels.running import FAST, clip, mean_square, rate_after
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
-
-RIDGE, BEND_RIDGE = 3.0, 18.0  # rows' worth of belief in no slope, and in no bend
-NOISE_RATE = 0.005
-OPENING = 4  # errors, of which the least is the first idea of the noise
 
 
 def layout(n_features: int, memory: int, horizon: int) -> Layout:
@@ -42,6 +39,7 @@ def layout(n_features: int, memory: int, horizon: int) -> Layout:
         slopes=Array(n),
         tried=Array(n),  # the slopes of about a horizon ago
         evidence=Array(n_features),
+        widths=Array(n_features),  # of each feature's range, when a change in it was last learned
     )
 
 
@@ -61,46 +59,62 @@ def _part(lane: Struct, slopes: Vector, row: Vector, k: int) -> float:
 
 
 @rare_kernel
-def learn(lane: Struct, features: Struct, row: Vector, target: float) -> float:
-    """Return the prediction that was made for `target`. `features` is what is usual for each."""
+def learn(lane: Struct, features: Struct, row: Vector, target: float, density: float) -> float:
+    """Return the prediction that was made for `target`. `features` is what is usual for each.
+
+    `density` is the share of values that are not zero. Those carry the noise, and are no outliers.
+    """
     prediction = lane.target / (lane.weight + TINY)
     for k in range(len(lane.evidence)):
         prediction += evidence.trust(lane.evidence[k]) * _part(lane, lane.slopes, row, k)
     error = target - prediction
     square = error * error
     lane.count += square > 0.0
-    if square > 0.0 and lane.count <= OPENING:
+    if square > 0.0 and lane.count <= REAL:  # the least of these is the first idea of the noise
         lane.noise = lane.spread = min(lane.noise, square) if lane.noise else square
-    width = evidence.width(lane.noise)
-    if lane.count > OPENING:
-        _weigh_evidence(lane, features, row, error)
-        rate, last = rate_after(lane.count, NOISE_RATE), lane.last_error
-        # The first errors are those of an untrained lane, so they fade faster than in a mean.
-        lane.noise = mean_square(lane.noise, square, rate_after(1 + lane.count // 3, NOISE_RATE))
+    width = evidence.width(lane.noise / density)
+    if lane.count > REAL:
+        _weigh_evidence(lane, features, row, error, density)
+        rate, last = rate_after(lane.count, FAST), lane.last_error
+        lane.noise = mean_square(lane.noise, square, rate)
         lane.spread = mean_square(lane.spread, target * target, rate)
         lane.echo += rate * (2.0 * error * last / (square + last * last + TINY) - lane.echo)
     lane.last_error = error
-    if lane.count >= OPENING:
+    if lane.count >= REAL:
         _add(lane, row, target, width / (width + square))
         _solve(lane, features.variances)
+        for k in range(len(lane.widths)):
+            lane.widths[k] = usual.width(features, k) if row[2 * k] else lane.widths[k]
     lane.waited += 1
-    if lane.waited >= min(lane.wait, lane.count // OPENING):
+    if lane.waited >= min(lane.wait, lane.count // REAL):
         lane.waited = 0
         for i in range(len(row)):
             lane.tried[i] = lane.slopes[i]
     return prediction
 
 
+@rare_kernel
+def release(lane: Struct, k: int) -> None:
+    """Forget all that was learned of feature `k`."""
+    lane.evidence[k] = lane.squares[k] = lane.widths[k] = 0.0
+    for i in range(2 * k, 2 * k + 2):
+        lane.slopes[i] = lane.tried[i] = lane.sums[i] = lane.targets[i] = 0.0
+        for j in range(len(lane.slopes)):
+            lane.products[i, j] = lane.products[j, i] = 0.0
+
+
 @kernel
-def _weigh_evidence(lane: Struct, features: Struct, row: Vector, error: float) -> None:
+def _weigh_evidence(
+    lane: Struct, features: Struct, row: Vector, error: float, density: float
+) -> None:
     for k in range(len(lane.evidence)):
         without = error + evidence.trust(lane.evidence[k]) * _part(lane, lane.slopes, row, k)
         part = _part(lane, lane.tried, row, k)
         # Where both the errors and the feature move slowly, many rows are one piece of evidence.
-        echo = clip(lane.echo * usual.persistence(features, k) ** 4, 0.0, 1.0)
+        echo = clip(lane.echo * usual.persistence(features, k), 0.0, 1.0)
         rows = (1.0 - echo) / (1.0 + echo)
         lane.evidence[k] = evidence.weigh(
-            lane.evidence[k], without, without - part, lane.noise, rows
+            lane.evidence[k], without, without - part, lane.noise / density, rows / density
         )
 
 
@@ -139,9 +153,10 @@ def _solve(lane: Struct, variances: Vector) -> None:
         k = k if term % 2 else _next_feature(variances, k)
         i = 2 * k + term % 2
         mean = sums[i] / (lane.weight + TINY)
-        # The ridge's rows weigh what the feature's own did, or it would swamp a large, rare effect.
+        # The ridge is some rows' worth of belief in no bend, or in no slope. They weigh what the
+        # feature's own did, or they would swamp a large, rare effect.
         weight = products[2 * k, 2 * k] / (lane.squares[k] + TINY)
-        ridge = (BEND_RIDGE if i % 2 else RIDGE) * unexplained(lane) * weight * variances[k]
+        ridge = (SETTLED if i % 2 else REAL) * unexplained(lane) * weight * variances[k]
         rest = lane.targets[i] - mean * lane.target
         for j in range(len(slopes)):
             rest -= (products[i, j] - mean * sums[j]) * slopes[j]

@@ -14,14 +14,16 @@ from collections.abc import Sequence
 
 from streamts.kernels.effects import race as races
 from streamts.kernels.effects import usual
-from streamts.kernels.running import CLIP, LARGEST, clip, mean_square, rate_after
+from streamts.kernels.robust import support
+from streamts.kernels.robust.runs import AGREEMENT, SETTLED
+from streamts.kernels.running import CLIP, LARGEST, ROUNDING, clip, mean_square, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
-from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
+from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector, scratch
 
+LOGISTIC = math.sqrt(3.0) / math.pi  # standard deviations for each unit of log odds
 SPARSE = 0.05  # share of zeros from which every effect multiplies, so that zeros stay zeros
 LEAST_FACTOR = 0.1  # to which an effect that adds can then bring the series down
-MOST_POWER = 20.0
 
 
 def layout(
@@ -32,20 +34,20 @@ def layout(
         return Layout("no_effects", inner=inner)
     return Layout(
         "effects",
-        floor=Fixed(float(limits[0])),
-        ceiling=Fixed(float(limits[1])),
+        **support.fields(limits),
         started=int,  # whether any feature has had a value
-        negative=int,  # whether the series has ever been
-        zeros=float,  # their recent share
         mean=float,
+        highest=float,
         growth=float,  # the scale, less 1
         shift=float,
         rest=float,  # its recent level
-        scatter=float,  # its mean square distance from that
+        scatter=float,  # its mean square distance from that, where features were known
+        hidden=int,  # steps in a row at which unknown features swamped it
         race=races.layout(n_features, periods, horizon),
         inner=inner,
         x=scratch(n_features),
         values=scratch(n_features),  # with stand-ins for the unknown ones
+        doubts=scratch(n_features),  # the variance of each stand-in
         terms=scratch(n_features, 2),
         no_features=scratch(0, 0),
     )
@@ -62,8 +64,9 @@ def _effect(layer: Struct, terms: Matrix) -> tuple[float, float]:
         power += multiplies[2 * k] * away + multiplies[2 * k + 1] * distance
     factor = 1.0
     if power:  # average the lanes' forecasts, not their logarithms
-        factor += race.share * math.expm1(clip(power / race.share, -MOST_POWER, MOST_POWER))
-    if layer.zeros > SPARSE and not layer.negative and layer.mean > 0.0:
+        most = AGREEMENT * (layer.highest / layer.mean if layer.mean > 0.0 else 1.0)
+        factor += race.share * (clip(math.exp(power / race.share), ROUNDING, most) - 1.0)
+    if race.zeros > SPARSE and not layer.negative and layer.mean > 0.0:
         return max(factor + amount / layer.mean, LEAST_FACTOR), 0.0
     return factor, amount
 
@@ -97,7 +100,8 @@ def _take_out(layer: Struct, y: float, x: Vector) -> float:
         if usual.is_wild(features, k, x[k]):
             values[k] = usual.guess(features, k, features.lasts[k])
             without = _rest(layer, y)
-            if abs(without - layer.rest) < abs(rest - layer.rest):
+            features.ignored[k] = abs(without - layer.rest) < abs(rest - layer.rest)
+            if features.ignored[k]:
                 rest, layer.x[k] = without, math.nan
             else:
                 values[k] = x[k]
@@ -105,43 +109,53 @@ def _take_out(layer: Struct, y: float, x: Vector) -> float:
 
 
 @rare_kernel
-def _doubt(layer: Struct, y: float, rest: float) -> float:
-    """After `_take_out`: the variance that unknown features add to the rest."""
-    features, values, total = layer.race.usual, layer.values, 0.0
+def _doubt(layer: Struct, rest: float) -> float:
+    """The variance that the stand-ins among `layer.values` add to the series."""
+    values, total = layer.values, 0.0
     for k in range(len(values)):
-        if layer.x[k] != layer.x[k]:
-            value = values[k]
-            values[k] += math.sqrt(usual.uncertainty(features, k))
-            total += (_rest(layer, y) - rest) ** 2
+        if layer.doubts[k]:
+            value, ends = values[k], 0.0
+            for side in (-1.0, 1.0):
+                values[k] = value + side * math.sqrt(layer.doubts[k])
+                slope, offset = line(layer, values)
+                ends += side * (slope * rest + offset)
+            total += 0.25 * ends * ends
             values[k] = value
     return total
 
 
 @rare_kernel
 def _learn_effects(layer: Struct, y: float, x: Vector) -> float:
-    """Return the rest of `y`, or NaN if it would be mostly the effect of unknown features."""
+    """Return the rest of `y`, or NaN if it would be mostly the effect of a few unknown values."""
     rest = _take_out(layer, y, x)
-    hidden = _doubt(layer, y, rest) > CLIP * CLIP * layer.scatter
+    for k in range(len(x)):
+        layer.doubts[k] = (
+            0.0 if layer.x[k] == layer.x[k] else usual.uncertainty(layer.race.usual, k)
+        )
+    doubt = _doubt(layer, rest)
+    large = doubt > 0.0 and doubt > (CLIP * line(layer, layer.values)[0]) ** 2 * layer.scatter
+    layer.hidden = layer.hidden + 1 if large else 0
     factor, amount = _effect(layer, layer.race.recent)
     races.learn(layer.race, y, layer.x)
     if y == y:
         rate = rate_after(layer.race.count, 1.0 / races.MEMORY)
-        layer.zeros += rate * ((y == 0.0) - layer.zeros)
         layer.mean += rate * (y - layer.mean)
-        layer.negative |= y < 0.0
+        layer.highest = max(layer.highest, y)
         rate, away = rate_after(layer.race.count, layer.race.rate), rest - layer.rest
-        layer.scatter = mean_square(layer.scatter, away * away, layer.race.rate)
+        if doubt == 0.0:
+            layer.scatter = mean_square(layer.scatter, away * away, layer.race.rate)
         layer.rest += rate * away
     new_factor, new_amount = _effect(layer, layer.race.recent)
-    layer.growth = clip((1.0 + layer.growth) * factor / new_factor, 1e-9, 1e9) - 1.0
+    layer.growth = clip((1.0 + layer.growth) * factor / new_factor, ROUNDING, 1.0 / ROUNDING) - 1.0
     layer.shift = (factor * layer.shift + amount - new_amount) / new_factor
     if y == y:
         races.follow(layer.race, y)
-    return math.nan if hidden else rest
+    return math.nan if 0 < layer.hidden < SETTLED else rest
 
 
 @verbs.learn.register("effects")
 def learn(layer: Struct, y: float, x: Vector) -> None:
+    support.observe(layer, y)
     for k in range(len(x)):
         layer.started |= x[k] == x[k]
     verbs.learn(layer.inner, _learn_effects(layer, y, x) if layer.started else y, x[:0])
@@ -149,21 +163,26 @@ def learn(layer: Struct, y: float, x: Vector) -> None:
 
 @kernel
 def line_ahead(layer: Struct, xs: Matrix, step: int) -> tuple[float, float]:
-    """As `line`, for each step ahead in turn. The step's features are left in `layer.values`."""
-    features, values = layer.race.usual, layer.values
+    """As `line`, for each step ahead in turn. It writes `layer.values` and `layer.doubts`."""
+    features, values, doubts = layer.race.usual, layer.values, layer.doubts
     for k in range(len(values)):
-        last, value = values[k] if step else features.lasts[k], xs[step, k]
-        values[k] = value if value == value else usual.guess(features, k, last)
+        last, doubt = (values[k], doubts[k]) if step else (features.lasts[k], 0.0)
+        values[k], doubts[k] = usual.ahead(features, k, xs[step, k]), 0.0
+        if values[k] != values[k]:
+            values[k], carried = usual.guess(features, k, last), usual.persistence(features, k) ** 2
+            doubts[k] = carried * doubt + usual.uncertainty(features, k)
     return line(layer, values)
 
 
 @kernel
 def put_back(layer: Struct, rest: float, slope: float, offset: float) -> float:
-    """An effect takes no series below zero that has never been there, unless its limits allow."""
-    y = slope * rest + offset
-    if y < 0.0 and layer.started and not layer.negative and layer.floor == -math.inf:
-        y = 0.0
-    return clip(y, layer.floor, layer.ceiling)
+    return _confined(layer, slope * rest + offset)
+
+
+@kernel
+def _confined(layer: Struct, y: float) -> float:
+    """Values from before the first feature were not seen here, so the rest is left its sign."""
+    return clip(y, support.lowest(layer) if layer.started else layer.floor, layer.ceiling)
 
 
 @verbs.forecast.register("effects")
@@ -179,9 +198,15 @@ def quantiles(layer: Struct, xs: Matrix, shares: Vector, out: Vector, table: Mat
     verbs.quantiles(layer.inner, layer.no_features, shares, out, table)
     for step in range(len(out)):
         slope, offset = line_ahead(layer, xs, step)
-        out[step] = put_back(layer, out[step], slope, offset)
-        for i in range(len(shares)):
-            table[step, i] = put_back(layer, table[step, i], slope, offset)
+        mean, doubt = out[step], _doubt(layer, out[step])
+        out[step] = put_back(layer, mean, slope, offset)
+        for i, share in enumerate(shares):
+            value = slope * table[step, i] + offset
+            if doubt:  # the error of the stand-ins is independent of that of the rest
+                own = slope * abs(table[step, i] - mean)
+                added = LOGISTIC * math.log(share / (1.0 - share)) * math.sqrt(doubt)
+                value += math.copysign(math.hypot(own, added) - own, added)
+            table[step, i] = _confined(layer, support.rounded(layer, value))
 
 
 # With no features, the layer only keeps the inner forecaster's fields under the same names.

@@ -15,7 +15,8 @@ import numpy as np
 from streamts.kernels import ring
 from streamts.kernels.effects import evidence, usual
 from streamts.kernels.effects import lane as lanes
-from streamts.kernels.running import LARGEST, fill, rate_after
+from streamts.kernels.robust.runs import REAL, SETTLED
+from streamts.kernels.running import FAST, LARGEST, fill, rate_after
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import (
     Array,
@@ -31,7 +32,6 @@ from streamts.kernels.runtime.structs import item
 
 ADDS, MULTIPLIES = 0, 1  # lanes alternate
 MEMORY = 500  # steps
-RECENT = 16  # steps that make the recent level, unless the horizon is longer
 LONGEST = 2016  # a longer season has lanes only if it is the first
 SHARPNESS = 20.0
 
@@ -43,10 +43,11 @@ def layout(n: int, periods: Sequence[int], horizon: int) -> Layout:
     return Layout(
         "race",
         lags=Fixed(np.array(lags)),
-        rate=Fixed(1.0 / max(RECENT, horizon)),
+        rate=Fixed(1.0 / max(SETTLED, horizon)),  # of the recent levels
         steps=int,
         count=int,  # steps with a value
         positives=int,
+        zeros=float,  # their recent share
         newest=Index(lags[-1]),
         level=float,
         log_level=float,
@@ -71,14 +72,18 @@ def layout(n: int, periods: Sequence[int], horizon: int) -> Layout:
 def learn(race: Struct, y: float, x: Vector) -> None:
     for k in range(len(x)):
         race.x[k] = race.usual.lasts[k] if usual.observe(race.usual, k, x[k]) else math.nan
+        for i in range(len(race.losses)):
+            if usual.is_rescaled(race.usual, k, item(race.lanes, i).widths[k]):
+                lanes.release(item(race.lanes, i), k)
     if y == y:
         fill(race.errors, math.nan)
         for i in range(len(race.lags)):
             if race.steps >= max(race.lags[i], 1):
                 _run_pair(race, i, y)
         race.count += 1
+        race.zeros += rate_after(race.count, 1.0 / MEMORY) * ((y == 0.0) - race.zeros)
         _charge(race)
-        _agree(race)
+    _agree(race)
     race.steps += 1
     race.newest = ring.advance(race.newest, len(race.ys))
     race.ys[race.newest] = y
@@ -95,7 +100,7 @@ def follow(race: Struct, y: float) -> None:
         race.log_level += rate_after(race.positives, race.rate) * (math.log(y) - race.log_level)
     features, recent = race.usual, race.recent
     for k in range(len(recent)):
-        rate = rate_after(max(int(features.counts[k]) - usual.FEWEST, 0) + 1, race.rate)
+        rate = rate_after(max(int(features.counts[k]) - REAL, 0) + 1, race.rate)
         recent[k, 0] += rate * (features.lasts[k] - recent[k, 0])
         recent[k, 1] += rate * (abs(features.lasts[k] - features.means[k]) - recent[k, 1])
 
@@ -113,11 +118,14 @@ def _run_pair(race: Struct, i: int, y: float) -> None:
         change = usual.change(features, k, race.x[k], before) if features.counts[k] > lag else 0.0
         distance = abs(before - mean) if lag else race.recent[k, 1]
         row[2 * k], row[2 * k + 1] = change, abs(race.x[k] - mean) - distance if change else 0.0
-    race.errors[2 * i] = y - base - lanes.learn(item(race.lanes, 2 * i), features, row, y - base)
+    change = lanes.learn(
+        item(race.lanes, 2 * i), features, row, y - base, max(1.0 - race.zeros, FAST)
+    )
+    race.errors[2 * i] = y - base - change
     if y > 0.0 and (base > 0.0 if lag else race.positives > 0):
         log = math.log(base) if lag else race.log_level
-        log += lanes.learn(item(race.lanes, 2 * i + 1), features, row, math.log(y) - log)
-        race.errors[2 * i + 1] = y - min(math.exp(min(log, 700.0)), LARGEST)
+        log += lanes.learn(item(race.lanes, 2 * i + 1), features, row, math.log(y) - log, 1.0)
+        race.errors[2 * i + 1] = y - math.exp(min(log, math.log(LARGEST)))
 
 
 @kernel

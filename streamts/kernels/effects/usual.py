@@ -9,14 +9,10 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.effects.evidence import TINY
-from streamts.kernels.running import clip, rate_after
+from streamts.kernels.robust.runs import AGREEMENT, REAL
+from streamts.kernels.running import FAST, ROUNDING, SLOW, clip, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Layout, Struct
-
-RATE = 0.0005
-MARGIN, FURTHEST = 0.25, 2.5  # of its range: how far beyond it a feature is believed
-DUST = 1e-9  # of its range
-FEWEST = 3  # values that it takes to have a range
 
 
 def layout(n: int) -> Layout:
@@ -30,18 +26,28 @@ def layout(n: int) -> Layout:
         means=Array(n),
         variances=Array(n),
         jitters=Array(n),  # the mean square change from one step to the next
+        absences=Array(n),  # the share of recent steps without a value
+        ignored=Array(n),  # whether the target ignored the last wild value
         lasts=Array(n),  # the last value as it was believed, or its stand-in
     )
+
+
+@kernel
+def width(usual: Struct, k: int) -> float:
+    return usual.highs[k] - usual.lows[k]
 
 
 @kernel
 def believed(usual: Struct, k: int, value: float, unexplained: float) -> float:
     """The nearest value within a margin of the range. NaN stays.
 
-    The margin is wider, the smaller the share of the target's variance that is left unexplained.
+    It is wider, the smaller the share of the target's variance that is left unexplained, but it
+    stops short of another scale.
     """
-    margin = min(MARGIN / math.sqrt(unexplained + TINY), FURTHEST) if unexplained < 1.0 else MARGIN
-    reach = margin * (usual.highs[k] - usual.lows[k])
+    margin = 1.0 / AGREEMENT
+    if unexplained < 1.0:
+        margin = min(margin / math.sqrt(unexplained + TINY), AGREEMENT - 1.0)
+    reach = margin * width(usual, k)
     return clip(value, usual.lows[k] - reach, usual.highs[k] + reach)
 
 
@@ -60,7 +66,7 @@ def is_flag(usual: Struct, k: int) -> bool:
 @kernel
 def change(usual: Struct, k: int, value: float, before: float) -> float:
     """Their difference, or 0 if either is NaN, or if it is only rounding."""
-    return value - before if abs(value - before) > DUST * (usual.highs[k] - usual.lows[k]) else 0.0
+    return value - before if abs(value - before) > ROUNDING * width(usual, k) else 0.0
 
 
 @kernel
@@ -78,14 +84,23 @@ def guess(usual: Struct, k: int, last: float) -> float:
 
 @kernel
 def uncertainty(usual: Struct, k: int) -> float:
-    """About the mean square error of a `guess`."""
-    return min(usual.variances[k], usual.jitters[k])
+    """About the mean square error of a `guess`.
+
+    It fades while the feature stays away, since the model's own noise then covers it.
+    """
+    return min(usual.variances[k], usual.jitters[k]) * (1.0 - usual.absences[k])
 
 
 @kernel
-def is_rescaled(usual: Struct, k: int, width: float) -> bool:
+def ahead(usual: Struct, k: int, value: float) -> float:
+    """A future value, or NaN if it is wild and the last such value was ignored."""
+    return math.nan if usual.ignored[k] and is_wild(usual, k, value) else value
+
+
+@kernel
+def is_rescaled(usual: Struct, k: int, before: float) -> bool:
     """Whether the range is on another scale than when it had this width."""
-    return bool(usual.highs[k] - usual.lows[k] > (1.0 + FURTHEST) * width > 0.0)
+    return bool(width(usual, k) > AGREEMENT * before > 0.0)
 
 
 @kernel
@@ -96,14 +111,16 @@ def observe(usual: Struct, k: int, value: float) -> bool:
     the slopes so far say nothing.
     """
     last, lowest, highest = usual.lasts[k], usual.lowest[k], usual.highest[k]
+    absent = value != value and usual.counts[k] > 0.0
+    usual.absences[k] += FAST * (absent - usual.absences[k])
     if value != value:
         usual.lasts[k] = guess(usual, k, last)
         return False
-    width = usual.highs[k] - usual.lows[k]
+    before = width(usual, k)
     count = usual.counts[k] = usual.counts[k] + 1.0
     if count == 1.0:
         lowest = highest = value
-    if count <= FEWEST:  # start from the median
+    if count <= REAL:  # start from the median
         last = usual.lows[k] = usual.highs[k] = usual.means[k] = clip(value, lowest, highest)
     elif lowest == highest:  # a flag, raised for the first time
         usual.lows[k], usual.highs[k] = min(last, value), max(last, value)
@@ -113,9 +130,9 @@ def observe(usual: Struct, k: int, value: float) -> bool:
     usual.lowest[k], usual.highest[k] = min(lowest, value), max(highest, value)
 
     kept = usual.lasts[k] = believed(usual, k, value, 1.0)
-    rate, deviation = rate_after(int(count), RATE), kept - usual.means[k]
+    rate, deviation = rate_after(int(count), SLOW), kept - usual.means[k]
     usual.means[k] += rate * deviation
     usual.variances[k] += rate * (deviation * deviation - usual.variances[k])
     usual.jitters[k] += rate * ((kept - last) ** 2 - usual.jitters[k])
-    widened = is_rescaled(usual, k, width)
-    return count >= FEWEST and (usual.lows[k] <= value <= usual.highs[k] or widened)
+    widened = is_rescaled(usual, k, before)
+    return count >= REAL and (usual.lows[k] <= value <= usual.highs[k] or widened)

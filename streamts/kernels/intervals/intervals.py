@@ -1,7 +1,7 @@
 """Calibrated quantiles around a model's forecasts, wherever the model runs.
 
-They start from `base`, the model's own quantiles on the grid of `tails`, widened for the time of
-the season. For a model that has none, `base` has no columns, and they start from a normal
+They start from `base`, the model's own quantiles on the grid of `tails`, which already know of gaps
+and seasons. For a model that has none, `base` has no columns, and they start from a normal
 distribution as wide as `spread` says.
 """
 
@@ -13,6 +13,7 @@ from statistics import NormalDist
 import numpy as np
 
 from streamts.kernels.intervals import spread, tails
+from streamts.kernels.robust import support
 from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
@@ -25,31 +26,28 @@ def layout(
     normal = NormalDist(sigma=math.sqrt(math.pi / 2))  # its mean absolute value is 1
     return Layout(
         "intervals",
-        floor=Fixed(limits[0]),
-        ceiling=Fixed(limits[1]),
         normal=Fixed(np.array([normal.inv_cdf(share) for share in shares])),
         row=scratch(len(shares)),
-        negative=int,  # whether any value has been
+        **support.fields(limits),
         gap=float,  # missing steps since the last value
         behind=int,  # steps that the model has learned, and that are not yet scored
-        spread=spread.layout(horizon, period, has_base),
-        tails=tails.layout(horizon, shares, period),
+        spread=spread.layout(1, 1) if has_base else spread.layout(horizon, period),
+        tails=tails.layout(horizon, shares, period, has_base),
     )
 
 
 @kernel
 def see(intervals: Struct, y: float, behind: int) -> None:
     """Note a step as it comes. Its forecasts may be scored later."""
-    intervals.negative = intervals.negative or y < 0.0
+    support.observe(intervals, y)
     intervals.gap = 0.0 if y == y else intervals.gap + 1.0
     intervals.behind = behind
 
 
 @kernel
 def _floor(intervals: Struct, base: Matrix, step: int) -> float:
-    """A series that has never been negative is taken to stay so, unless the model knows better."""
-    told = intervals.floor > -math.inf or (base.shape[1] and base[step, 0] < 0.0)
-    return intervals.floor if told or intervals.negative else 0.0
+    """A model that had learned before it was wrapped may know of negative values."""
+    return intervals.floor if base.shape[1] and base[step, 0] < 0.0 else support.lowest(intervals)
 
 
 @kernel_with()
@@ -59,9 +57,8 @@ def _begin(
     """Fill `row` with the quantiles of a step before they are calibrated."""
     row = intervals.row
     if base.shape[1]:
-        factor = spread.factor(intervals.spread, step + 1.0, now + step)
         for i in range(len(row)):
-            row[i] = base[step, i] + (factor - 1.0) * (base[step, i] - base[step, len(row) // 2])
+            row[i] = base[step, i]
     else:
         size = spread.size(intervals.spread, gap + step + 1.0, now + step)
         for i in range(len(row)):
@@ -76,7 +73,7 @@ def advance(intervals: Struct, y: float, forecasts: Vector, base: Matrix) -> Non
         return
     if y == y:
         tails.observe(state, y, floor, ceiling)
-    spread.advance(intervals.spread, y, forecasts, base)
+    spread.advance(intervals.spread, y, forecasts)
     gap, now = spread.gap(intervals.spread), intervals.spread.clock
     for k in range(len(state.leads)):
         if tails.is_due(state, k, state.clock):
@@ -88,7 +85,7 @@ def advance(intervals: Struct, y: float, forecasts: Vector, base: Matrix) -> Non
 @kernel_with()
 def _calibrated(intervals: Struct, forecasts: Vector, base: Matrix, step: int) -> float:
     """Fill `row` with a step's quantiles. Return how many errors they rest on."""
-    gap, floor = intervals.gap, _floor(intervals, base, step)
+    gap, floor = 0.0 if base.shape[1] else intervals.gap, _floor(intervals, base, step)
     _begin(intervals, forecasts, base, step, gap, intervals.spread.clock + intervals.behind)
     tails.calibrate(intervals.tails, gap + step + 1.0, intervals.row, floor, intervals.ceiling)
     if not abs(forecasts[step]) < math.inf:
@@ -118,7 +115,9 @@ def quantiles(
     for step in range(known):
         count, floor = _calibrated(intervals, forecasts, base, step), _floor(intervals, base, step)
         for i in range(len(shares)):
-            value = clip(tails.read(intervals.row, positions[i]), floor, intervals.ceiling)
+            value = tails.read(intervals.row, positions[i])
+            value = support.rounded(intervals, value) if base.shape[1] else value
+            value = clip(value, floor, intervals.ceiling)
             table[step, i] = value if _is_known(shares[i], count) else math.nan
 
 

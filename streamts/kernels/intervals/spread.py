@@ -4,9 +4,6 @@ Errors are scored at each of the first leads, and then at leads a twelfth apart.
 that await their values take memory in proportion to the horizon. Each lead has a scale, the recent
 mean absolute error, and a profile: the mean of error over scale in each part of the season. The
 profile is trusted as far as it has predicted the errors.
-
-Errors may be *relative*: measured in a width that came with each forecast. That width already knows
-of gaps and of the lead, so fewer leads are scored.
 """
 
 from __future__ import annotations
@@ -18,7 +15,7 @@ import numpy as np
 from streamts.kernels.robust.runs import SETTLED
 from streamts.kernels.running import ROUNDING, clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
-from streamts.kernels.runtime.layout import Array, Fixed, Layout, Matrix, Struct, Vector
+from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 
 SPACING = 12
 PARTS = 48  # of a season, at most
@@ -29,16 +26,15 @@ SLOWING = 0.4  # errors h steps ahead come in runs, so rates shrink by h to this
 CLIP = 8.0  # scales
 
 
-def layout(horizon: int, period: int, relative: bool) -> Layout:
-    chosen, spacing = [1], 1 if relative else SPACING
+def layout(horizon: int, period: int) -> Layout:
+    chosen = [1]
     while chosen[-1] < horizon:
-        chosen.append(min(chosen[-1] + 1 + chosen[-1] // spacing, horizon))
+        chosen.append(min(chosen[-1] + 1 + chosen[-1] // SPACING, horizon))
     leads, parts = np.array(chosen), min(period, PARTS)
     return Layout(
         "spread",
         leads=Fixed(leads),
         slowing=Fixed(leads**-SLOWING),
-        spacing=Fixed(spacing),
         period=Fixed(period),
         clock=int,
         start=int,  # the clock when the scales last started afresh
@@ -49,7 +45,6 @@ def layout(horizon: int, period: int, relative: bool) -> Layout:
         profiles=Array(parts, len(leads)),  # less one
         fits=Array(len(leads), 2),  # the two sums of the regression of errors on the profile
         pending=Array(leads.sum()),  # for each lead h, a ring of h forecasts
-        widths=Array(leads.sum() * relative),  # of those forecasts
         gaps=Array(horizon + 1),  # a ring: the missing steps that had come just before each origin
     )
 
@@ -61,20 +56,15 @@ def _part(spread: Struct, clock: int) -> int:
 
 
 @kernel
-def _factor(spread: Struct, k: int, part: int) -> float:
-    trust = clip(spread.fits[k, 0] / (spread.fits[k, 1] + 1.0), 0.0, 0.99)
-    return 1.0 + trust * spread.profiles[part, k]
-
-
-@kernel
 def _size(spread: Struct, k: int, part: int) -> float:
-    return spread.scales[k] * _factor(spread, k, part)
+    trust = clip(spread.fits[k, 0] / (spread.fits[k, 1] + 1.0), 0.0, 0.99)
+    return spread.scales[k] * (1.0 + trust * spread.profiles[part, k])
 
 
 @kernel
 def _place(spread: Struct, lead: float) -> int:
     """The first scored lead that is no nearer than `lead`, or else the last."""
-    k = int(min(lead, spread.spacing, len(spread.leads))) - 1 if lead > 1.0 else 0
+    k = int(min(lead, SPACING, len(spread.leads))) - 1 if lead > 1.0 else 0
     while k + 1 < len(spread.leads) and spread.leads[k] < lead:
         k += 1
     return k
@@ -104,12 +94,6 @@ def size(spread: Struct, lead: float, clock: int) -> float:
 
 
 @kernel
-def factor(spread: Struct, lead: float, clock: int) -> float:
-    """How much larger than usual errors are at this time of the season."""
-    return _factor(spread, _place(spread, lead), _part(spread, clock))
-
-
-@kernel
 def count(spread: Struct, lead: int) -> float:
     """How many errors have been seen this far ahead."""
     return spread.counts[_place(spread, lead)]
@@ -118,7 +102,7 @@ def count(spread: Struct, lead: int) -> float:
 @kernel
 def _observe(spread: Struct, k: int, part: int, error: float) -> None:
     scale = spread.scales[k]
-    if scale > 0.0 and (error > 0.0 or not len(spread.widths)):  # a width knows of flat spells
+    if scale > 0.0:
         error = min(error, CLIP * scale) if spread.ages[k] else error
         excess, usual = min(error / scale, CLIP) - 1.0, spread.profiles[part, k]
         spread.fits[k, 0] += usual * excess - TRUST_RATE * spread.fits[k, 0]
@@ -146,21 +130,17 @@ def _watch(spread: Struct, error: float) -> None:
 
 
 @kernel_with()
-def advance(spread: Struct, y: float, forecasts: Vector, base: Matrix) -> None:
-    """Score the forecasts that were made for `y`, and keep those made after learning it.
-
-    Relative errors are those of the median of each row of `base`, over the row's range.
-    """
+def advance(spread: Struct, y: float, forecasts: Vector) -> None:
+    """Score the forecasts that were made for `y`, and keep those made after learning it."""
     clock, gaps, part, first = spread.clock, spread.gaps, _part(spread, spread.clock), 0
     now = clock % len(gaps)
     for k in range(len(spread.leads)):
         lead = spread.leads[k]
         slot = np.uint64(first) + np.uint64(clock) % np.uint64(lead)
         error = abs(y - spread.pending[slot])
-        width = spread.widths[slot] if len(spread.widths) else 1.0
-        if clock >= lead and error == error and width > 0.0:
-            error = 0.0 if error <= ROUNDING * abs(y) else min(error / width, 1e150)
-            gap = 0.0 if len(spread.widths) else gaps[now - lead]
+        if clock >= lead and error == error:
+            error = 0.0 if error <= ROUNDING * abs(y) else min(error, 1e150)
+            gap = gaps[now - lead]
             widened = size(spread, lead + gap, clock) if gap else 0.0
             if widened:
                 error *= size(spread, float(lead), clock) / widened
@@ -170,9 +150,6 @@ def advance(spread: Struct, y: float, forecasts: Vector, base: Matrix) -> None:
                 _observe(spread, k, part, error)
             spread.counts[k] += 1.0
         spread.pending[slot] = forecasts[lead - 1]
-        if len(spread.widths):
-            row = base[lead - 1]
-            spread.pending[slot], spread.widths[slot] = row[len(row) // 2], row[-1] - row[0]
         first += lead
     gaps[now] = 0.0 if y == y else gaps[now - 1] + 1.0
     spread.clock = clock + 1

@@ -21,7 +21,7 @@ from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 
 GRID = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-STEP = 0.1
+STEP, FINE_STEP = 0.1, 0.01
 EAGER = 150  # errors during which the steps are larger
 REACH = 10.0  # of a parameter
 SLOTS = 32  # rows that await their values, for each lead; farther leads skip origins
@@ -33,12 +33,14 @@ def grid(shares: Iterable[float]) -> Vector:
     return np.union1d(GRID, list(shares))
 
 
-def layout(horizon: int, shares: Vector, period: int) -> Layout:
+def layout(horizon: int, shares: Vector, period: int, calibrated: bool) -> Layout:
+    """Rows that are `calibrated` already are moved slowly, since each step also adds noise."""
     leads = np.unique([*(2 ** np.arange(horizon.bit_length())), horizon])
     strides = -(-leads // SLOTS)
     while (aliased := np.gcd(strides, period) > 1).any():  # visit every time of the season
         strides += aliased
     slots = -(-leads // strides)
+    step = FINE_STEP if calibrated else STEP
     rarity = np.clip(np.sqrt(0.05 / np.minimum(shares, 1 - shares)), 0.5, 4)
     return Layout(
         "tails",
@@ -49,7 +51,7 @@ def layout(horizon: int, shares: Vector, period: int) -> Layout:
         leads=Fixed(leads),
         strides=Fixed(strides),
         starts=Fixed(np.cumsum([0, *slots])),
-        steps=Fixed(STEP * np.outer((leads / strides) ** -SLOWING, rarity)),
+        steps=Fixed(step * np.outer((leads / strides) ** -SLOWING, rarity)),
         clock=int,
         counts=Array(len(leads)),
         parameters=Array(len(leads), len(shares)),

@@ -1,8 +1,8 @@
 """The running mean and variance of each feature, and values that lie on another scale altogether.
 
 A weight fitted while a feature was tiny says nothing about a value a thousand times larger. Such a
-*stray* counts as unknown, unless the feature has proved its worth. If strays keep coming, the
-feature starts afresh.
+*stray* counts as unknown, unless the feature explains more than the noise. If strays keep
+coming, the feature starts afresh.
 """
 
 from __future__ import annotations
@@ -10,13 +10,11 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.robust import runs
-from streamts.kernels.running import clip, rate_after
+from streamts.kernels.running import FAST, clip, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct
 
 STRAY = 1000.0  # standard deviations
-STRAY_MEMORY = 0.98
-WORTH = 0.25  # variance that it must explain, as a share of the noise
 
 
 def layout(n: int, rate: float) -> Layout:
@@ -35,7 +33,7 @@ def layout(n: int, rate: float) -> Layout:
 
 @kernel
 def is_proven(moments: Struct, k: int, square: float, slope: float, noise: float) -> bool:
-    return moments.counts[k] >= runs.SETTLED and slope * slope * square > WORTH * noise
+    return moments.counts[k] >= runs.SETTLED and slope * slope * square > noise
 
 
 @kernel
@@ -46,7 +44,7 @@ def is_stray(given: float, square: float) -> bool:
 @kernel
 def needs_restart(moments: Struct, k: int, stray: bool, proven: bool) -> bool:
     """Count strays. If there are too many, forget the feature, whose weight must then go too."""
-    moments.strays[k] = STRAY_MEMORY * moments.strays[k] + stray
+    moments.strays[k] = (1.0 - FAST) * moments.strays[k] + stray
     if not stray or moments.strays[k] < (runs.SETTLED if proven else runs.REAL):
         return False
     moments.counts[k] = 0.0

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from streamts.kernels.running import FAST, rate_after
+from streamts.kernels.running import FAST, SLOW, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Struct, Vector
 
 MARGIN = 0.1  # of the width between the marks
-DECAY = 0.001
 PACE_ROOM = 2.0  # times the pace at which the series has moved
 
 
 def layout(period: int) -> Layout:
     return Layout(
         "bounds",
-        decay=Fixed(min(DECAY, 0.05 / period)),  # a yearly peak is still there a year later
+        decay=Fixed(min(SLOW, 0.05 / period)),  # a yearly peak is still there a year later
         count=int,  # steps, with those that repeated a value
         low=float,
         high=float,
