@@ -178,9 +178,9 @@ class Keys(Storable):
         vars(self)["model"] = model  # its settings are the same
         self._start(model)
 
-    def _adopt(self, key: Key, other: Keys, row: int) -> int:
+    def _adopt(self, key: Key, other: Keys, row: int) -> None:
         stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
-        return snapshots.import_row(self._runner, self._clock, key, stored | {"version": VERSION})
+        snapshots.import_row(self._runner, self._clock, key, stored | {"version": VERSION})
 
     @in_turn
     def _parts(self) -> dict[str, Any]:

@@ -283,8 +283,9 @@ class Panel(Keys):
         """Learn a long frame on all cores, and return how many rows had each status.
 
         This equals a loop over `process`, with each key's rows in time order. Without `sort`, they
-        are in the frame's order, and some may be late. `frame` is from pandas, Polars or Arrow, or
-        is a dict of NumPy columns.
+        are in the frame's order, and some may be late. With it, a row that is out of order and far
+        from all of its key's others is invalid. `frame` is from pandas, Polars or Arrow, or is a
+        dict of NumPy columns.
 
         An open step adds up all that it is given. For frames that overlap, `skip_seen` takes a row
         for a duplicate unless it is later than all the events that its key already has.

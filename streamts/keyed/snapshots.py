@@ -72,14 +72,13 @@ def import_all(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) -> None
     runner.table.progress[:] = stored["progress"]
 
 
-def import_row(runner: BaseRunner, clock: Clock, key: Key, stored: dict[str, Any]) -> int:
+def import_row(runner: BaseRunner, clock: Clock, key: Key, stored: dict[str, Any]) -> None:
     """Give `key` the one row of `stored`, as if its last event had just come."""
     (words,) = _checked_states(runner, clock, stored | {"values": stored["values"].copy()})
     row = runner.table.row_for(key)
     runner.table.states[row] = words
     runner.line(row).seen = runner.table.progress[ELAPSED]
     runner.table.objects.update(zip([row], stored["objects"], strict=False))
-    return row
 
 
 def _style_columns(runner: BaseRunner) -> list[int]:
