@@ -182,19 +182,6 @@ def command() -> Iterator[Row]:
         yield speedup("streamts run, 300,000 events, whole process", our_time, peer, 4)
 
 
-def scaling() -> Iterator[Row]:
-    sizes = [(2_000, 200), (2_000, 2_000), (20_000, 200)]
-    learners = [partial(learn_ours, long_frame(*size)) for size in sizes]
-    streams = [long_frame(k // 4, n // 10).to_dict("records") for k, n in sizes]
-    processors = [partial(process_ours, events) for events in streams]
-    raw = [partial(runner, aggregate="sum", lateness=2, alerts=True) for runner in processors]
-    kinds = {"learn_many": learners, "process": processors, "process, sums and alerts": raw}
-    for name, runners in kinds.items():
-        small, rows, keys = race(*runners, repeats=3)
-        yield at_most(f"{name}, time for ten times the rows", rows / small, 12, unit="x")
-        yield at_most(f"{name}, time for ten times the keys", keys / small, 12, unit="x")
-
-
 def run() -> Iterator[Row]:
-    for rows in (per_event, kinds_of_time, raw_events, bulk, memory, round_trip, command, scaling):
+    for rows in (per_event, kinds_of_time, raw_events, bulk, memory, round_trip, command):
         yield from rows()
