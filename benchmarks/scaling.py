@@ -44,7 +44,8 @@ def processing(keys: int = 500, rows: int = 20, **settings: Any) -> Job:
     return lambda: all(map(panel(**settings).process, events))
 
 
-def alerting(keys: int = 500, rows: int = 20) -> Job:
+def alerting(keys: int = 1_000, rows: int = 20) -> Job:
+    """Fewer keys would fit in the memory that the last turn freed, and spare the cost of new."""
     return processing(keys, rows, aggregate="sum", lateness=2, alerts=True)
 
 

@@ -48,8 +48,10 @@ def events(
         tidy = functools.partial(_tidy, frame, clock, rows, positions, styles)
         order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped, tidy=tidy)
         if new and runner.job.rules.lead is not None:
-            firsts = order[table.column("count")[rows[order]] == 0][::-1]
-            table.column("offset")[rows[firsts]] = np.array(clock.origins)[styles[firsts]]
+            first_styles = np.full(len(table.states), styles[0])
+            if np.ptp(styles):
+                first_styles[rows[order[::-1]]] = styles[order[::-1]]
+            table.column("offset")[new_rows] = np.array(clock.origins)[first_styles[new_rows]]
         yield Events(order, rows, positions, styles, ys, xs)
     finally:
         for i in np.flatnonzero(table.column("count")[new_rows] == 0):
