@@ -170,6 +170,7 @@ def find_values(
         raise TableError(
             "Found no column of numbers to forecast."
             + (others or " Add one, or pass --separator if the columns were split wrongly.")
+            + " To count the rows of each step, pass --repeats count and --freq."
         )
     return likely
 
