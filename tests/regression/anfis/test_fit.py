@@ -176,3 +176,15 @@ def test_scikit_learn_accepts_it():
     assert pipeline.make_pipeline(preprocessing.StandardScaler(), model).fit(X, y).score(X, y) > 0.9
     search = model_selection.GridSearchCV(model, {"n_mfs": [1, 3]}, cv=2).fit(X, y)
     assert search.best_params_ == {"n_mfs": 3}
+
+
+@pytest.mark.parametrize("n_rows", [10, 12, 20])
+def test_about_as_many_rows_as_features_do_not_fit_the_noise(n_rows):
+    errors = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n_rows + 200, 10))
+        y = X[:, 0] + rng.normal(size=len(X))
+        model = st.ANFISRegressor().fit(X[:n_rows], y[:n_rows])
+        errors.append(np.mean((model.predict(X[n_rows:]) - y[n_rows:]) ** 2) / y.var())
+    assert np.mean(errors) < 1.25  # the true mean of y scores 1

@@ -24,6 +24,7 @@ from streamts.kernels.runtime.layout import Array, Layout, Matrix, Struct, Vecto
 BLOCK = 32
 LEAST_RIDGE, MOST_RIDGE, RIDGE_STEP = 1e-8, 1e3, math.sqrt(10.0)
 FIRST_RIDGE, LEAST_RIDGE_IF_FEW = 0.1, 3e-3
+ROWS_PER_SLOPE = 4
 FREEDOM = 0.2  # prior standard deviation of a premise, in widths
 INFER = 50  # the cost of inference for each weight, in multiplications of a long loop
 
@@ -50,10 +51,16 @@ def filter_freedom(rules: Struct) -> float:
     return FREEDOM / max(0.5 * math.sqrt(rules.noise / rules.ridge), 1.0)
 
 
+@kernel
+def _n_free(rules: Struct) -> int:
+    """The weights with a flat prior: the shared model's, unless its slopes could fit the noise."""
+    return 1 + rules.n_inputs * (rules.n_rows > ROWS_PER_SLOPE * rules.n_inputs)
+
+
 @rare_kernel
 def write_ridges(rules: Struct, ridges: Vector, freedom: float) -> None:
     """Each weight's penalty: the noise over its prior variance, `freedom`² for a premise."""
-    first, consequents = 1 + rules.n_inputs, n_consequents(rules)
+    first, consequents = _n_free(rules), n_consequents(rules)
     algebra.fill(ridges[:first], min(rules.noise, 0.01 * rules.ridge))
     algebra.fill(ridges[first:consequents], rules.ridge)
     algebra.fill(ridges[consequents:], rules.noise / (freedom * freedom))
@@ -154,7 +161,7 @@ def judge_ridge(draft: Struct, n: int, n_rows: int) -> bool:
     """
     rules, equations = draft.rules, draft.equations
     score = _spare_rows(rules, n_rows) * math.log(noise(draft, n, n_rows))
-    score -= (n - 1 - rules.n_inputs) * math.log(rules.ridge)  # the shared model's prior is flat
+    score -= (n - _n_free(rules)) * math.log(rules.ridge)
     for i in range(n):
         score += 2.0 * math.log(equations.roots[i])
     if score < equations.least:
@@ -176,8 +183,8 @@ def judge_ridge(draft: Struct, n: int, n_rows: int) -> bool:
 
 @kernel
 def _spare_rows(rules: Struct, n_rows: int) -> int:
-    """The rows left once the shared model has taken one for each of its weights."""
-    return max(n_rows - 1 - rules.n_inputs, 1)
+    """The rows left once each free weight has taken one."""
+    return max(n_rows - _n_free(rules), 1)
 
 
 @kernel
