@@ -113,7 +113,8 @@ def growth(
     folder: Path, name: str, small: tuple[int, int], large: tuple[int, int]
 ) -> Iterator[Row]:
     before, after = (
-        process(OURS, save(simulated(*shape), folder / "series.csv"), 2) for shape in (small, large)
+        process(OURS, save(simulated(*shape), folder / "series.csv"), repeats)
+        for shape, repeats in [(small, 2), (large, 1)]
     )
     what = f"Ten times the {name}: from {small[0]:,} x {small[1]:,} to {large[0]:,} x {large[1]:,}"
     ratio = after.seconds / before.seconds

@@ -102,11 +102,15 @@ def kinds_of_time() -> Iterator[Row]:
         "zoneinfo": [time.to_pydatetime().astimezone(ZoneInfo("Europe/Paris")) for time in zoned],
         "zoned text": [time.isoformat() for time in zoned],
     }
-    for name, times in kinds.items():
+    runners = []
+    for times in kinds.values():
         pairs = zip(times, frame["y"], strict=True)
         events = [{"unique_id": "sensor-0", "ds": ds, "y": y} for ds, y in pairs]
-        times = race(partial(process_ours, events), partial(process_river, events), repeats=3)
-        yield speedup(f"process, one key, {name} times", *(t / len(events) for t in times), 10)
+        runners.append(partial(process_ours, events))
+    peer, *ours = race(partial(process_river, events), *runners)  # River reads no time
+    for name, seconds in zip(kinds, ours, strict=True):
+        each = seconds / len(frame), peer / len(frame)
+        yield speedup(f"process, one key, {name} times", *each, 10)
 
 
 def raw_events() -> Iterator[Row]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 import itertools
 import math
 import operator
@@ -41,6 +42,7 @@ class Features:
         self.row: Any = np.empty(len(self.names))
         self.source: Any = None  # the dict that `row` was last read from, by any thread
         self._pack = struct.Struct(f"{len(self.names)}d").pack_into
+        self._fill = functools.partial(self._pack, self.row.data, 0)  # quicker than with the array
         self._values = _getter(self.names)
         self._warned: set[Hashable] = set()
 
@@ -57,10 +59,12 @@ class Features:
             if type(x) is dict and len(x) == len(self.names):
                 values = self._values(x)
                 if math.hypot(*values) <= LARGEST:  # one call checks every type and range
-                    if row is None:
-                        row, self.source = self.row, x
-                    self._pack(row, 0, *values)
-                    return row
+                    if row is not None:
+                        self._pack(row, 0, *values)
+                        return row
+                    self.source = x
+                    self._fill(*values)
+                    return self.row
         except (KeyError, TypeError, OverflowError):
             pass
         return None

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from river import time_series
 
@@ -102,6 +103,7 @@ def wait_for(path, process):
 def test_forecasts_and_open_steps_survive_sigkill(spark, tmp_path):
     events = make_requests(n_keys=10, n_steps=160)
     add_file(tmp_path, events[:500])
+    make_counter().process_many(pd.DataFrame(events[:1]))  # or each executor would compile it
     child = subprocess.Popen(
         [sys.executable, "-m", "tests.engines.test_spark", str(tmp_path)], start_new_session=True
     )
