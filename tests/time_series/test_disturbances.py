@@ -279,6 +279,14 @@ def test_growth_that_has_just_begun_is_not_bent():
     assert model.forecast(100)[-1] == pytest.approx(199, rel=0.01)
 
 
+@pytest.mark.parametrize("rate", [0.03, 0.1])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_compound_growth_is_not_capped(rate, sign):
+    ys, model = sign * 100 * (1 + rate) ** np.arange(104), st.SNARIMAX(1, 1, 0)
+    model.learn_many(ys[:80])
+    assert model.forecast(24) == pytest.approx(ys[80:], rel=0.15)
+
+
 def test_growth_that_has_stopped_is_forgotten():
     model = st.SNARIMAX(1, 1, 0)
     model.learn_many(np.minimum(np.arange(20_000), 500) // 2)

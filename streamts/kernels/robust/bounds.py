@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from streamts.kernels.running import FAST, SLOW, rate_after
+from streamts.kernels.robust.runs import SETTLED
+from streamts.kernels.running import FAST, LARGEST, SLOW, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Struct, Vector
 
@@ -19,6 +20,8 @@ def layout(period: int) -> Layout:
         high=float,
         fall=float,  # how fast new records have been set, per step
         rise=float,
+        records=float,  # the share of the latest steps that set one
+        growth=float,  # the share by which each of those steps widened the range
     )
 
 
@@ -32,6 +35,9 @@ def observe(bounds: Struct, y: float) -> None:
     bounds.low = min(y, low + bounds.decay * (y - low))
     bounds.high = max(y, high + bounds.decay * (y - high))
     bounds.count += 1
+    beyond = max(low - y, y - high, 0.0)
+    bounds.records += ((beyond > 0.0) - bounds.records) / SETTLED
+    bounds.growth += ((beyond / (beyond + high - low) if beyond else 0.0) - bounds.growth) / SETTLED
 
 
 @kernel
@@ -49,6 +55,19 @@ def _paces(bounds: Struct) -> tuple[float, float]:
     """
     steady = (bounds.high - bounds.low) * rate_after(max(bounds.count, 1), bounds.decay)
     return PACE_ROOM * max(bounds.fall, steady), PACE_ROOM * max(bounds.rise, steady)
+
+
+@kernel
+def compound(bounds: Struct, room: float) -> float:
+    """Where record follows record, the range compounds. Return the room for one more step of it."""
+    share = bounds.growth * bounds.records  # below 1, since a flat range cannot keep widening
+    return min(room + (room + bounds.high - bounds.low) * share / (1.0 - share), LARGEST)
+
+
+@kernel
+def is_onward(bounds: Struct, value: float) -> bool:
+    """Whether it lies on the side where records have been set."""
+    return value > bounds.high if bounds.rise > bounds.fall else value < bounds.low
 
 
 @kernel

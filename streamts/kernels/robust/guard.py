@@ -225,8 +225,11 @@ def _warm_up(guard: Struct, y: float, x: Vector) -> None:
 @verbs.forecast.register("guarded")
 def forecast(guard: Struct, xs: Matrix, out: Vector) -> None:
     room = verbs.project(guard.core, xs, out)
+    growth = 0.0
     for step in range(len(out)):
-        value = bounds.clamp(guard.bounds, out[step], guard.gap + step + 1, room, guard.last)
+        growth = bounds.compound(guard.bounds, growth)
+        extra = room + growth if bounds.is_onward(guard.bounds, out[step]) else room
+        value = bounds.clamp(guard.bounds, out[step], guard.gap + step + 1, extra, guard.last)
         out[step] = clip(value, guard.floor, guard.ceiling)
     if guard.following:
         runs.follow(guard.run, out)
