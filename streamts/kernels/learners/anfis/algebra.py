@@ -5,15 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Matrix, Vector
 from streamts.kernels.runtime.simd import load, repeat, store
-
-
-@kernel_with()
-def fill(words: Vector, value: float) -> None:
-    for i in range(len(words)):
-        words[i] = value
 
 
 @kernel_with()

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 from streamts.kernels.learners import kalman
 from streamts.kernels.learners.anfis import (
-    algebra,
     filtering,
     placement,
     relevance,
@@ -21,7 +20,7 @@ from streamts.kernels.learners.anfis import (
 )
 from streamts.kernels.learners.anfis import rules as rule_base
 from streamts.kernels.learners.anfis.rules import LEAST_NOISE, Design, n_consequents
-from streamts.kernels.running import clip
+from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Layout, Matrix, Struct, Vector
 
@@ -85,7 +84,7 @@ def step(draft: Struct, table: Matrix, spare: Vector) -> int:
             rules.noise = clip(rules.noise / rules.scales[0] ** 2, LEAST_NOISE, 1.0)
             draft.count = survey.prepare(rules, table)
             draft.scouts = SCOUTS if rules.n_inputs > 1 and not rules.n_mfs else 0
-            algebra.fill(draft.relevance.of[: rules.n_inputs], 1.0)
+            fill(draft.relevance.of[: rules.n_inputs], 1.0)
     elif stage == FRAME:
         done, cost = placement.frame(draft, table)
         following = WIDEN if rules.n_mfs else SCATTER

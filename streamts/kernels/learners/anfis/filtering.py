@@ -15,7 +15,7 @@ from streamts.kernels.learners import kalman
 from streamts.kernels.learners.anfis import algebra, solver
 from streamts.kernels.learners.anfis import rules as rule_base
 from streamts.kernels.learners.anfis.rules import EXACT, LEAST_NOISE, n_consequents, n_weights
-from streamts.kernels.running import clip
+from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Matrix, Struct, Vector, scratch
 from streamts.kernels.runtime.structs import state_of
@@ -50,7 +50,7 @@ def start(fit: Struct) -> None:
     """Begin on new rules, whose covariance is written."""
     fit.noise.fast = fit.noise.slow = fit.rules.noise
     fit.noise.count, fit.pace.square = HOPEFUL, 0.0
-    algebra.fill(fit.pace.lessons, 0.0)
+    fill(fit.pace.lessons, 0.0)
 
 
 @kernel

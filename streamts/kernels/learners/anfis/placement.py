@@ -18,6 +18,7 @@ from streamts.kernels.learners.anfis.rules import (
     sizes,
 )
 from streamts.kernels.learners.anfis.survey import INPUTS
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 
@@ -137,7 +138,7 @@ def scatter(draft: Struct, table: Matrix, gaps: Vector, scouting: bool) -> tuple
 def _nearest(draft: Struct, points: Matrix, z: Vector, skip: int) -> tuple[int, float]:
     """The rule nearest to `z` other than `skip`, and its squared distance."""
     squares = draft.rules.strengths[: min(draft.rules.n_rules, points.shape[1])]
-    algebra.fill(squares, 0.0)
+    fill(squares, 0.0)
     for j in range(len(points)):
         value, places = _place(draft.rules, j, z[j]), points[j]
         relevance = draft.relevance.of[j]
@@ -156,7 +157,7 @@ def recentre(draft: Struct, table: Matrix) -> tuple[bool, int]:
     (points, sums), t = _points(draft), draft.at % len(table)
     n, n_rules = points.shape
     for j in range(n + 1 if t == 0 else 0):
-        algebra.fill(sums[j], 0.0)
+        fill(sums[j], 0.0)
     r, _ = _nearest(draft, points, table[t, INPUTS:], -1)
     sums[n, r] += 1.0
     for j in range(n):
@@ -195,7 +196,7 @@ def set_widths(draft: Struct) -> tuple[bool, int]:
 def settle(rules: Struct) -> None:
     """Start the placed rules with weights of zero."""
     n, _, n_rules = sizes(rules)
-    algebra.fill(rules.weights, 0.0)
+    fill(rules.weights, 0.0)
     for j in range(n):
         for s in range(count_sets(rules, j, n_rules) if rules.roles[j] != IGNORED else 0):
             rules.centres[j, s], rules.shapes[j, s] = rules.origins[j, s], 0.0

@@ -25,6 +25,7 @@ from streamts.kernels.learners.anfis import window as windows
 from streamts.kernels.learners.anfis.building import IDLE, READY
 from streamts.kernels.learners.anfis.rules import output, standardise
 from streamts.kernels.robust import runs
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.kernels.runtime.structs import state_of
@@ -114,7 +115,7 @@ def _begin(model: Struct, count: int, trial: bool) -> None:
         draft, count, model.noise.fast * rules.scales[0] ** 2 if rules.n_rules else math.inf
     )
     draft.pace.level = model.pace.level
-    algebra.fill(state_of(race), 0.0)
+    fill(state_of(race), 0.0)
     race.trial, race.needed = trial, rules.n_rows < count
 
 

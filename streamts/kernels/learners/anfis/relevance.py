@@ -11,6 +11,7 @@ from streamts.kernels.learners.anfis import algebra
 from streamts.kernels.learners.anfis.rules import IGNORED, infer, n_consequents
 from streamts.kernels.learners.anfis.solver import INFER
 from streamts.kernels.learners.anfis.survey import INPUTS
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Layout, Matrix, Struct
 
@@ -34,7 +35,7 @@ def probe(draft: Struct, table: Matrix) -> tuple[bool, int]:
     rules, slopes, z = draft.rules, draft.relevance.slopes, draft.rules.z
     n, row = rules.n_inputs, table[int(draft.at * GOLDEN % 1.0 * len(table)), INPUTS:]
     for j in range(n if draft.at == 0 else 0):
-        algebra.fill(slopes[j], 0.0)
+        fill(slopes[j], 0.0)
     algebra.copy(row[:n], z)
     output, count = infer(rules, z), 1
     for j in range(n):

@@ -17,7 +17,7 @@ from streamts.kernels.learners.anfis.rules import (
     n_consequents,
 )
 from streamts.kernels.learners.anfis.survey import INPUTS, TARGET, WEIGHT
-from streamts.kernels.running import clip
+from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Layout, Matrix, Struct, Vector, scratch
 
@@ -61,9 +61,9 @@ def _n_free(rules: Struct) -> int:
 def write_ridges(rules: Struct, ridges: Vector, freedom: float) -> None:
     """Each weight's penalty: the noise over its prior variance, `freedom`² for a premise."""
     first, consequents = _n_free(rules), n_consequents(rules)
-    algebra.fill(ridges[:first], min(rules.noise, 0.01 * rules.ridge))
-    algebra.fill(ridges[first:consequents], rules.ridge)
-    algebra.fill(ridges[consequents:], rules.noise / (freedom * freedom))
+    fill(ridges[:first], min(rules.noise, 0.01 * rules.ridge))
+    fill(ridges[first:consequents], rules.ridge)
+    fill(ridges[consequents:], rules.noise / (freedom * freedom))
 
 
 @kernel_with()
@@ -82,7 +82,7 @@ def gather(draft: Struct, table: Matrix, n: int) -> tuple[bool, int]:
     """Add a block of rows to the equations for the first `n` weights, linearised where they are."""
     rules, equations, gram = draft.rules, draft.equations, draft.covariance[: n * n].reshape(n, n)
     if draft.at < n:
-        algebra.fill(gram[draft.at], 0.0)
+        fill(gram[draft.at], 0.0)
         equations.sums[draft.at] = equations.square = 0.0
         return False, 10 * n
     start = min(draft.at - n, len(table)) * BLOCK
