@@ -109,8 +109,8 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         return -math.inf if low is None else low, math.inf if high is None else high
 
     def _build_layout(self, n_features: int) -> Layout:
-        inner = self._blend_layout() if n_features else self._blend_layout(self._limits)
-        inner = self._dates.keep_phase(inner, self._seasons)
+        own = (-math.inf, math.inf) if n_features else self._limits
+        inner = self._dates.keep_phase(self._blend_layout(own), self._seasons, own)
         inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
         return self._dates.learn_days(inner, self._limits)
 

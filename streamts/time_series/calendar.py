@@ -67,7 +67,7 @@ class Dates:
         width = self._frequency.width // SECOND
         return when.layout(width, self._start, changes // SECOND, shifts // SECOND)
 
-    def keep_phase(self, inner: Layout, seasons: Sequence[int]) -> Layout:
+    def keep_phase(self, inner: Layout, seasons: Sequence[int], limits: Sequence[float]) -> Layout:
         """Wrap `inner` in the clock, which never changes if none of its `seasons` could follow it.
 
         The layer is there in every zone, so that their keys can share a Panel and its kernels.
@@ -81,7 +81,7 @@ class Dates:
             cycle, table = DAY // width, calendar.clock_changes(self._zone)
         if seasons and all(season % cycle for season in seasons):
             table = calendar.clock_changes(None)
-        return clock.layout(inner, self._when(*table), cycle)
+        return clock.layout(inner, self._when(*table), cycle, limits)
 
     def learn_days(self, inner: Layout, limits: Sequence[float]) -> Layout:
         """Wrap `inner` where its steps divide a day."""

@@ -202,3 +202,19 @@ def test_without_dates_it_is_the_plain_model():
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(ValueError, match=message):
         st.AutoForecaster(**settings)
+
+
+def test_the_quantiles_of_whole_numbers_stay_whole():
+    model = daily()
+    model.learn_many(np.random.default_rng(0).poisson(3 + 20 * PEAKS["last day of the month"]))
+    table = np.array(model.forecast_quantiles(31, (0.05, 0.5, 0.95)))
+    assert (table == np.rint(table)).all() and table[30, 1] > 2 * table[29, 2]
+
+
+def test_a_repeated_week_has_whole_quantiles_and_none_below_zero():
+    weeks = pd.date_range("2018-01-01", "2020-12-21", freq="7D")
+    model = st.AutoForecaster(m=52, horizon=2, freq="W-MON", start=weeks[0])
+    model.learn_many([*np.random.default_rng(0).poisson(5, len(weeks) - 1), 0])
+    table = np.array(model.forecast_quantiles(2, (0.05, 0.5, 0.95)))
+    assert model.forecast(1) == [0]
+    assert (table == np.rint(table)).all() and table.min() == 0 < table[0, 2]

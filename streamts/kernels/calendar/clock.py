@@ -7,18 +7,22 @@ repeated steps are kept from it. A year's 53rd week counts as its 52nd, repeated
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 from streamts.kernels.calendar import when as whens
 from streamts.kernels.calendar.dates import count_to
+from streamts.kernels.robust import support
+from streamts.kernels.running import clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Index, Layout, Matrix, Struct, Vector, scratch
 
 
-def layout(inner: Layout, when: Layout, cycle: int) -> Layout:
+def layout(inner: Layout, when: Layout, cycle: int, limits: Sequence[float]) -> Layout:
     """`inner` takes no features. `cycle` is the steps in a day, or in a year of weeks."""
     return Layout(
         "clock",
+        **support.fields(limits),
         started=Index(2),
         shift=float,  # the steps by which the inner forecaster has been moved
         has_last=Index(2),
@@ -49,6 +53,7 @@ def _catch_up(clock: Struct, x: Vector) -> None:
 
 @verbs.learn.register("clock")
 def learn(clock: Struct, y: float, x: Vector) -> None:
+    support.observe(clock, y)
     if not whens.is_known(clock.when):
         _learn_inner(clock, y, x)
         return
@@ -66,10 +71,18 @@ def learn(clock: Struct, y: float, x: Vector) -> None:
 
 
 @kernel
-def _copy(out: Vector, table: Matrix, to: int, source: int, plus: float) -> None:
-    out[to] = out[source] + plus
+def _copy(out: Vector, table: Matrix, to: int, source: int) -> None:
+    out[to] = out[source]
     for i in range(table.shape[1]):
-        table[to, i] = table[source, i] + plus
+        table[to, i] = table[source, i]
+
+
+@kernel
+def _centre_on_last(clock: Struct, out: Vector, table: Matrix, step: int) -> None:
+    for i in range(table.shape[1]):
+        moved = support.rounded(clock, table[step, i] + clock.last - out[step])
+        table[step, i] = clip(moved, support.lowest(clock), clock.ceiling)
+    out[step] = clip(clock.last, clock.floor, clock.ceiling)
 
 
 @rare_kernel
@@ -79,14 +92,12 @@ def _move(clock: Struct, out: Vector, table: Matrix, first: int, steps: int) -> 
     if steps > 0:
         for k in range(first, horizon):  # past the end, the cycle before serves
             source = k + steps if k + steps < horizon else k - clock.cycle
-            _copy(out, table, k, source if source >= first else horizon - 1, 0.0)
+            _copy(out, table, k, source if source >= first else horizon - 1)
     else:  # a repeated step is like the one before it
-        plus = clock.last - out[0] if first == 0 and clock.has_last else 0.0
         for k in range(horizon - 1, first - 1, -1):
-            if k + steps >= first:
-                _copy(out, table, k, k + steps, 0.0)
-            else:
-                _copy(out, table, k, max(first - 1, 0), plus)
+            _copy(out, table, k, max(k + steps, first - 1, 0))
+            if first == 0 and k + steps < 0 and clock.has_last:
+                _centre_on_last(clock, out, table, k)
 
 
 @kernel_with()

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from streamts.kernels.calendar import days
 from streamts.kernels.calendar import when as whens
+from streamts.kernels.robust import support
 from streamts.kernels.running import LARGEST, clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with
@@ -41,15 +42,13 @@ def layout(
     return Layout(
         "calendar",
         started=Index(2),
-        negative=Index(2),  # whether the series has ever been
+        **support.fields(limits),
         zeros=float,  # their recent share
         day=float,  # of the last step
         own=float,  # that day's effect, less the season
         season=float,
         total=float,  # of that day's values
         count=int,
-        floor=Fixed(float(limits[0])),
-        ceiling=Fixed(float(limits[1])),
         open_days=Fixed(open_days),
         when=when,
         days=days.layout(holidays),
@@ -83,8 +82,8 @@ def _signed(layer: Struct, moved: float, y: float) -> float:
 
 
 @kernel
-def _with_effect(layer: Struct, rest: float, slope: float, intercept: float) -> float:
-    return clip(_signed(layer, slope * rest + intercept, rest), layer.floor, layer.ceiling)
+def _confined(layer: Struct, moved: float, rest: float) -> float:
+    return clip(_signed(layer, moved, rest), layer.floor, layer.ceiling)
 
 
 @kernel_with()
@@ -103,13 +102,13 @@ def _turn_to(layer: Struct, day: int) -> None:
 
 @verbs.learn.register("calendar")
 def learn(layer: Struct, y: float, x: Vector) -> None:
+    support.observe(layer, y)
     if whens.is_known(layer.when):
         day = day_of(layer, 0)
         if day != layer.day or not layer.started:
             _turn_to(layer, day)
         layer.when.elapsed += layer.when.width
         if y == y:
-            layer.negative |= y < 0.0
             layer.total, layer.count = layer.total + y, layer.count + 1
             layer.zeros += ((y == 0.0) - layer.zeros) * layer.when.width / (100 * DAY)
             slope, intercept = line(layer, layer.own + layer.season)
@@ -126,9 +125,12 @@ def _put_back(layer: Struct, out: Vector, table: Matrix) -> None:
             day += 1
             own, season = days.effects(layer.days, day, season)
             slope, intercept = line(layer, own + season)
-        out[step] = _with_effect(layer, out[step], slope, intercept)
+        out[step] = _confined(layer, slope * out[step] + intercept, out[step])
         for i in range(table.shape[1]):
-            table[step, i] = _with_effect(layer, table[step, i], slope, intercept)
+            rest = table[step, i]
+            table[step, i] = _confined(
+                layer, support.rounded(layer, slope * rest + intercept), rest
+            )
 
 
 @verbs.forecast.register("calendar")
