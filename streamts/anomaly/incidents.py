@@ -21,6 +21,16 @@ DIRECTIONS = ("both", *detector.HEADINGS[1:])
 _spare = functools.cache(np.empty)  # all detectors can share it: their kernel keeps the GIL
 
 
+def ask(model: Any, x: Any, offered: Vector) -> float:
+    """Return the next step's forecast, or NaN, and write those that are known from it on."""
+    forecasts = wrapped.forecast(model, 1, [x]) if x else wrapped.forecast(model, len(offered))
+    offered[:] = math.nan
+    for k, value in enumerate(() if forecasts is None else forecasts):
+        if value is not None and abs(value) <= LARGEST:
+            offered[k] = value
+    return offered.item(0)
+
+
 class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
     """Finds incidents in a series, with no period, range or threshold to choose.
 
@@ -156,10 +166,11 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
         """The model's forecast or NaN, and whether features tie it to this very step."""
         if self.model is None:
             return math.nan, False
-        forecasts = wrapped.forecast(self.model, 1, [x] if x else None)
-        if forecasts is None or not abs(forecasts[0]) <= LARGEST:
-            return math.nan, False
-        return float(forecasts[0]), bool(x) and not all(map(is_time, x.values()))
+        return ask(self.model, x, self._offered), bool(x) and not all(map(is_time, x.values()))
+
+    @functools.cached_property
+    def _offered(self) -> Vector:
+        return self._fields.course.offered
 
     def learn_many(self, y: Any, X: Any = None) -> None:
         """Take a step for each value of `y`, as a loop over `learn_one` would."""

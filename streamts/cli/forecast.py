@@ -128,6 +128,8 @@ def _common_end(past: Grid, start: str | None) -> int | None:
     is_usual = past.dated or past.absent == 0 or past.events is not None
     if start == "series" and past.events is not None:
         raise CommandError("Resampled series all end with the file. Leave out --start.")
+    if start == "series" and past.absent == 0 and len(past.y):
+        return int(past.times.min())  # none is behind it, and the panel would take its latest
     if start == "series" or not (start or is_usual) or past.end is None:
         return None
     if past.absent != 0 and (behind := past.behind()):

@@ -25,7 +25,7 @@ from streamts.kernels.panel import keyed, timeline, waiting, watch
 from streamts.kernels.panel.timeline import STATUSES
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time
+from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time, Times
 
 WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
 WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
@@ -144,8 +144,8 @@ class CompiledRunner(BaseRunner):
     def advance(self, rows: Ints, time: Time, out: Results) -> None:
         self._answer(keyed.ADVANCE, _all_at(rows, time), None, out)
 
-    def forecast_many(self, rows: Ints, start: Time, futures: Cube | None, out: Results) -> None:
-        self._answer(keyed.FORECAST, _all_at(rows, start), futures, out)
+    def forecast_many(self, rows: Ints, starts: Times, futures: Cube | None, out: Results) -> None:
+        self._answer(keyed.FORECAST, _all_at(rows, starts), futures, out)
 
     def _answer(self, mode: int, events: Events, futures: Cube | None, out: Results) -> None:
         if futures is None:
@@ -218,7 +218,7 @@ def _layout(job: Job, model: Forecaster) -> Layout:
     return keyed.layout(line, watcher, model._layout(n), n, job.horizon, shares)
 
 
-def _all_at(rows: Ints, time: Time) -> Events:
+def _all_at(rows: Ints, time: Time | Times) -> Events:
     positions, styles = np.full(len(rows), time[0]), np.full(len(rows), time[1])
     return Events(np.arange(len(rows)), rows, positions, styles, np.empty(0), np.empty((0, 0)))
 

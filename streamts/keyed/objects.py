@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from river.base import unwrap_estimator
 
+from streamts.anomaly.incidents import ask
 from streamts.base import wrapped
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features, rows_as_dicts
@@ -21,7 +22,7 @@ from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.kernels.panel.waiting import DOUBTED
 from streamts.kernels.runtime.layout import Ints, Layout, Vector
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time
+from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time, Times
 
 MODEL, LAST = range(2)
 PLACES = {steps.HELD: 2, steps.PENDING: 3}
@@ -48,6 +49,11 @@ class ObjectRunner(BaseRunner):
         self._at = {name: field.start for name, field in line.fields.items()}
         self._x: Any = None
         self._xs: Any = None
+
+    @functools.cached_property
+    def _offered(self) -> Vector:
+        layout = self._watch_plan.layout
+        return layout.view(self._watch_plan, layout.new_state()).judge.course.offered
 
     @functools.cached_property
     def _admit(self) -> Callable[..., tuple[int, int, int, int]]:
@@ -135,11 +141,10 @@ class ObjectRunner(BaseRunner):
     def _step(self, words: Vector, kept: list[Any], y: float, x: Any, silent: bool) -> None:
         model, last = kept[:2]
         watched = self.job.judge is not None
-        expected = watched and last is not None and wrapped.forecast(model, 1, x and [x])
+        expected = ask(model, x, self._offered) if watched and last is not None else math.nan
         kept[LAST] = self._learn(model, last, y, x)
         if watched:
-            value = float(expected[0]) if expected else math.nan
-            watch.judge_one(self._watch_plan, words[self._watch], y, value, silent)
+            watch.judge_one(self._watch_plan, words[self._watch], y, expected, silent)
 
     def _shown(self, row: int, start: Time = OWN_TIME) -> tuple[Vector, Sequence[Any]]:
         """A row's words and objects as forecasts see them: copies, if they have to go further."""
@@ -236,8 +241,9 @@ class ObjectRunner(BaseRunner):
             with contextlib.suppress(Exception):  # one key's model must not stop the others
                 _write(out, i, self._answer(row, None, out.figures[i]))
 
-    def forecast_many(self, rows: Ints, start: Time, futures: Any, out: Results) -> None:
+    def forecast_many(self, rows: Ints, starts: Times, futures: Any, out: Results) -> None:
         for i, row in enumerate(rows.tolist()):
+            start = starts[0].item(i), starts[1].item(i)
             xs = None if futures is None else futures[i]
             _write(out, i, self._forecast(*self._shown(row, start), out.forecasts.shape[1], xs))
 

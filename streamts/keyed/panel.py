@@ -22,7 +22,7 @@ from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.keys import Keys, in_turn
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.runner import OWN_TIME, Events, Results
+from streamts.keyed.runner import Events, Results
 from streamts.keyed.table import Key, check_key
 from streamts.time_series.quantiles import check_quantiles
 from streamts.timegrid import frequency
@@ -362,8 +362,9 @@ class Panel(Keys):
         "polars", "pyarrow", or "numpy" for a dict of columns; by default, that of the last frame.
 
         Each key's forecast follows its last step. With a time as `start`, keys that are behind it
-        forecast from there, as after `advance(start)`, but nothing changes. A key that only
-        `future` has gets rows with no forecast.
+        forecast from there, as after `advance(start)`, but nothing changes. Where absent steps are
+        zero, `start` is by default the step after the panel's latest. A key that only `future` has
+        gets rows with no forecast.
         """
         horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
         if backend not in (None, "numpy", *frames.BACKENDS):
@@ -371,15 +372,15 @@ class Panel(Keys):
                 f"backend must be numpy, {', '.join(frames.BACKENDS)}, not {backend!r}."
             )
         keys, runner, clock = list(self), self._runner, self._clock
-        rows, since = self._table.used(), OWN_TIME if start is None else clock.read(start)
-        lasts, futures = runner.last_steps(rows, since), None
+        rows, futures = self._table.used(), None
+        starts, lasts = runner.starts(rows, clock, None if start is None else clock.read(start))
         if future is not None:
             futures, new = batches.read_future(runner, clock, self.key, lasts, horizon, future)
             firsts = np.array([*new.values()], np.int64).reshape(-1, 2)
             lasts = np.append(lasts[0], firsts[:, 0]), np.append(lasts[1], firsts[:, 1])
             keys += new
         out = runner.new_results(len(keys), horizon)
-        runner.forecast_many(rows, since, futures, out)
+        runner.forecast_many(rows, starts, futures, out)
         kind = self._last_frame or frames.Kind(frames.default_backend(), "ns")
         kind = frames.Kind(backend or kind.backend, kind.time_unit)
         lists = batches.forecast_columns(runner, out)

@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.panel import steps, timeline, waiting, watch
+from streamts.kernels.panel import phase, steps, timeline, waiting, watch
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Struct, Vector
 from streamts.keyed.table import Table
 from streamts.time_series.quantiles import Columns
 from streamts.timegrid.clock import Clock
 
 Time = tuple[int, int]  # a position and a style
+Times = tuple[Ints, Ints]  # one of each for every row
 OWN_TIME = 0, waiting.NO_STYLE  # the step after each key's last
 
 
@@ -68,11 +69,38 @@ class BaseRunner:
     def line(self, row: int) -> Struct:
         return self.line_plan.layout.view(self.line_plan, self.table.states[row])
 
-    def last_steps(self, rows: Ints, start: Time = OWN_TIME) -> tuple[Ints, Ints]:
+    def last_steps(self, rows: Ints, start: Time = OWN_TIME) -> Times:
         """The position and the style of the step that each row's forecast from `start` follows."""
         positions = np.empty(len(rows), np.int64)
         timeline.last_positions(self.line_plan, self.table.states, rows, *start, positions)
         return positions, self.table.column("style")[rows].astype(np.int64)
+
+    def starts(self, rows: Ints, clock: Clock, start: Time | None) -> tuple[Times, Times]:
+        """The time that each row forecasts from, and its `last_steps` from there.
+
+        Where silent steps are zeros, they are known as far as the panel has come.
+        """
+        own = self.last_steps(rows)
+        time = start or (self._present(rows, own, clock) if self.job.rules.zero else OWN_TIME)
+        lasts = own[0] if time == OWN_TIME else self.last_steps(rows, time)[0]
+        moves = lasts > own[0]
+        starts = np.where(moves, time[0], OWN_TIME[0]), np.where(moves, time[1], OWN_TIME[1])
+        return starts, (np.where(moves, lasts, own[0]), own[1])
+
+    def _present(self, rows: Ints, own: Times, clock: Clock) -> Time:
+        """The step after the latest that a second event bears out, as one time may be wrong."""
+        lasts, styles = own
+        if not len(rows):
+            return OWN_TIME
+        closed = self.last_steps(rows, (int(lasts.min()), int(styles.max())))[0]
+        known = self.table.column("count")[rows] > 1
+        places, styles = np.append(lasts, closed[known]), np.append(styles, styles[known])
+        order, widths = np.argsort(places), clock.widths(styles)
+        borne_out = order[1:][np.diff(places[order]) <= phase.MEMORY * widths[order[1:]]]
+        if not len(borne_out):
+            return OWN_TIME
+        latest = borne_out[-1]
+        return int(places[latest] + widths[latest]), int(styles[latest])
 
     def newest(self, clock: Clock, put_by: str = "") -> Ints:
         """The position of each row's latest event, or of its "pending" or "held" one.

@@ -140,6 +140,15 @@ def test_noise_seldom_alerts(draw):
     assert raised[:, 750:].sum() <= 20
 
 
+@pytest.mark.parametrize("name", ["ar", "slow ar"])
+def test_a_forecast_from_a_passing_peak_seldom_alerts(name):
+    panel = st.Panel(st.SeasonalNaive(), 1, alerts=True)
+    keys, steps = np.divmod(np.arange(107_500), 10_750)
+    y = np.concatenate([NOISES[name](np.random.default_rng(s), 10_750) for s in range(10)])
+    raised = panel.process_many({"unique_id": keys, "ds": steps, "y": y})["alert"]
+    assert raised[steps >= 750].sum() <= 20
+
+
 @pytest.mark.parametrize("phase", range(0, 96, 12))
 def test_the_first_trough_of_a_cycle_is_no_incident(phase):
     assert alerts((100 + 30 * np.sin(np.pi * (T + phase) / 48) + noise())[:600], after=0) == []

@@ -249,8 +249,9 @@ def test_ragged_ends(command, saved):
     result = command("forecast", *flags)
     assert result.column("ds") == ["2024-02-10"] * 2 and "ended early: 'b'" in result.err
     assert command("forecast", *flags, "--absent", "zero").column("forecast", float) == [39, 0]
-    own = command("forecast", *flags, "--start", "series")
-    assert own.column("ds") == ["2024-02-10", "2024-01-31"]
+    for absent in ("missing", "zero"):
+        own = command("forecast", *flags, "--start", "series", "--absent", absent)
+        assert own.column("ds") == ["2024-02-10", "2024-01-31"]
 
 
 def test_a_mistyped_year_costs_one_row(command, saved, tmp_path):

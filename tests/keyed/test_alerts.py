@@ -80,3 +80,17 @@ def test_frames_and_replays_raise_no_alert_twice(compiled):
     quiet.learn_many(pd.DataFrame(events))
     for panel in st.loads(st.dumps(loop)), quiet:
         assert not any(panel.process(item)["alert"] for item in events[295:])
+
+
+@each_kind
+def test_an_outage_is_found_though_the_model_follows_it(compiled):
+    hours = np.arange(1_000)
+    y = np.random.default_rng(0).poisson(20 * (hours % 24 >= 8)).astype(float)
+    y[24 * 40 + 12 :] = 0  # as quiet as any night
+    model = st.HoltWinters(0.7, gamma=0.1, seasonality=24)
+    panel = st.Panel(model if compiled else st.Ensemble([model]), 1, alerts=True)
+    results = panel.process_many({"unique_id": 0 * hours, "ds": hours, "y": y})
+    (at,) = np.flatnonzero(results["alert"])
+    assert 0 <= at - (24 * 40 + 12) <= 5
+    assert results["heading"][at] == "down"
+    assert np.flatnonzero(st.IncidentDetector(model).detect_many(y)["alert"]).tolist() == [at]

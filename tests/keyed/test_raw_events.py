@@ -205,3 +205,28 @@ def test_chosen_fields_pass_through():
     assert panel.process(event(0, host="db-1"))["host"] == "db-1"
     assert panel.process(event("?", host="db-1"))["host"] == "db-1"
     assert panel.process_many(pd.DataFrame([event(1, host="db-2")]))["host"].tolist() == ["db-2"]
+
+
+@each_kind
+@pytest.mark.parametrize("settings", [{"absent": "zero"}, {"aggregate": "sum"}])
+def test_a_key_that_fell_silent_is_forecast_from_the_panels_time(compiled, settings):
+    panel = st.Panel(recorder(compiled, 1), 1, **settings)
+    assert panel.forecast_many().empty
+    feed(panel, range(30), [5] * 30, "gone")
+    feed(panel, [*range(86), 89], [5] * 87, "sold")
+    before, present = st.dumps(panel), 89 + ("absent" in settings)  # a sum's last step is open
+    forecasts = panel.forecast_many()
+    assert forecasts["ds"].tolist() == [present, present]
+    assert forecasts["forecast"].tolist() == [0, 5 * ("absent" in settings)]
+    assert st.dumps(panel) == before
+    assert panel.forecast_many(start=0)["ds"].tolist() == [present - 60, present]
+
+
+@pytest.mark.parametrize("times", [[900], [*range(50), 900]], ids=["new", "known"])
+def test_one_wrong_time_moves_no_other_keys_forecast(times):
+    panel = st.Panel(st.SeasonalNaive(), 1, absent="zero")
+    for key, own in {"gone": range(30), "sold": range(90), "wrong": times}.items():
+        feed(panel, own, [5] * len(own), key)
+    forecasts = panel.forecast_many()
+    assert forecasts["ds"].tolist() == [90, 90, 901]
+    assert forecasts["forecast"].tolist() == [0, 5, 5]

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.incidents import records, signs
+from streamts.kernels.incidents import course, records, signs
 from streamts.kernels.incidents.signs import DRIFT, DWELL, GAP, JUMP, MEAN, NOVELTY, REPEATS, VALUE
 from streamts.kernels.runtime.compiler import bulk_entry, entry, kernel, kernel_with
 from streamts.kernels.runtime.layout import (
@@ -51,6 +51,7 @@ def layout(sensitivity: float, wanted: int, min_change: float) -> Layout:
         wanted=Fixed(wanted),
         min_change=Fixed(min_change),
         forgiven=Array(2, signs.COUNT),  # the fading part of a mean that is accounted for
+        course=course.layout(),
         signs=signs.layout(),
         records=records.layout(sensitivity),
     )
@@ -60,13 +61,16 @@ def layout(sensitivity: float, wanted: int, min_change: float) -> Layout:
 def step(detector: Struct, y: float, forecast: float, exact: bool) -> None:
     """Take a step. `y` is NaN if it is missing, and `forecast` if there is no forecaster.
 
-    A forecast is `exact` if it read this step's features. Others may be a few steps early or late.
+    A forecast is `exact` if it read this step's features. Others may be a few steps early or late,
+    and come with `course.offered`.
     """
     series, book = detector.signs, detector.records
     detector.alert = 0
+    informed = forecast == forecast
+    held = course.follow(detector.course, book, y, forecast) if informed and not exact else forecast
     if y != y or (y == series.now[VALUE] and _is_stuck(detector)):
         signs.skip(series, GAP if y != y else REPEATS)
-        detector.expected = forecast if forecast == forecast else series.level
+        detector.expected = forecast if informed else series.level
         if y == y:
             detector.abnormal, detector.excused = detector.abnormal + 1, 1
             records.note(book, 0, REPEATS, series.now[REPEATS])
@@ -76,7 +80,8 @@ def step(detector: Struct, y: float, forecast: float, exact: bool) -> None:
     low = -records.limit(book, 1, VALUE, series.steps)
     high = records.limit(book, 0, VALUE, series.steps)
     was_quiet = detector.cause == STUCK and low <= series.now[VALUE] <= high
-    detector.expected = signs.measure(series, y, forecast, exact, low, high)
+    own = signs.measure(series, y, held, exact, low, high)
+    detector.expected = forecast if informed else own
     if series.blurred:
         series.now[NOVELTY] = book.middles[0, NOVELTY]
 

@@ -98,7 +98,7 @@ def skip(signs: Struct, counted: int) -> None:
 def measure(
     signs: Struct, y: float, forecast: float, exact: bool, low: float, high: float
 ) -> float:
-    """Take a value, and return what was expected of it. Values from `low` to `high` are usual.
+    """Take a value, and return our own forecast of it. Values from `low` to `high` are usual.
 
     `forecast` is NaN if there is no forecaster. One error of an `exact` forecast is a JUMP.
     """
@@ -116,8 +116,7 @@ def measure(
 
     own = _autoregress(signs, y)
     signs.level += (clip(y, low, high) - signs.level) / signs.recent
-    expected = forecast if forecast == forecast else own
-    error = y - (expected if exact else own)
+    error = y - (forecast if exact and forecast == forecast else own)
     now[JUMP] = error if signs.unbroken >= LAGS else 0.0
     rate = rate_after(signs.seen, 1 / SHORT)
     now[MEAN] += rate * (y - now[MEAN])
@@ -137,7 +136,7 @@ def measure(
     signs.blurred = max(signs.blurred - 1, 0)
     signs.unbroken += 1
     signs.steps += 1
-    return expected
+    return own
 
 
 @kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 
-from streamts.kernels.incidents import detector
+from streamts.kernels.incidents import course, detector
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import entry, generic, kernel, kernel_with
 from streamts.kernels.runtime.layout import (
@@ -37,8 +37,7 @@ def layout(judge: Layout | None, n_features: int, zero: bool) -> Layout:
         opening=Array(ALERT),  # and of the last that opened an incident
         zero=Fixed(zero),  # whether a step with no event is
         judge=judge,
-        xs=scratch(1, n_features),
-        forecast=scratch(1),
+        xs=scratch(course.STEPS, n_features),
     )
 
 
@@ -71,8 +70,17 @@ def _report_nothing(watch: Struct, shown: Struct, out: Vector) -> None:
 def _observe(watch: Struct, model: Struct, y: float, x: Vector, silent: bool) -> None:
     for k in range(len(x)):
         watch.xs[0, k] = x[k]
-    verbs.forecast(model, watch.xs, watch.forecast)
-    _judge(watch, y, watch.forecast[0], silent)
+    expected = _offer(watch, model, 1)
+    if not len(x) and course.side_of(watch.judge.records, y - expected):
+        _offer(watch, model, course.STEPS)
+    _judge(watch, y, expected, silent)
+
+
+@kernel_with()
+def _offer(watch: Struct, model: Struct, steps: int) -> float:
+    offered = watch.judge.course.offered
+    verbs.forecast(model, watch.xs[:steps], offered[:steps])
+    return offered[0]
 
 
 @kernel_with()
