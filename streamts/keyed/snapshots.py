@@ -93,7 +93,7 @@ class KeyEnvelopes:
 
     def __init__(self, runner: BaseRunner) -> None:
         self._layout, self._envelopes = runner.table.layout, Envelopes()
-        self._columns = _style_columns(runner)
+        self._columns, self._window = _style_columns(runner), runner.job.rules.window
         self._stored: dict[tuple[float, ...], tuple[float, ...]] = {}
 
     def _styles(self, words: Vector) -> tuple[float, ...]:
@@ -119,4 +119,7 @@ class KeyEnvelopes:
             for column in self._columns:
                 words[column] = numbers.get(words.item(column), -1)
             fields.checker(self._layout)(words)  # which refuses the -1
+            if self._window:
+                n_open = words.item(self._layout.fields["line.marks"].start + N_OPEN)
+                return words if 0 <= n_open <= self._window else None  # the long way refuses it
         return words

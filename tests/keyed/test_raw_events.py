@@ -7,6 +7,7 @@ import pytest
 from river import preprocessing
 
 import streamts as st
+from streamts.kernels.panel.steps import N_OPEN
 from tests.keyed.events import START, event, feed, hour, learned, recorder, statuses
 
 each_kind = pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "python"])
@@ -230,3 +231,13 @@ def test_one_wrong_time_moves_no_other_keys_forecast(times):
     forecasts = panel.forecast_many()
     assert forecasts["ds"].tolist() == [90, 90, 901]
     assert forecasts["forecast"].tolist() == [0, 5, 5]
+
+
+def test_a_stored_key_with_too_many_open_steps_is_refused():
+    panel = st.Panel(st.SeasonalNaive(), "h", aggregate="sum", lateness=1)
+    panel.process({"unique_id": "a", "ds": START, "y": 1.0})
+    panel.load_key("a", panel.dump_key("a"))
+    table = panel._table
+    table.layout.fields["line.marks"].of(table.states)[0, N_OPEN] = 99
+    with pytest.raises(st.StateError, match="open steps"):
+        panel.load_key("b", panel.dump_key("a"))
