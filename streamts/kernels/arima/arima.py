@@ -46,9 +46,9 @@ def layout(history: Layout, learner: Layout, order: int, constant: bool, n_featu
         centre=float,
         change_square=float,
         mean_step=float,
-        repeats=float,  # the share of steps that were zero
+        zeros=float,  # their share of the values
         error_square=float,
-        latest_square=float,  # of the last few errors
+        storm=float,  # the mean square of the last few errors, which a lone jump moves little
         history=history,
         learner=learner,
         features=exogenous.layout(n_features, fields["needed"].value),
@@ -111,19 +111,20 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
 
 @kernel
 def _hidden_noise(core: Struct) -> float:
-    """The variance that the learner's own average misses, through repeated values or a sudden rise.
+    """The variance that the learner's own average misses, through zeros or a sudden rise.
 
     Without it, each rare sale would be an outlier, and a storm's first rows would be overfitted.
     """
-    step = core.mean_step / (1.0 - core.repeats) if core.repeats < 1.0 else 0.0
-    return max(core.repeats * step * step, core.latest_square - FAR * core.error_square)
+    step = core.mean_step / (1.0 - core.zeros) if core.zeros < 1.0 else 0.0
+    return max(core.zeros * step * step, core.storm - FAR * core.error_square)
 
 
 @kernel
 def _track(core: Struct, change: float, step: float, error: float) -> None:
     """Follow the centre and the scales."""
     core.count += 1
-    core.latest_square += (error * error - core.latest_square) / REAL
+    storm = core.storm if core.storm > ROUNDING * error * error else 0.0  # or it is no scale
+    core.storm = mean_square(storm, error * error, 1.0 / REAL)
     core.error_square = mean_square(core.error_square, error * error, rate_after(core.count, FAST))
     rate = rate_after(core.count, CENTRE_RATE)
     deviation = change - core.mean
@@ -133,7 +134,7 @@ def _track(core: Struct, change: float, step: float, error: float) -> None:
         core.centre = core.mean
         rate = rate_after(core.count - 1, SCALE_RATE)
         core.mean_step += rate * (step - core.mean_step)
-        core.repeats += rate * ((step == 0.0) - core.repeats)
+        core.zeros += rate * ((change == 0.0) - core.zeros)
     elif core.order == 1:
         # Drift is the mean step, shrunk toward zero by how little it stands out from chance.
         signal = core.mean * core.mean
