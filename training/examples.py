@@ -11,19 +11,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import streamts as st
-from streamts.kernels.blend import candidates, inputs, layer
+from streamts.kernels.blend import bands, candidates, inputs, recent
 from streamts.kernels.blend import record as rec
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import entry
-from streamts.kernels.runtime.layout import Cube, Layout, Matrix, Plan, Vector
-from streamts.kernels.runtime.structs import view
+from streamts.kernels.runtime.compiler import entry, kernel
+from streamts.kernels.runtime.layout import Cube, Layout, Matrix, Plan, Struct, Vector
+from streamts.kernels.runtime.structs import item, view
 from training import simulator
 
 STEPS = 3  # of each band that are kept
+DISPUTED = 0.4  # the share of bands in which one of them is not picked by chance
 # What is kept of a step, after its candidates and their spreads. Values are in the band's unit.
 POOL, TRUTH, EXPECTED, STEP, EASE, NOISE = range(candidates.WIDTH, candidates.WIDTH + 6)
-# And of a band
-END, UNIT_BEFORE, SIZE, FLOOR = range(4)
+# And of a band, whose last facts are the shape of the latest values
+END, UNIT_BEFORE, SIZE, FLOOR, LEAST, SHAPE = range(6)
 
 
 class Examples(NamedTuple):
@@ -32,35 +33,57 @@ class Examples(NamedTuple):
     steps: Any  # example, step, fact
 
 
+@kernel
+def _most_disputed(
+    blend: Struct, first: int, last: int, path: Vector, limit: float, row: Vector
+) -> int:
+    """The step at which the candidates differ most. Chance alone would miss a narrow peak."""
+    found, most = last, 0.0
+    for step in range(first + 1, min(last, first + 96) + 1):
+        candidates.fill(blend.shared, blend.history, step, path[step - 1], limit, row)
+        squares = 0.0
+        for k in range(candidates.N):
+            squares += row[k] ** 2
+        if squares > most:
+            found, most = step, squares
+    return found
+
+
 @entry
 def observe(
     plan: Plan, state: Vector, series: Matrix, start: int, stop: int, path: Vector, picks: Matrix,
-    shown: Matrix, bands: Matrix, steps: Cube,
+    shown: Matrix, of_bands: Matrix, steps: Cube,
 ) -> None:  # fmt: skip
-    """Learn from `start` to `stop`, then describe each band. `picks` place steps in it, 0 to 1."""
+    """Learn from `start` to `stop`, then describe each band. `picks` are random, 0 to 1."""
     blend, ys = view(plan, state), series[0]
     for t in range(start, stop):
         verbs.learn(blend, ys[t], ys[:0])
     verbs.forecast(blend.inner, blend.nothing, path)
-    candidates.prepare(blend.shared, blend.history)
-    inputs.of_series(blend.record, blend.history, blend.network.inputs)
+    candidates.prepare(blend.shared, blend.history, path[0])
+    inputs.of_series(blend, blend.network.inputs)
     before = 0.0
-    for b in range(len(bands)):
-        scored, unit, limit, size = layer.describe(blend, b, path)
+    for b in range(len(of_bands)):
+        scored, unit, limit, size = bands.describe(blend, b, path)
         for i in range(inputs.SIZE):
             shown[b, i] = blend.network.inputs[i]
-        facts, first = bands[b], rec.band_end(b - 1)
+        facts, first = of_bands[b], rec.band_end(b - 1)
         facts[END], facts[UNIT_BEFORE], facts[SIZE] = rec.band_end(b), before / unit, size / unit
         facts[FLOOR] = -1e9 if blend.history.negative else 0.0
+        facts[LEAST] = rec.least_loss(item(blend.record.bands, scored))
+        recent.shape(blend.shared.recent, unit, limit, facts[SHAPE:])
+        for i in range(SHAPE, len(facts)):
+            facts[i] /= unit
         width, before = rec.band_end(b) - first, unit
         for i in range(STEPS):
             step, row = first + 1 + int(width * picks[b, i]), steps[b, i]
+            if i == 0 and picks[b, STEPS] < DISPUTED:
+                step = _most_disputed(blend, first, first + width, path, limit, row)
             candidates.fill(blend.shared, blend.history, step, path[step - 1], limit, row)
             row[POOL], row[TRUTH] = path[step - 1], ys[stop - 1 + step] - path[step - 1]
             row[EXPECTED] = series[1, stop - 1 + step] - path[step - 1]
             for k in range(EXPECTED + 1):
                 row[k] /= unit
-            row[STEP], row[NOISE] = step, layer.noise_at(blend, scored, step)
+            row[STEP], row[NOISE] = step, bands.noise_at(blend, scored, step)
             row[EASE] = min(2.0 * (step - first) / width, 1.0)
 
 
@@ -75,15 +98,15 @@ def of_origins(series: simulator.Series, origins: Any, random: np.random.Generat
     scored = series.horizon if random.random() < 0.8 else 24
     layout, n = blend_layout(series.periods, scored), rec.bands_for(series.horizon)
     plan, state, path = layout.new_plan(), layout.new_state(), np.empty(rec.band_end(n - 1))
-    shapes = (inputs.SIZE,), (4,), (STEPS, NOISE + 1)
+    shapes = (inputs.SIZE,), (SHAPE + len(recent.SHARES),), (STEPS, NOISE + 1)
     out = [np.empty((len(origins), n, *shape)) for shape in shapes]
     values = np.array([series.values, series.expected])
-    picks = (np.arange(STEPS) + random.random((len(origins), n, STEPS))) / STEPS
+    picks = random.random((len(origins), n, STEPS + 1))
     for i, (start, stop) in enumerate(zip([0, *origins], origins, strict=False)):
         observe(plan, state, values, start, stop, path, picks[i], *(part[i] for part in out))
     for mishap in series.mishaps:
         ahead = (mishap - np.array(origins))[:, None, None]
-        out[2][..., EXPECTED][(ahead >= 0) & (ahead < out[2][..., STEP])] = np.nan
+        out[2][..., TRUTH][(ahead >= 0) & (ahead < out[2][..., STEP])] = np.nan
     return Examples(*(part.reshape(-1, *part.shape[2:]) for part in out))
 
 
@@ -98,9 +121,9 @@ def of_series(random: np.random.Generator) -> Examples:
     varied = np.fmax.accumulate(ys) > np.fmin.accumulate(ys)
     varied[0] = ys[0] != 0
     origins = [t for t in np.unique(origins).tolist() if t <= last and varied[t - 1]]
-    shown, bands, steps = of_origins(series, [t for t in origins if np.isfinite(ys[t - 1])], random)
+    shown, facts, steps = of_origins(series, [t for t in origins if np.isfinite(ys[t - 1])], random)
     steps = np.clip(steps, -1e7, 1e7).astype(np.float32)
-    return Examples(shown.astype(np.float16), np.clip(bands, -1e9, 1e7).astype(np.float32), steps)
+    return Examples(shown.astype(np.float16), np.clip(facts, -1e9, 1e7).astype(np.float32), steps)
 
 
 def simulate(seed: Any, n_series: int) -> Examples:

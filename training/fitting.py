@@ -14,7 +14,7 @@ from training import model
 from training.examples import END, Examples
 
 BATCH = 1024
-RATE = 3e-3
+RATE = 4e-3
 LEANING_PACE = 0.2  # a leaning moves every logit at once, so it learns more slowly
 
 
@@ -31,8 +31,10 @@ def _batches(examples: Examples, random: np.random.Generator) -> Any:
 
 
 def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[Any]:
-    rate = optax.warmup_cosine_decay_schedule(0, RATE, n_steps // 30, n_steps)
-    descent = optax.adamw(rate, b2=0.99, weight_decay=0.03)
+    def rate(step: Any) -> Any:  # a short rise, then a straight fall to zero
+        return RATE * jnp.minimum(30 * step / n_steps, 1 - step / n_steps)
+
+    descent = optax.contrib.muon(rate, weight_decay=0.03, adam_b2=0.99)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), descent)
 
     # Descent works best on standardised inputs. The first layer takes that scaling in.
@@ -40,9 +42,11 @@ def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[A
     means, deviations = sample.mean(0), sample.std(0)[:, None] + 0.1
 
     def for_raw_inputs(layers: list[Any]) -> list[Any]:
-        weights = layers[0][:-1] / deviations
-        last = layers[2].at[:-1, LEANINGS:OFFSET].multiply(LEANING_PACE)
-        return [jnp.vstack([weights, layers[0][-1] - means @ weights]), layers[1], last]
+        (first, biases), second, (last, last_biases) = layers
+        first, last = first / deviations, last.at[:, LEANINGS:OFFSET].multiply(LEANING_PACE)
+        return [
+            jnp.vstack(p) for p in ((first, biases - means @ first), second, (last, last_biases))
+        ]
 
     def loss(layers: list[Any], batch: Examples) -> Any:
         return model.losses(for_raw_inputs(layers), batch)["total"]
@@ -53,7 +57,7 @@ def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[A
         updates, state = optimizer.update(gradients, state, layers)
         return optax.apply_updates(layers, updates), state
 
-    layers = model.initial(random)
+    layers = [(layer[:-1], layer[-1]) for layer in model.initial(random)]  # Muon skips biases
     state = optimizer.init(layers)
     for _, batch in zip(range(n_steps), _batches(examples, random), strict=False):
         layers, state = step(layers, state, batch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import Any
 
 import jax
@@ -9,16 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from streamts.kernels.blend import inputs, mixing
+from streamts.kernels.blend import inputs, mixing, recent
 from streamts.kernels.blend import network as net
 from streamts.kernels.blend.candidates import WIDTH, N
 from training import examples as ex
 
-SHARES = np.array(net.SHARES, np.float32)
-MEAN_WEIGHT = 0.5
-STRONGEST_PULL = 2.5
+SHARES = recent.SHARES.astype(np.float32)
+MEAN_WEIGHTS = 0.5, 2.0  # where its target is the value itself, and where that has no noise
+STRONGEST_PULL = 2.2
+SINKING = 0.01
 RESTRAINT = 5e-5
 MEAN_REACH = 4.0  # deviations up to which the mean's error counts as a square
+WIDEST = 1.5  # units that a deviation counts for, at most
 
 
 def initial(random: np.random.Generator) -> list[Any]:
@@ -31,8 +34,8 @@ def initial(random: np.random.Generator) -> list[Any]:
     biases = layers[2][-1]
     biases[0] = 3  # start near the pool, and lean toward candidates with small losses
     biases[net.LEANINGS + 1 : net.LEANINGS + 4] = -0.3, -1, -0.7
-    biases[net.WIDTHS : net.GAPS] = -1.9
-    biases[net.GAPS : -1] = np.log([0.3, 0.32, 0.38, 0.55, 0.5, 0.5, 1.2] * 2)
+    biases[net.WIDTHS :] = -1.9
+    biases[net.GAPS : net.RECENT] = np.log([0.3, 0.32, 0.38, 0.55, 0.5, 0.5, 1.2] * 2)
     return [layer.astype(np.float32) for layer in layers]
 
 
@@ -64,21 +67,27 @@ def _recipes(layers: list[Any], shown: Any, bands: Any) -> tuple[Any, Any]:
     for layer in layers[:-1]:
         x = jax.nn.relu(x @ layer[:-1] + layer[-1])
     out = jnp.maximum(_tempered(x @ layers[-1][:-1] + layers[-1][-1]), -30)
-    given = shown[:, : inputs.BAND].reshape(-1, 1, inputs.KINDS, N)
-    leanings = out[:, net.LEANINGS : net.OFFSET].reshape(-1, 2, inputs.KINDS, 1)
-    logits = out[:, : net.LEANINGS].reshape(-1, 2, N) + (leanings * given).sum(2)
-    logits = logits.at[:, 0].add(-1e3 * (given[:, 0, 2:4] > mixing.HOPELESS).all(1))
+    given = shown[:, : inputs.BAND].reshape(-1, inputs.KINDS, N)
+    leanings = out[:, net.LEANINGS : net.OFFSET].reshape(-1, 2, inputs.KINDS)
+    logits = out[:, : net.LEANINGS].reshape(-1, 2, N) + leanings @ given
     median = _weights(logits[:, 0])
     mean = _weights(jax.lax.stop_gradient(logits[:, 0]) + logits[:, 1])
-    sizes = jnp.exp(jnp.minimum(out[:, net.WIDTHS : -1], mixing.STEEPEST))
-    widths = sizes[:, : 2 * net.BASES].reshape(-1, 2, net.BASES)
-    gaps = sizes[:, 2 * net.BASES :].reshape(-1, 2, net.SIDE) @ np.triu(
-        np.ones(2 * [net.SIDE], "f")
+    widths, gaps, sides = (
+        jnp.exp(jnp.minimum(out[:, start:stop], mixing.STEEPEST)).reshape(len(out), 2, -1)
+        for start, stop in pairwise([net.WIDTHS, net.GAPS, net.RECENT, net.USED])
     )
+    least = bands[:, ex.LEAST, None]
+    gaps = least[..., None] * gaps @ np.triu(np.ones((net.SIDE, net.SIDE), np.float32))
+    shape = bands[:, ex.SHAPE :] * jnp.where(SHARES < 0.5, sides[:, 0], sides[:, 1])
     end, size = bands[:, ex.END, None], bands[:, ex.SIZE, None]
     free = median, mean, gaps, widths[..., 3] / (size + 1), widths[..., 4:]
     offsets = mixing.OFFSET_SIZE * out[:, net.OFFSET : net.WIDTHS]
-    return free, (offsets, widths[..., 0], widths[..., 1] / jnp.sqrt(end), widths[..., 2])
+    return free, (
+        least * (offsets + shape),
+        widths[..., 0],
+        widths[..., 1] / jnp.sqrt(end),
+        widths[..., 2],
+    )
 
 
 def predict(layers: list[Any], examples: ex.Examples) -> tuple[Any, Any]:
@@ -96,6 +105,9 @@ def predict(layers: list[Any], examples: ex.Examples) -> tuple[Any, Any]:
     row = steps[..., :N]
     middle = (median_weights * row).sum(-1)
     mean = (mean_weights * row).sum(-1)
+    most = mixing.SKEW * bands[:, ex.LEAST, None]
+    # The gradient passes the limit, so that a mean beyond it finds its way back.
+    mean += jax.lax.stop_gradient(jnp.clip(mean, middle - most, middle + most) - mean)
     scatter = (median_weights * jnp.abs(row - middle[..., None])).sum(-1, keepdims=True)
     spreads = jnp.concatenate([jax.lax.stop_gradient(scatter), steps[..., N:WIDTH]], -1)
     level = jnp.abs(steps[..., ex.POOL] + jax.lax.stop_gradient(mean))
@@ -115,25 +127,25 @@ def losses(layers: list[Any], examples: ex.Examples) -> dict[str, Any]:
     """Each step's weight depends only on the past, so the true quantiles and mean are best."""
     _, bands, steps = examples
     mean, quantiles = predict(layers, examples)
-    truth = steps[..., ex.TRUTH]
-    known = jnp.isfinite(truth)
-    truth, expected = jnp.where(known, truth, 0), steps[..., ex.EXPECTED]
-    expected = jnp.where(jnp.isfinite(expected), expected, jax.lax.stop_gradient(mean))
+    known = jnp.isfinite(steps[..., ex.TRUTH] + steps[..., ex.EXPECTED])
+    truth, expected = (jnp.where(known, steps[..., fact], 0) for fact in (ex.TRUTH, ex.EXPECTED))
     floor = (bands[:, ex.FLOOR, None] - steps[..., ex.POOL])[..., None]
-    below = jnp.minimum(quantiles - floor, 0)  # keeps a little gradient, to find its way back
-    quantiles = jnp.maximum(quantiles, floor) + 0.02 * (below - jax.lax.stop_gradient(below))
+    # Quantiles are cut off at the floor, so only this charge keeps them from sinking far below it.
+    sunk = SINKING * jnp.maximum(floor - quantiles, 0)
+    quantiles = jnp.maximum(quantiles, floor)
     errors = truth[..., None] - quantiles
     pinball = 2 * jnp.maximum(SHARES * errors, (SHARES - 1) * errors)
 
     settled = jax.lax.stop_gradient(quantiles)
-    deviation = (settled[..., -1] - settled[..., 0]) / 6 + 0.02
+    deviation = jnp.minimum((settled[..., -1] - settled[..., 0]) / 6 + 0.02, WIDEST)
     # A band eases in from the one before, which is the row above only if that has the same origin.
     first = bands[:, ex.END] == 1
     follows = first | (bands[:, ex.END] // 2 == jnp.roll(bands[:, ex.END], 1))
     weights = known * (follows * jnp.minimum(bands[:, ex.END], 12) ** 0.4)[:, None]
     weights /= weights.sum()
     squares = optax.huber_loss((expected - mean) / deviation, delta=MEAN_REACH) * deviation
-    total = (pinball.mean(-1) + MEAN_WEIGHT * squares) / jnp.minimum(deviation, 1.5) ** 0.7
+    squares *= jnp.where(expected == truth, *MEAN_WEIGHTS)
+    total = ((pinball + sunk).mean(-1) + squares) / deviation**0.7
 
     def typical(loss: Any) -> Any:
         return (weights * jnp.minimum(loss, 20)).sum()

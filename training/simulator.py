@@ -60,7 +60,7 @@ class Series(NamedTuple):
     periods: tuple[int, ...]  # those that the model is told
     horizon: int
     changes: list[int]  # steps at which something happened
-    mishaps: list[int]  # those that widen an earlier forecast's tails, but do not move its mean
+    mishaps: list[int]  # those that an earlier forecast is not asked to allow for
 
 
 class Simulator:
@@ -73,6 +73,8 @@ class Simulator:
         self.kind = list(kinds)[_pick(random, list(kinds.values()))]
         self.periods, self.horizon = cadence.periods, cadence.horizon
         length = int(self.size(cadence.shortest, cadence.longest))
+        if self.kind == "store":
+            length = max(length, int(self.size(100, 1500)))
         if length > 300 and self.chance(0.7 if self.kind == "store" else 0.12):
             self.horizon = int(
                 random.choice([96, 384, 1536, 1536][: 4 if self.kind == "store" else 3])
@@ -164,8 +166,8 @@ class Simulator:
             shocks *= np.exp(self.profile(self.periods[0], self.t) * random.uniform(0.1, 0.9))
         noise = self.wander(self.size(0.1, 1) if self.chance(0.5) else self.size(0.5, 50), shocks)
         noise *= 1 if self.chance(0.75) else self.size(0.01, 0.5)
-        if self.chance(0.1):  # nothing but the shocks
-            return shocks
+        if self.chance(0.16):  # nothing but the shocks, or their sum
+            return shocks if self.chance(0.6) else np.cumsum(shocks)
         if self.chance(0.6):
             own = None if self.chance(0.6) else shocks
             noise += self.wander(self.size(6, 600), own) * self.size(0.2, 5)
@@ -179,7 +181,8 @@ class Simulator:
         return noise
 
     def trend(self) -> Vector:
-        drift = self.random.normal(0.5, 1) + self.wander(self.size(2, 300)) * self.size(0.12, 2.5)
+        lean = 0 if self.kind == "counts" else 0.5  # most other things grow
+        drift = self.random.normal(lean, 1) + self.wander(self.size(2, 300)) * self.size(0.12, 2.5)
         return np.cumsum(drift) * self.size(1, 70) / self.n ** (0.85 if self.brief else 1)
 
     def feedback(self) -> Vector:
@@ -197,7 +200,7 @@ class Simulator:
         return np.array(x[-self.n :])
 
     def signal(self) -> Vector:
-        x = self.noise()
+        x = self.noise() * (self.size(1e-4, 0.1) if self.chance(0.05) else 1)  # or next to none
         period = self.periods[0] if self.periods else 0
         if not period and self.n > 150:
             if self.chance(0.12):
@@ -227,6 +230,9 @@ class Simulator:
             bursts = (random.random(self.n) < self.size(0.002, 0.08)) * random.pareto(3, self.n)
             bursts = lfilter([1], [1, -random.uniform(0, 0.95) * self.chance(0.6)], bursts)
             x = x + bursts * spread * self.size(0.7, 10) * (1 if self.chance(0.75) else -1)
+        for _ in range(random.integers(1, 4) * self.chance(0.15)):  # surges, as after some news
+            since = np.maximum(self.t + 1 - self.moment(), 0) / self.size(0.3, 12)
+            x = x + since ** random.uniform(0.1, 2) * np.exp(-since) * spread * self.size(4, 150)
         for _ in range(random.integers(1, 5) * self.chance(0.15)):  # spells
             start = self.moment()
             x[start : start + int(self.size(2, self.n / 8 + 3))] += 3 * spread * random.normal()
@@ -240,22 +246,24 @@ class Simulator:
     def counts(self, x: Vector) -> Vector:
         """The counts, and under them their expected values."""
         random = self.random
-        rate = np.exp(np.clip(x, -4, 4) * self.size(0.01, 1.1))
-        if self.chance(0.3):  # an item's life: it sells less as it ages
-            rate *= np.exp(
-                -np.maximum(self.t / self.n - random.uniform(0, 0.6), 0) * self.size(0.5, 5)
-            )
-        if self.periods == (7,) and self.chance(0.15):  # closed on one day of the week
-            rate[random.integers(7) :: 7] = 0
-        if self.chance(0.12):  # out of stock
-            rate *= self.wander(self.size(10, 200)) > random.uniform(-1.5, 0)
+        rate = np.exp(np.clip(x, -4, 4) * self.size(0.03, 1.3))
+        if self.chance(0.8 if self.yearly else 0.5):  # what is in demand comes and goes
+            rate *= np.exp(self.wander(self.size(10, 400)) * random.uniform(0.1, 1.4))
+        if self.chance(0.7 if self.yearly else 0.3):  # an item's life: over years, it sells less
+            life = np.maximum(self.t / self.n - random.uniform(0, 0.6), 0) * random.uniform(0.5, 6)
+            rate *= np.exp(-life if self.yearly or self.chance(0.4) else life - life[-1])
+        if self.periods and not self.yearly and self.chance(0.2):  # closed at night, or on Sundays
+            phase = (self.t / self.periods[0] + random.random()) % 1
+            rate *= np.where(phase < self.size(0.15, 0.6), 0.02 * self.chance(0.5), 1)
+        if self.chance(0.05 if self.yearly else 0.25):  # out of stock
+            rate *= self.wander(self.size(10, 1000)) > random.uniform(-1.5, 0.5)
         if self.chance(0.3):  # orders that come now and then, each of some size
-            rate, scatter = np.minimum(rate * self.size(0.03, 0.8), 1), self.size(0.05, 1.3)
+            rate, scatter = np.minimum(rate * self.size(0.03, 0.8), 1), random.uniform(0, 1.6)
             size = self.size(0.3, 30)
             sizes = 1 + random.poisson(size * random.lognormal(-(scatter**2) / 2, scatter, self.n))
             return np.array([(random.random(self.n) < rate) * sizes, rate * (1 + size)])
         rate *= self.size(0.08, 200)
-        shape = self.size(0.4, 60) if self.chance(0.6) else 1e6
+        shape = self.size(0.2, 60) if self.chance(0.6) else 1e6
         return np.array([random.poisson(rate * random.gamma(shape, 1 / shape, self.n)), rate])
 
     def store(self) -> Vector:
@@ -292,18 +300,17 @@ class Simulator:
             y[:, start:] *= factor
             if self.kind == "counts":
                 y[0, start:] = random.poisson(y[1, start:])
-        if self.chance(0.05):  # coarse readings
+        if self.chance(0.07):  # coarse readings
             y[:] = np.floor(y[0] / (y[0].std() + 1e-12) * self.size(1, 20))
-        if self.chance(0.05):  # not yet on sale
+        if self.chance(0.15 if self.kind == "counts" else 0.04):  # not yet on sale
             y[:, : self.moment()] = 0
         for _ in range(random.integers(1, 3) * self.chance(0.08)):  # closed, or nearly
             start, left = self.moment(), random.uniform(0, 0.5) * self.chance(0.5)
             y[:, start : start + int(self.size(1, self.n / 10 + 2))] *= left
-        for _ in range(random.integers(1, 3) * self.chance(0.1)):  # glitches
-            start, length = self.moment(), 1 if self.chance(0.7) else int(self.size(2, 25))
-            y[0, start : start + length] = (
-                usual * self.size(3, 1e4) * random.choice([-1, 0, 0, 1, 1])
-            )
+        for _ in range(random.integers(1, 3) * self.chance(0.25)):  # glitches
+            start, length = self.moment(), 1 if self.chance(0.8) else int(self.size(2, 25))
+            wrong = usual * self.size(2, 1e4 if self.chance(0.5) else 10)
+            y[0, start : start + length] = wrong * random.choice([-1, 0, 0, 0, 1, 1])
         for _ in range(random.integers(1, 6) * self.chance(0.05)):  # gaps
             start = self.moment()
             y[:, start : start + int(self.size(1, 60))] = np.nan
@@ -312,6 +319,8 @@ class Simulator:
     def draw(self) -> Series:
         signal = self.disturb(self.signal())
         ordinary, measured = len(self.changes), self.measure(signal)
+        if self.kind != "counts" and self.chance(0.07):  # a balance, a debt or a depth
+            measured = (measured - measured[0] * self.chance(0.5)) * self.random.choice([-1, 1])
         values, expected = self.mishap(np.broadcast_to(measured, (2, self.n)).astype(float, "C"))
         told = self.periods
         if told and self.n > 150 and self.chance(0.25):

@@ -105,7 +105,6 @@ def test_intervals_widen_over_a_gap():
     assert np.diff(model.forecast_quantiles(1, [0.05, 0.95])[0]) == pytest.approx(far, rel=0.3)
 
 
-@pytest.mark.xfail(reason="After a launch from zero, the upper bound is still too high.")
 def test_intervals_follow_a_launch():
     ys = np.r_[np.zeros(200), np.random.default_rng(0).poisson(80, 40)]
     for step in learned(ys, 7, 7).forecast_interval(7):

@@ -49,7 +49,9 @@ def test_a_crossing_needs_one_threshold(rising, given):
         rising.forecast_crossing(5, **given)
 
 
-@pytest.mark.parametrize(("horizon", "cleaned"), [(1, 0), (200, 0), (1, 10), (200, 10), (1, 60)])
+@pytest.mark.parametrize(
+    ("horizon", "cleaned"), [(1, 0), (200, 0), (1, 10), (200, 10), (1, 60), (100, 60), (200, 60)]
+)
 def test_a_disk_in_whole_percents_is_timed(horizon, cleaned):
     """It grows half a percent a day, and `cleaned` days, if any, follow a cleanup."""
     used = np.r_[40 + 0.5 * np.arange(90), 30 + 0.5 * np.arange(cleaned)]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import streamts as st
-from streamts.kernels.blend import network
+from streamts.kernels.blend import network, recent
 from training import examples, simulator
 
 
@@ -50,7 +50,7 @@ def compare():
     steps = found.steps[..., examples.STEP].astype(int) - 1
     pools = found.steps[..., examples.POOL]
     units = ys[n + steps] / (pools + found.steps[..., examples.TRUTH])
-    compiled = np.array(forecaster.forecast_quantiles(48, network.SHARES))[steps]
+    compiled = np.array(forecaster.forecast_quantiles(48, recent.SHARES.tolist()))[steps]
     assert compiled == pytest.approx((pools[..., None] + quantiles) * units[..., None], abs=0.01)
     assert np.array(forecaster.forecast(48))[steps] == pytest.approx(
         (pools + means) * units, abs=0.01

@@ -6,6 +6,7 @@ import math
 
 from streamts.kernels import echoes
 from streamts.kernels.blend import history as hist
+from streamts.kernels.blend import recent
 from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Layout, Struct, Vector, scratch
@@ -14,7 +15,7 @@ from streamts.kernels.runtime.structs import item
 NAMES = (
     "pool",
     *("last value", "fast mean", "medium mean", "slow mean", "long-run mean"),
-    *("median of 3", "median of 7", "median of 60"),
+    *("median of 3", "recent mean", "recent median"),
     *("last season", "median of 3 seasons", "median season", "mean season"),
     *("season + last", "season + recent", "season + level", "season x level", "smoothed season"),
     *("last long season", "median long season", "long season + last", "long season + recent"),
@@ -33,6 +34,7 @@ def layout() -> Layout:
     return Layout(
         "candidates",
         flat=scratch(FLAT),
+        recent=scratch(len(recent.SHARES)),  # quantiles of the latest values
         slopes=scratch(4),
         offsets=scratch(len(hist.ECHO_RATES), hist.N_BEST),
     )
@@ -54,12 +56,13 @@ def _slope(history: Struct, block: int, logarithmic: bool) -> float:
 
 
 @kernel_with("optsize")
-def prepare(shared: Struct, history: Struct) -> None:
+def prepare(shared: Struct, history: Struct, pool: float) -> None:
+    """`pool` is its forecast of the next value."""
     flat, period, reach = shared.flat, hist.short_period(history), hist.known(history)
-    n, flat[1], flat[6], _ = hist.seasons(history, 1, 1, hist.SEASONS)
-    flat[7] = hist.median(history, n)
-    stride = min(1 + reach // 12, 5)
-    flat[8] = hist.median(history, hist.seasons(history, stride, stride, 12)[0])
+    flat[0] = pool
+    _, flat[1], flat[6], _ = hist.seasons(history, 1, 1, 3)
+    flat[7] = recent.summarise(history.recent, shared.recent)
+    flat[8] = shared.recent[recent.SIDE]
     for i in range(len(history.means)):
         flat[2 + i] = history.means[i]
 
@@ -79,9 +82,12 @@ def prepare(shared: Struct, history: Struct) -> None:
 def _echo(shared: Struct, history: Struct, i: int, step: int, moved: bool) -> float:
     """The median of what followed the stretches most like the present."""
     for n in range(hist.N_BEST):
-        lag = echoes.best_lag(item(history.echoes, i), n)
-        value = hist.back(history.values, hist.same_phase(max(lag, 1), step))
-        hist.insert(history, n, value + shared.offsets[i, n] if moved else value)
+        lag = max(echoes.best_lag(item(history.echoes, i), n), 1)
+        back = hist.same_phase(lag, step)
+        value = hist.back(history.values, back)
+        if moved:  # a stretch that has run out is used again, as far on as the trend has gone
+            value += shared.offsets[i, n] + (back + step - 1 - lag) * shared.slopes[2]
+        hist.insert(history, n, value)
     return hist.median(history, hist.N_BEST)
 
 
@@ -108,7 +114,7 @@ def fill(
 ) -> None:
     """After `prepare`, write how far each candidate for `step` lies from the `pool`'s forecast.
 
-    None may lie further than `limit`, so a glitch in the history can do little harm.
+    None may lie over `limit` beyond the pool's way there, so a glitch can do little harm.
     """
     for k in range(1, FLAT):
         row[k] = shared.flat[k]
@@ -145,10 +151,11 @@ def fill(
     row[31] = row[9] * math.exp(min(since * slopes[3], 5.0))
 
     row[0] = pool
-    _relate(row, pool, limit)
+    start = shared.flat[0] - pool
+    _relate(row, pool, min(start, 0.0) - limit, max(start, 0.0) + limit)
 
 
 @kernel_with(fastmath=True)
-def _relate(row: Vector, pool: float, limit: float) -> None:
+def _relate(row: Vector, pool: float, low: float, high: float) -> None:
     for k in range(N):
-        row[k] = clip(row[k] - pool, -limit, limit)
+        row[k] = clip(row[k] - pool, low, high)

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from streamts.kernels import echoes, ring
-from streamts.kernels.blend import periods
+from streamts.kernels.blend import periods, recent
 from streamts.kernels.running import rate_after
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, many, scratch
@@ -47,6 +47,7 @@ def layout(given: tuple[int, ...]) -> Layout:
         # For the short and the long season: how far values lay above it last time, lately and in
         # the longer run; then the recent size of the values, and of the season.
         departures=Array(2, 5),
+        recent=recent.layout(),
         values=ring.layout(size),
         residuals=ring.layout(LAGS + 1),  # values less their level
         echoes=many(
@@ -117,15 +118,15 @@ def seasons(history: Struct, period: int, step: int, most: int) -> tuple[int, fl
     lag = same_phase(period, step)
     if lag > reach:
         lag = period = 1
-    latest = recent = back(history.values, lag)
+    latest = lately = back(history.values, lag)
     n, total = 0, 0.0
     while n < most and lag <= reach:
         value = back(history.values, lag)
         insert(history, n, value)
         n, lag, total = n + 1, lag + period, total + value
         if n <= 3:
-            recent = median(history, n)
-    return n, latest, recent, total / n
+            lately = median(history, n)
+    return n, latest, lately, total / n
 
 
 @kernel_with()
@@ -189,7 +190,8 @@ def _find_periods(history: Struct, seen: int) -> None:
 
 
 @kernel
-def note_kind(history: Struct, y: float) -> None:
-    """Note whether a real value, not a stand-in, is negative or has a fraction."""
+def note_real(history: Struct, y: float) -> None:
+    """Note a real value, not a stand-in, and whether it is negative or has a fraction."""
+    recent.observe(history.recent, y)
     history.negative |= y < 0.0
     history.fractional |= abs(y) < 2.0**52 and y != math.floor(y)

@@ -8,16 +8,17 @@ from streamts.kernels import echoes
 from streamts.kernels.blend import history as hist
 from streamts.kernels.blend import record as rec
 from streamts.kernels.blend.candidates import N
+from streamts.kernels.blend.recent import SIDE
 from streamts.kernels.runtime.compiler import kernel_with
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import item
 
-# First come five inputs for each candidate: its mean distance from the pool's forecast, signed and
-# not; its slow and its fast loss, against the pool's; and its pull. Then the band's, then the rest.
-KINDS = 5
+# First come six inputs for each candidate: its mean distance from the pool's forecast, signed and
+# not; its three losses, against the pool's; and its pull. Then the band's, then the rest.
+KINDS = 6
 BAND = KINDS * N
 SERIES = BAND + 21
-SIZE = SERIES + 26
+SIZE = SERIES + 31
 LARGEST = 12.0
 
 
@@ -35,8 +36,9 @@ def _versus(a: float, b: float) -> float:
 
 
 @kernel_with("optsize")
-def of_series(record: Struct, history: Struct, out: Vector) -> None:
-    """Write the inputs that every band shares."""
+def of_series(blend: Struct, out: Vector) -> None:
+    """After `candidates.prepare`, write the inputs that every band shares."""
+    record, history, latest = blend.record, blend.history, blend.shared.recent
     first, short = item(record.bands, 0), hist.short_period(history)
     unit, errors = rec.unit(record, first.scale), record.errors
     signed = (
@@ -61,6 +63,11 @@ def of_series(record: Struct, history: Struct, out: Vector) -> None:
         2.0 * history.fractional,
         5.0 * record.carry,
         first.bias * 3.0,
+        4.0 * blend.inner.held,
+        (latest[SIDE - 4] - latest[SIDE]) / unit,
+        (latest[SIDE - 2] - latest[SIDE]) / unit,
+        (latest[SIDE + 2] - latest[SIDE]) / unit,
+        (latest[SIDE + 4] - latest[SIDE]) / unit,
     )
     for i, value in enumerate(signed):
         out[SERIES + i] = _squash(value)
@@ -82,14 +89,14 @@ def of_candidates(band: Struct, rows: Matrix, unit: float, out: Vector) -> None:
     scale = 1.0 / (unit * len(rows))
     for k in range(2 * N):
         out[k] = _squash(out[k] * scale)
-    for i in range(2):
+    for i in range(3):
         losses, part = band.losses[i], out[(2 + i) * N :]
         pool = abs(losses[0]) + 0.01
         for k in range(N):
-            part[k] = (3.0 - i) * _versus(abs(losses[k]) + 0.01, pool)
+            part[k] = (3.0 - 0.75 * i) * _versus(abs(losses[k]) + 0.01, pool)
     losses = band.losses[0]
     for k in range(N):
-        out[4 * N + k] = 6.0 * band.pulls[k] / (abs(losses[k]) + abs(losses[0]) + 0.01)
+        out[5 * N + k] = 6.0 * band.pulls[k] / (abs(losses[k]) + abs(losses[0]) + 0.01)
 
 
 @kernel_with("optsize")
@@ -125,12 +132,3 @@ def of_band(
     out[SERIES - 3] = _versus(band.slow_scale, band.scale)
     out[SERIES - 2] = _versus(unit, first)
     out[SERIES - 1] = _versus(abs(pool) + unit, band.size + unit)
-
-
-@kernel_with("optsize")
-def pool_leads(out: Vector) -> bool:
-    """Whether, by these inputs, no candidate has done a tenth better than the pool."""
-    least = 0.0
-    for k in range(2 * N, 3 * N):
-        least = min(least, out[k])
-    return least > -0.3

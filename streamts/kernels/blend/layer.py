@@ -6,17 +6,17 @@ import math
 
 import numpy as np
 
-from streamts.kernels.blend import calibration, candidates, inputs, mixing, network
+from streamts.kernels.blend import bands, calibration, candidates, inputs, mixing, network, recent
 from streamts.kernels.blend import history as hist
 from streamts.kernels.blend import record as rec
+from streamts.kernels.blend.bands import SAMPLES
+from streamts.kernels.robust import runs
 from streamts.kernels.running import clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 from streamts.kernels.runtime.structs import item
 
-SAMPLES = 12  # steps of a band whose candidates the network is shown
-UNTRIED = 0.15  # a leading pool's extra weight for each band beyond the record
 SHRUNK = 0.4  # a fall in the guard's noise that only a rescaling of the series brings
 LONGEST_GAP = 1536  # missing steps that widen a distribution
 
@@ -31,7 +31,7 @@ def layout(
         floor=Fixed(limits[0]),
         ceiling=Fixed(limits[1]),
         gap=int,
-        wary=int,  # steps for which the pool answers alone, since the guard held values back
+        wary=int,  # steps for which the pool answers alone, since the guard held back a run
         head_start=int,  # steps until the blend has caught up with a pool that learned alone
         history=hist.layout(periods),
         record=record,
@@ -41,8 +41,8 @@ def layout(
         network=network.layout(),
         path=scratch(rec.band_end(max(rec.bands_for(horizon), rec.FEWEST_BANDS) - 1)),
         rows=scratch(SAMPLES, candidates.WIDTH),
-        recipes=scratch(3, network.SIZE),
-        quantiles=scratch(len(network.SHARES)),
+        recipes=scratch(3, mixing.SIZE),
+        quantiles=scratch(len(recent.SHARES)),
         nothing=scratch(0, 0),
     )
 
@@ -58,15 +58,17 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
     # Of a run that the guard holds back, only the first value goes on the record.
     scored = y if blend.inner.held <= 1 else math.nan
     tamed = rec.settle(record, history, scored) if history.count else y
-    blend.wary = rec.ROUGH if blend.inner.held > 1 else max(blend.wary - 1, blend.inner.held)
+    blend.wary = rec.ROUGH if blend.inner.held > 1 else max(blend.wary - 1, 0)
     if blend.inner.scale < SHRUNK * noise:
         rec.shrink(record, blend.inner.scale / noise)
+    if blend.inner.held == runs.SETTLED - 1:  # a shift, which would shame every earlier forecast
+        rec.discard_pending(record)
     floor = _floor(blend) if history.zeros[1] > calibration.SHARES[0] / 2 else blend.floor
     calibration.settle(checks, y, floor, blend.ceiling)
     blend.gap = 0 if y == y else min(blend.gap + 1, LONGEST_GAP)
     blend.head_start = max(blend.head_start - 1, 0)
     if y == y:
-        hist.note_kind(history, y)
+        hist.note_real(history, y)
     hist.observe(history, y if y == y else tamed, tamed)
     rec.measure_roughness(record, history)
     _note_forecasts(blend)
@@ -80,7 +82,7 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
 @kernel
 def _is_due(blend: Struct, band: int) -> bool:
     width = rec.band_end(band) - rec.band_end(band - 1)
-    return band == 0 or ((blend.history.count - 1) % width == 0 and blend.gap == 0)
+    return band == 0 or (blend.history.count % width == 0 and blend.gap == 0)
 
 
 @kernel_with("optsize")
@@ -89,60 +91,20 @@ def _note_forecasts(blend: Struct) -> None:
     for b in range(record.bands.size):
         reach = rec.band_end(b) if _is_due(blend, b) else reach
     verbs.forecast(blend.inner, blend.nothing, blend.path[:reach])
-    candidates.prepare(blend.shared, history)
+    candidates.prepare(blend.shared, history, blend.path[0])
     for b in range(record.bands.size):
         if _is_due(blend, b):
             band = item(record.bands, b)
-            limit = rec.limit(record, _reference(blend, b)[1])
+            limit = rec.limit(record, bands.reference(blend, b)[1])
             for step in range(rec.band_end(b - 1) + 1, rec.band_end(b) + 1):
                 row, pool = band.pending[rec.slot(band, history.count + step)], blend.path[step - 1]
                 candidates.fill(blend.shared, history, step, pool, limit, row)
                 row[rec.POOL], row[rec.IN_USE] = pool, blend.gap == 0
 
 
-@kernel_with("optsize")
-def _reference(blend: Struct, b: int) -> tuple[int, float]:
-    """The furthest band up to `b` that has a record, and the error to expect in band `b`."""
-    bands = blend.record.bands
-    scored = min(b, bands.size - 1)
-    while scored and item(bands, scored).count < rec.FEWEST_ERRORS:
-        scored -= 1
-    band = item(bands, scored)
-    scale = band.scale if band.count else 0.1 * abs(blend.history.level)
-    return scored, scale * math.sqrt(rec.band_end(b) / rec.band_end(scored))
-
-
-@kernel_with("optsize")
-def describe(blend: Struct, b: int, path: Vector) -> tuple[int, float, float, float]:
-    """Write the network's inputs for band `b`, and the candidates of up to `SAMPLES` of its steps.
-
-    Bands count from the last real value. Return the band whose record stands for it, its unit of
-    error, the limit on its candidates, and the size of its forecasts.
-    """
-    history, record, out = blend.history, blend.record, blend.network.inputs
-    scored, scale = _reference(blend, b)
-    unit, limit = rec.unit(record, scale), rec.limit(record, scale)
-    start = max(rec.band_end(b - 1) - blend.gap, 0)
-    width = rec.band_end(b) - blend.gap - start
-    n, pool, size = min(width, SAMPLES), 0.0, 0.0
-    for i in range(n):
-        step = start + 1 + (i if n == width else int(width * ((i * 0.618034 + 0.5) % 1.0)))
-        candidates.fill(blend.shared, history, step, path[step - 1], limit, blend.rows[i])
-        pool, size = pool + path[step - 1] / n, size + abs(path[step - 1]) / n
-    inputs.of_candidates(item(record.bands, scored), blend.rows[:n], unit, out)
-    inputs.of_band(record, history, b, scored, unit, pool, out)
-    return scored, unit, limit, size
-
-
-@kernel
-def noise_at(blend: Struct, scored: int, step: int) -> float:
-    """How large errors are at that point of the season, over their usual size."""
-    return abs(1.0 + item(blend.record.bands, scored).phases[rec.phase(blend.history, step)])
-
-
 @kernel
 def _log_noise(blend: Struct, step: int) -> float:
-    return math.log(0.1 + 0.9 * noise_at(blend, 0, step))
+    return math.log(0.1 + 0.9 * bands.noise_at(blend, 0, step))
 
 
 @kernel
@@ -179,22 +141,23 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
             for i in range(len(shares)):
                 table[step, i] = math.nan
         return
-    candidates.prepare(blend.shared, history)
-    inputs.of_series(blend.record, history, blend.network.inputs)
+    candidates.prepare(blend.shared, history, path[0])
+    inputs.of_series(blend, blend.network.inputs)
     floor = _floor(blend)
-    ready = 0.0 if blend.wary else history.count / (history.count + blend.head_start)
+    trust = 0.0 if blend.wary else history.count / (history.count + blend.head_start)
 
     b = step = 0
     while rec.band_end(b) <= gap:
         b += 1
     while step < len(out):
-        scored, unit, limit, size = describe(blend, b, path)
+        scored, unit, limit, size = bands.describe(blend, b, path)
         old, new, start = blend.recipes[b & 1], blend.recipes[1 - (b & 1)], step
-        trust = ready / (1.0 + UNTRIED * (b - scored) * inputs.pool_leads(blend.network.inputs))
+        least = rec.least_loss(item(blend.record.bands, scored))
         network.run(blend.network)
-        mixing.weigh(blend.network, unit, new)
+        mixing.weigh(blend.network, new)
         if len(shares):
-            mixing.shape(blend.network, unit, rec.band_end(b), size, new)
+            recent.shape(blend.shared.recent, unit, limit, new[mixing.SHAPE :])
+            mixing.shape(blend.network, unit, rec.band_end(b), size, least, new)
         width = rec.band_end(b) - gap - start
         for step in range(start + 1, min(start + width, len(out)) + 1):
             pool, row, recipe = path[step - 1], blend.rows[(step - 1 - start) % SAMPLES], new
@@ -203,14 +166,15 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
             if start and 2 * (step - start) < width:  # ease in, so that no forecast has a kink
                 recipe = blend.recipes[2]
                 mixing.ease(old, new, 2.0 * (step - start) / width, recipe)
-            mean = pool + trust * mixing.centre(recipe, 1, row)
+            middle, mean = mixing.centres(recipe, row, least * unit)
+            mean = pool + trust * mean
             out[step - 1] = clip(mean, floor, blend.ceiling)
             if len(shares):
-                noise = noise_at(blend, scored, step)
-                mixing.spread(recipe, row, step + gap, noise, mean, blend.quantiles)
+                noise = bands.noise_at(blend, scored, step)
+                mixing.spread(recipe, row, step + gap, noise, middle, mean, blend.quantiles)
                 if blend.head_start:
-                    _catch_up(blend, _reference(blend, b)[1])
-                median = pool + trust * mixing.centre(recipe, 0, row)
+                    _catch_up(blend, bands.reference(blend, b)[1])
+                median = pool + trust * (middle + recipe[network.OFFSET])
                 _tabulate(blend, step, median, shares, table[step - 1])
         b += 1
 
@@ -229,8 +193,8 @@ def _tabulate(blend: Struct, step: int, median: float, shares: Vector, out: Vect
     stretches, floor = blend.calibration.stretches, _floor(blend)
     phase, low, high = (
         stretches[2] * _log_noise(blend, step),
-        blend.quantiles[3],
-        blend.quantiles[-4],
+        blend.quantiles[recent.DECILE],
+        blend.quantiles[-1 - recent.DECILE],
     )
     lower, upper = math.exp(stretches[1] + phase), math.exp(stretches[3] + phase)
     lowest, highest = lower * math.exp(stretches[0]), upper * math.exp(stretches[4])

@@ -1,7 +1,7 @@
 """From the network's outputs for a band to the mean and the quantiles of each step in it.
 
     median = pool + sum_k w[k] (candidate[k] - pool) + offset
-    quantile[i] = median -+ gap[i] * sum_j width[j] basis[j]
+    quantile[i] = median -+ gap[i] * sum_j width[j] basis[j] + r (recent[i] - recent median)
 
 The mean has weights of its own and no offset, and each side has its own gaps and widths. Together
 these are a band's *recipe*. `training/model.py` states the same in a form that has gradients.
@@ -20,17 +20,20 @@ from streamts.kernels.blend.network import (
     GAPS,
     LEANINGS,
     OFFSET,
-    SHARES,
-    SIDE,
-    SIZE,
+    RECENT,
+    USED,
     WIDTHS,
 )
+from streamts.kernels.blend.recent import SHARES, SIDE
+from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Struct, Vector
 
-ODDS = np.log(np.array(SHARES) / (1 - np.array(SHARES)))
+ODDS = np.log(SHARES / (1 - SHARES))
+SHAPE = USED  # a recipe has a place for each output, then for each quantile of the latest values
+SIZE = SHAPE + len(SHARES)
 OFFSET_SIZE = 0.3  # units for each unit of output
-HOPELESS = 2.5  # inputs for losses of about three times the pool's, which rule a candidate out
+SKEW = 3.0  # errors by which the mean may lie from the median
 STEEPEST = 8.0  # of an output that is a logarithm
 
 
@@ -51,11 +54,9 @@ def _weigh(logits: Vector, weights: Vector) -> None:
 
 
 @kernel_with(fastmath=True)
-def weigh(network: Struct, unit: float, recipe: Vector) -> None:
-    """Write the recipe's weights and offset. The mean's logits add to the median's."""
-    outputs, slow, fast = network.outputs, network.inputs[2 * N :], network.inputs[3 * N :]
-    for k in range(N):
-        outputs[k] -= 1e3 * ((slow[k] > HOPELESS) & (fast[k] > HOPELESS))
+def weigh(network: Struct, recipe: Vector) -> None:
+    """Write the recipe's weights. The mean's logits add to the median's."""
+    outputs = network.outputs
     for head in range(2):
         for kind in range(inputs.KINDS):
             leaning, given = (
@@ -67,14 +68,19 @@ def weigh(network: Struct, unit: float, recipe: Vector) -> None:
         _weigh(outputs, recipe[head * N :])
         for k in range(N):
             outputs[k] += outputs[N + k]
-    recipe[OFFSET] = OFFSET_SIZE * unit * outputs[OFFSET]
 
 
 @kernel_with("optsize")
-def shape(network: Struct, unit: float, end: int, size: float, recipe: Vector) -> None:
-    """Write the widths and gaps of a band that ends at `end`, whose forecasts are about `size`."""
-    for i in range(WIDTHS, SIZE):
-        recipe[i] = math.exp(min(network.outputs[i], STEEPEST))
+def shape(
+    network: Struct, unit: float, end: int, size: float, least: float, recipe: Vector
+) -> None:
+    """Write the rest, for a band that ends at `end`, and whose forecasts are about `size`.
+
+    All of it shrinks with the `least` loss, so a series that some candidate fits has no spread.
+    """
+    recipe[OFFSET] = OFFSET_SIZE * least * unit * network.outputs[OFFSET]
+    for i in range(WIDTHS, USED):
+        recipe[i] = (least if i >= GAPS else 1.0) * math.exp(min(network.outputs[i], STEEPEST))
     for side in range(2):
         widths, gaps = recipe[WIDTHS + side * BASES :], recipe[GAPS + side * SIDE :]
         widths[0] *= unit
@@ -83,6 +89,8 @@ def shape(network: Struct, unit: float, end: int, size: float, recipe: Vector) -
         widths[3] *= unit / (size + unit)
         for i in range(1, SIDE):
             gaps[i] += gaps[i - 1]
+        for i in range(SIDE):
+            recipe[SHAPE + side * (SIDE + 1) + i] *= recipe[RECENT + side]
 
 
 @kernel_with(fastmath=True)
@@ -92,18 +100,23 @@ def ease(old: Vector, new: Vector, share: float, recipe: Vector) -> None:
 
 
 @kernel_with(fastmath=True)
-def centre(recipe: Vector, head: int, row: Vector) -> float:
-    """How far the median (head 0) or the mean (head 1) lies from the pool's forecast."""
-    weights, total = recipe[head * N :], 0.0 if head else recipe[OFFSET]
+def centres(recipe: Vector, row: Vector, error: float) -> tuple[float, float]:
+    """How far the median, before its offset, and the mean lie from the pool's forecast.
+
+    No mean lies further from its median than the values do, and `error` is a rough measure of that.
+    """
+    middle = mean = 0.0
     for k in range(N):
-        total += weights[k] * row[k]
-    return total
+        middle, mean = middle + recipe[k] * row[k], mean + recipe[N + k] * row[k]
+    return middle, middle + clip(mean - middle, -SKEW * error, SKEW * error)
 
 
 @kernel_with(fastmath=True)
-def spread(recipe: Vector, row: Vector, step: int, noise: float, mean: float, out: Vector) -> None:
+def spread(
+    recipe: Vector, row: Vector, step: int, noise: float, middle: float, mean: float, out: Vector
+) -> None:
     """Write each of `SHARES`' quantiles, less the median. `noise` is the phase's share of error."""
-    middle, scatter = centre(recipe, 0, row) - recipe[OFFSET], 0.0
+    scatter = 0.0
     for k in range(N):
         scatter += recipe[k] * abs(row[k] - middle)
     bases = 1.0, math.sqrt(step), noise, abs(mean), scatter, row[SEASON_SPREAD], row[ECHO_SPREAD]
@@ -112,8 +125,8 @@ def spread(recipe: Vector, row: Vector, step: int, noise: float, mean: float, ou
         low += recipe[WIDTHS + j] * bases[j]
         high += recipe[WIDTHS + BASES + j] * bases[j]
     for i in range(SIDE):
-        out[SIDE - 1 - i] = -low * recipe[GAPS + i]
-        out[SIDE + 1 + i] = high * recipe[GAPS + SIDE + i]
+        out[SIDE - 1 - i] = recipe[SHAPE + SIDE - 1 - i] - low * recipe[GAPS + i]
+        out[SIDE + 1 + i] = recipe[SHAPE + SIDE + 1 + i] + high * recipe[GAPS + SIDE + i]
 
 
 @kernel

@@ -10,11 +10,10 @@ import numpy as np
 
 from streamts.kernels.blend import inputs
 from streamts.kernels.blend.candidates import N
+from streamts.kernels.blend.recent import SIDE
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Layout, Struct, Vector, scratch
 
-SHARES = (0.005, 0.025, 0.05, *(i / 10 for i in range(1, 10)), 0.95, 0.975, 0.995)
-SIDE = len(SHARES) // 2  # quantiles on each side of the median
 BASES = 7  # things that a distribution's width can follow
 
 # Where each output starts. Each pair is for the median and the mean, or the low and the high side.
@@ -23,7 +22,9 @@ LEANINGS = LOGITS + 2 * N  # how much each kind of a candidate's input adds to i
 OFFSET = LEANINGS + 2 * inputs.KINDS  # of the median
 WIDTHS = OFFSET + 1
 GAPS = WIDTHS + 2 * BASES
-SIZE = GAPS + 2 * SIDE + 1  # one spare makes a multiple of eight
+RECENT = GAPS + 2 * SIDE  # how much of the latest values' own shape each side takes
+USED = RECENT + 2
+SIZE = -(-USED // 16) * 16  # a whole number of vectors
 
 HIDDEN = 96
 SHAPES = ((inputs.SIZE + 1, HIDDEN), (HIDDEN + 1, HIDDEN), (HIDDEN + 1, SIZE))  # last row: biases

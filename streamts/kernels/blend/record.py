@@ -53,7 +53,7 @@ def _band_layout(band: int) -> Layout:
         slow_bias=float,
         root=float,  # the mean root of the size, which is small where tails are heavy
         ranks=Array(len(RANKS)),  # quantiles of the error, less those of a bell curve
-        losses=Array(2, N),  # slow and fast
+        losses=Array(3, N),  # slow, fast, and slow of the squares
         pulls=Array(N),  # how much a little of each candidate would have helped the pool
         phases=Array(PHASES),  # the error's size over the short season, less one
         pending=Array(band_end(band), WIDTH),
@@ -82,6 +82,15 @@ def limit(record: Struct, scale: float) -> float:
 @kernel
 def unit(record: Struct, scale: float) -> float:
     return max(scale, 0.2 * record.rough, 2e-3 * record.habit, hist.TINY)
+
+
+@kernel
+def least_loss(band: Struct) -> float:
+    """The best candidate's error, in units, or a little more."""
+    least = 1.0
+    for k in range(N if band.count else 0):
+        least = min(least, 0.5 * (band.losses[0, k] + band.losses[1, k]))
+    return abs(least) + 0.01
 
 
 @kernel
@@ -145,11 +154,13 @@ def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> 
 
     fast = max(0.05 / math.sqrt(math.sqrt(len(band.pending))), young)
     slow_losses, fast_losses, pulls = band.losses[0], band.losses[1], band.pulls
+    squares = band.losses[2]
     for k in range(N):
         loss = abs(error - row[k])
         loss = (loss if loss < most else most) * scale
         slow_losses[k] += slow * (loss - slow_losses[k])
         fast_losses[k] += fast * (loss - fast_losses[k])
+        squares[k] += slow * (loss * loss - squares[k])
         pulls[k] += slow * (
             clip(sign * row[k] * scale, -loss - size * scale, loss + size * scale) - pulls[k]
         )
@@ -175,5 +186,12 @@ def shrink(record: Struct, factor: float) -> None:
         band = item(record.bands, b)
         band.scale = band.fast_scale = band.slow_scale = factor * band.slow_scale
         band.size, band.count = factor * band.size, min(band.count, FEWEST_ERRORS)
-        for row in range(len(band.pending)):
-            band.pending[row, IN_USE] = 0.0
+    discard_pending(record)
+
+
+@kernel_with("optsize")
+def discard_pending(record: Struct) -> None:
+    for b in range(record.bands.size):
+        pending = item(record.bands, b).pending
+        for row in range(len(pending)):
+            pending[row, IN_USE] = 0.0
