@@ -134,3 +134,28 @@ def test_conformal_starts_from_the_models_own_quantiles():
     model, shares = learned(load(1000), 24, 6), [0.05, 0.5, 0.95]
     around = st.Conformal(model, 6).forecast_quantiles(6, shares)
     assert np.array(around) == pytest.approx(np.array(model.forecast_quantiles(6, shares)))
+
+
+def test_quiet_nights_leave_the_days_their_lower_quantiles():
+    day = T % 24 >= 8
+    ys = np.random.default_rng(0).poisson(np.where(day, 20, 0.1)).astype(float)
+    low, high = next_quantiles(st.AutoForecaster(24), ys, [0.05, 0.95])[:, day[1000:]]
+    days = ys[1000:][day[1000:]]
+    assert np.mean(days < low) < 0.08 and np.mean(days > high) < 0.08
+    assert np.median(low) == pytest.approx(stats.poisson(20).ppf(0.05), abs=2)
+
+
+@pytest.mark.parametrize(
+    ("ys", "m"), [(np.tile([0.0, 10, 20, 30], 30), 4), (5 + 3.0 * np.arange(50), 1)]
+)
+def test_a_series_with_no_noise_goes_on_exactly(ys, m):
+    model, truth = learned(ys[:-20], m, 20), ys[-20:]
+    assert model.forecast(20) == pytest.approx(truth, abs=1)
+    for quantile in np.transpose(model.forecast_quantiles(20, [0.1, 0.5, 0.9])):
+        assert quantile == pytest.approx(truth, abs=2)
+
+
+def test_finds_a_period_whose_multiple_misses_by_a_few_steps():
+    t = np.arange(9000)
+    ys = 50 + 20 * (t % 288.4 < 100) + 8 * (t % 2019 < 300) * (t % 288.4 < 100)
+    assert learned(ys + np.random.default_rng(0).normal(size=len(t))).periods[0] in (288, 289)
