@@ -81,8 +81,11 @@ def _is_new(core: Struct, k: int, given: float) -> bool:
 
 @kernel
 def _is_slight(features: Struct, k: int, given: float) -> bool:
-    """Whether it is the tiny input of a rare flag at rest, which would pass for a constant."""
-    slight = REAL * abs(given) < usual.width(features.usual, k)
+    """Whether it is a flag whose inputs have all been tiny, as a rare one's are while it rests.
+
+    A weight that was fitted to them alone would be far too large.
+    """
+    slight = REAL * math.sqrt(features.sighted[k] + given * given) < usual.width(features.usual, k)
     return bool(slight and usual.is_flag(features.usual, k))
 
 
@@ -207,7 +210,8 @@ def _judge(core: Struct, target: float, prediction: float, doubt: float) -> floa
             )
             if _is_new(core, k, given) and not features.pulls[k]:
                 features.inputs[k], new = given, first + k
-            features.sighted[k] += given * given - SLOW * features.sighted[k]
+            if not (surprise and usual.is_flag(features.usual, k)):  # a flag must be borne out
+                features.sighted[k] += given * given - SLOW * features.sighted[k]
         row[first + k] = given
     if new < 0 or not surprise:
         return prediction
