@@ -9,10 +9,12 @@ from __future__ import annotations
 
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
+from streamts.kernels.runtime.simd import lowest_bit
 
 UNRELATED = 1.5  # the distance of a lag that has not been tried, in units
 DOUBT = 3.0  # comparisons' worth of belief in that
 FARTHEST = 8.0  # units that one comparison can count for
+BLOCK = 64  # lags that are searched at once, with a bit for each
 
 
 def layout(n_lags: int, rate: float, n_best: int) -> Layout:
@@ -56,17 +58,27 @@ def rank(echoes: Struct, seen: int) -> None:
     distances, best, nearest = echoes.distances, echoes.best, echoes.nearest
     for i in range(len(best)):
         best[i], nearest[i] = 0.0, FARTHEST
-    bar = FARTHEST
-    before, here, after = distances[:-2], distances[1:-1], distances[2:]
-    for j in range(min(seen - 2, len(here))):
-        distance = here[j]
-        if distance < bar and (distance <= before[j]) & (distance < after[j]):
-            i = len(best) - 1
-            while i and nearest[i - 1] > distance:
-                best[i], nearest[i] = best[i - 1], nearest[i - 1]
-                i -= 1
-            best[i], nearest[i] = j + 2, distance
-            bar = nearest[len(best) - 1]
+    last, n = len(best) - 1, min(seen, len(distances)) - 2
+    for start in range(0, n, BLOCK):
+        dips = _dips(distances[start:], min(n - start, BLOCK), nearest[last])
+        while dips:
+            at, dips = start + 1 + lowest_bit(dips), dips & (dips - 1)
+            if distances[at] < nearest[last]:
+                i = last
+                while i and nearest[i - 1] > distances[at]:
+                    best[i], nearest[i] = best[i - 1], nearest[i - 1]
+                    i -= 1
+                best[i], nearest[i] = at + 1, distances[at]
+
+
+@kernel
+def _dips(distances: Vector, n: int, bar: float) -> int:
+    """A bit for each of `n` distances from the second, which is set if it is a dip below `bar`."""
+    dips = 0
+    for j in range(n):
+        here = distances[j + 1]
+        dips |= int((here < bar) & (here <= distances[j]) & (here < distances[j + 2])) << j
+    return dips
 
 
 @kernel

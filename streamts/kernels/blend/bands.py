@@ -6,6 +6,7 @@ import math
 
 from streamts.kernels.blend import candidates, inputs
 from streamts.kernels.blend import record as rec
+from streamts.kernels.blend.network import BATCH
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Struct, Vector
 from streamts.kernels.runtime.structs import item
@@ -37,12 +38,12 @@ def describe(blend: Struct, b: int, path: Vector) -> tuple[int, float, float, fl
     unit, limit = rec.unit(record, scale), rec.limit(record, scale)
     start = max(rec.band_end(b - 1) - blend.gap, 0)
     width = rec.band_end(b) - blend.gap - start
-    n, pool, size = min(width, SAMPLES), 0.0, 0.0
+    n, rows, pool, size = min(width, SAMPLES), blend.rows[b % BATCH], 0.0, 0.0
     for i in range(n):
         step = start + 1 + (i if n == width else int(width * ((i * 0.618034 + 0.5) % 1.0)))
-        candidates.fill(blend.shared, history, step, path[step - 1], limit, blend.rows[i])
+        candidates.fill(blend.shared, history, step, path[step - 1], limit, rows[i])
         pool, size = pool + path[step - 1] / n, size + abs(path[step - 1]) / n
-    inputs.of_candidates(item(record.bands, scored), blend.rows[:n], unit, out)
+    inputs.of_candidates(item(record.bands, scored), rows[:n], unit, out)
     inputs.of_band(record, history, b, scored, unit, pool, out)
     return scored, unit, limit, size
 

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-
-import numpy as np
+from typing import Any
 
 from streamts.kernels import echoes, ring
 from streamts.kernels.blend import periods, recent
 from streamts.kernels.running import rate_after
+from streamts.kernels.runtime import ordered
 from streamts.kernels.runtime.compiler import kernel, kernel_with
-from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, many, scratch
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, many
 from streamts.kernels.runtime.structs import item
 
 LAGS = 2024  # a week of five-minute steps, and a little more
@@ -53,7 +53,6 @@ def layout(given: tuple[int, ...]) -> Layout:
         echoes=many(
             [echoes.layout(*pair, N_BEST) for pair in zip(ECHO_LAGS, ECHO_RATES, strict=True)]
         ),
-        ordered=scratch(16),
     )
 
 
@@ -84,49 +83,37 @@ def same_phase(period: int, step: int) -> int:
 
 
 @kernel
-def insert(history: Struct, n: int, value: float) -> None:
-    """Add to the `n` sorted values in `history.ordered`, with no branch to mispredict."""
-    ordered = history.ordered
-    for i in range(n):
-        other = ordered[i]
-        ordered[i] = other if other < value else value
-        value = value if other < value else other
-    ordered[np.uint64(n)] = value
+def median(values: Any, n: int) -> float:
+    """Of `n` ordered values."""
+    return 0.5 * (values[(n - 1) >> 1] + values[n >> 1])
 
 
 @kernel
-def median(history: Struct, n: int) -> float:
-    return 0.5 * (history.ordered[np.uint64((n - 1) >> 1)] + history.ordered[np.uint64(n >> 1)])
+def trimmed_mean(values: Any, n: int) -> float:
+    """Of `n` ordered values, without the least and the greatest once there are three."""
+    trim = int(n > 2)
+    return ordered.total(values, trim, n - trim) / (n - 2 * trim)
 
 
 @kernel
-def trimmed_mean(history: Struct, n: int) -> float:
-    """Without the least and the greatest, once there are three."""
-    trim, total = int(n > 2), 0.0
-    for value in history.ordered[trim : n - trim]:
-        total += value
-    return total / (n - 2 * trim)
-
-
-@kernel_with("optsize")
-def seasons(history: Struct, period: int, step: int, most: int) -> tuple[int, float, float, float]:
-    """Sort up to `most` values that lie whole periods before a step ahead.
-
-    Return how many there are, the latest, the median of the latest three, and the mean.
-    """
+def seasons(history: Struct, period: int, step: int, most: int) -> tuple[Any, int]:
+    """Up to `most` values that lie whole periods before a step ahead, in order, and how many."""
     reach = known(history)
     lag = same_phase(period, step)
     if lag > reach:
         lag = period = 1
-    latest = lately = back(history.values, lag)
-    n, total = 0, 0.0
+    values, n = ordered.empty(), 0
     while n < most and lag <= reach:
-        value = back(history.values, lag)
-        insert(history, n, value)
-        n, lag, total = n + 1, lag + period, total + value
-        if n <= 3:
-            lately = median(history, n)
-    return n, latest, lately, total / n
+        values = ordered.insert(values, back(history.values, lag))
+        n, lag = n + 1, lag + period
+    return values, n
+
+
+@kernel
+def last_season(history: Struct, period: int, step: int) -> float:
+    """The latest of those values."""
+    lag = same_phase(period, step)
+    return back(history.values, lag if lag <= known(history) else 1)
 
 
 @kernel_with()
@@ -167,8 +154,8 @@ def observe(history: Struct, y: float, tamed: float) -> None:
 
 @kernel
 def _depart(history: Struct, i: int, period: int, y: float) -> None:
-    usual = trimmed_mean(history, seasons(history, period, 1, SEASONS - 2 * i)[0])
-    departures = history.departures[i]
+    values, n = seasons(history, period, 1, SEASONS - 2 * i)
+    usual, departures = trimmed_mean(values, n), history.departures[i]
     departures[0] = y - usual
     departures[1] += MEAN_RATES[0] * (y - usual - departures[1])
     rate = rate_after(history.count, max(min(2.0 / period, LEVEL_RATE), MEAN_RATES[2]))

@@ -35,6 +35,12 @@ def _versus(a: float, b: float) -> float:
     return 4.0 * (a - b) / (a + b)
 
 
+@kernel_with(fastmath=True)
+def _squash_all(values: Vector) -> None:
+    for i in range(len(values)):
+        values[i] = _squash(values[i])
+
+
 @kernel_with("optsize")
 def of_series(blend: Struct, out: Vector) -> None:
     """After `candidates.prepare`, write the inputs that every band shares."""
@@ -70,7 +76,8 @@ def of_series(blend: Struct, out: Vector) -> None:
         (latest[SIDE + 4] - latest[SIDE]) / unit,
     )
     for i, value in enumerate(signed):
-        out[SERIES + i] = _squash(value)
+        out[SERIES + i] = value
+    _squash_all(out[SERIES : SERIES + len(signed)])
     out[SIZE - 5], out[SIZE - 4] = _versus(record.rough, unit), _versus(first.fast_scale, unit)
     for i in range(3):
         distance = max(item(history.echoes, i).nearest[0] + echoes.UNRELATED, 0.0)
@@ -99,14 +106,14 @@ def of_candidates(band: Struct, rows: Matrix, unit: float, out: Vector) -> None:
         out[5 * N + k] = 6.0 * band.pulls[k] / (abs(losses[k]) + abs(losses[0]) + 0.01)
 
 
-@kernel_with("optsize")
+@kernel_with("optsize", fastmath=True)
 def of_band(
     record: Struct, history: Struct, b: int, scored: int, unit: float, pool: float, out: Vector
 ) -> None:
     """Write the inputs of band `b`, whose record is that of band `scored`."""
     band, uneven = item(record.bands, scored), 0.0
-    for phase in band.phases:
-        uneven += abs(phase) / min(hist.short_period(history), rec.PHASES)
+    for i in range(rec.PHASES):
+        uneven += abs(band.phases[i])
     signed = (
         band.count / 10.0,
         band.last,
@@ -117,7 +124,7 @@ def of_band(
         4.0 * band.ranks[2],
         4.0 * band.ranks[3],
         2.0 * band.ranks[4],
-        5.0 * uneven,
+        5.0 * uneven / min(hist.short_period(history), rec.PHASES),
         4.0 * abs(history.means[3]) / (abs(history.means[3]) + unit),
         8.0 * (band.root - 0.85),
         (history.low - pool) / unit,
@@ -125,7 +132,8 @@ def of_band(
         0.2 * pool / unit,
     )
     for i, value in enumerate(signed):
-        out[BAND + i] = _squash(value)
+        out[BAND + i] = value
+    _squash_all(out[BAND : BAND + 16])  # one more makes whole vectors, and is written below
     first = rec.unit(record, item(record.bands, 0).scale)
     out[SERIES - 6], out[SERIES - 5] = 0.5 * min(b, 12), 0.5 * min(b - scored, 12)
     out[SERIES - 4] = _versus(band.fast_scale, band.scale)

@@ -10,6 +10,7 @@ from streamts.kernels.blend import bands, calibration, candidates, inputs, mixin
 from streamts.kernels.blend import history as hist
 from streamts.kernels.blend import record as rec
 from streamts.kernels.blend.bands import SAMPLES
+from streamts.kernels.blend.network import BATCH
 from streamts.kernels.robust import runs
 from streamts.kernels.running import clip
 from streamts.kernels.runtime import verbs
@@ -40,7 +41,8 @@ def layout(
         shared=candidates.layout(),
         network=network.layout(),
         path=scratch(rec.band_end(max(rec.bands_for(horizon), rec.FEWEST_BANDS) - 1)),
-        rows=scratch(SAMPLES, candidates.WIDTH),
+        rows=scratch(BATCH, SAMPLES, candidates.WIDTH),
+        facts=scratch(BATCH, 3),  # a band's unit, limit and size
         recipes=scratch(3, mixing.SIZE),
         quantiles=scratch(len(recent.SHARES)),
         nothing=scratch(0, 0),
@@ -150,17 +152,20 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
     while rec.band_end(b) <= gap:
         b += 1
     while step < len(out):
-        scored, unit, limit, size = bands.describe(blend, b, path)
+        if step == 0 or b % BATCH == 0:
+            _run_batch(blend, b, path)
+        scored, facts = bands.reference(blend, b)[0], blend.facts[b % BATCH]
+        unit, limit, size, rows = facts[0], facts[1], facts[2], blend.rows[b % BATCH]
         old, new, start = blend.recipes[b & 1], blend.recipes[1 - (b & 1)], step
         least = rec.least_loss(item(blend.record.bands, scored))
-        network.run(blend.network)
+        network.take(blend.network, b % BATCH)
         mixing.weigh(blend.network, new)
         if len(shares):
             recent.shape(blend.shared.recent, unit, limit, new[mixing.SHAPE :])
             mixing.shape(blend.network, unit, rec.band_end(b), size, least, new)
         width = rec.band_end(b) - gap - start
         for step in range(start + 1, min(start + width, len(out)) + 1):
-            pool, row, recipe = path[step - 1], blend.rows[(step - 1 - start) % SAMPLES], new
+            pool, row, recipe = path[step - 1], rows[(step - 1 - start) % SAMPLES], new
             if width > SAMPLES:
                 candidates.fill(blend.shared, history, step, pool, limit, row)
             if start and 2 * (step - start) < width:  # ease in, so that no forecast has a kink
@@ -177,6 +182,17 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
                 median = pool + trust * (middle + recipe[network.OFFSET])
                 _tabulate(blend, step, median, shares, table[step - 1])
         b += 1
+
+
+@kernel
+def _run_batch(blend: Struct, first: int, path: Vector) -> None:
+    """Run the network on the bands from `first` to the end of its batch, or of the path."""
+    for b in range(first, first - first % BATCH + BATCH):
+        if rec.band_end(b) - blend.gap <= len(path):
+            facts = blend.facts[b % BATCH]
+            _, facts[0], facts[1], facts[2] = bands.describe(blend, b, path)
+            network.put(blend.network, b % BATCH)
+    network.run(blend.network)
 
 
 @kernel_with("optsize")

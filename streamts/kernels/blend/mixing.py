@@ -45,8 +45,7 @@ def _weigh(logits: Vector, weights: Vector) -> None:
     total = 0.0
     for k in range(N):  # like exp(logit - top), but it vectorises, and it reaches zero
         weight = max(1.0 + (logits[k] - top) / 16.0, 0.0)
-        for _ in range(4):
-            weight *= weight
+        weight = (((weight**2) ** 2) ** 2) ** 2
         weights[k] = weight
         total += weight
     for k in range(N):
@@ -56,15 +55,12 @@ def _weigh(logits: Vector, weights: Vector) -> None:
 @kernel_with(fastmath=True)
 def weigh(network: Struct, recipe: Vector) -> None:
     """Write the recipe's weights. The mean's logits add to the median's."""
-    outputs = network.outputs
+    given, outputs = network.inputs, network.outputs
     for head in range(2):
         for kind in range(inputs.KINDS):
-            leaning, given = (
-                outputs[LEANINGS + head * inputs.KINDS + kind],
-                network.inputs[kind * N :],
-            )
+            leaning, part = outputs[LEANINGS + head * inputs.KINDS + kind], given[kind * N :]
             for k in range(N):
-                outputs[k] += leaning * given[k]
+                outputs[k] += leaning * part[k]
         _weigh(outputs, recipe[head * N :])
         for k in range(N):
             outputs[k] += outputs[N + k]

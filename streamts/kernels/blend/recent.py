@@ -38,7 +38,7 @@ def observe(recent: Struct, y: float) -> None:
     values[at], weights[at] = y, 1.0
 
 
-@kernel_with("optsize")
+@kernel_with(fastmath=True)
 def summarise(recent: Struct, out: Vector) -> float:
     """Write the quantiles of `SHARES`, and return the mean."""
     values, weights = recent.values, recent.weights

@@ -13,6 +13,7 @@ import numpy as np
 from streamts.kernels.blend import history as hist
 from streamts.kernels.blend.candidates import WIDTH, N
 from streamts.kernels.running import clip
+from streamts.kernels.runtime import ordered
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector, many
 from streamts.kernels.runtime.structs import item
@@ -169,11 +170,11 @@ def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> 
 @kernel
 def measure_roughness(record: Struct, history: Struct) -> None:
     """The median of the last few changes, which one glitch or one jump does not move."""
-    n = min(ROUGH, history.count - 1)
+    n, changes = min(ROUGH, history.count - 1), ordered.empty()
     for i in range(n):
         change = hist.back(history.values, i + 1) - hist.back(history.values, i + 2)
-        hist.insert(history, i, abs(change))
-    record.rough = history.ordered[(n - 1) // 2] if n else 0.0
+        changes = ordered.insert(changes, abs(change))
+    record.rough = changes[(n - 1) // 2] if n else 0.0
 
 
 @kernel_with("optsize")

@@ -61,6 +61,6 @@ def combine(plan: Plan, state: Vector, forecasts: Matrix, out: Vector) -> None:
     """Add the weighted forecasts to `out`."""
     ensemble = view(plan, state)
     _tame(ensemble, forecasts)
-    weighting.weigh_all(ensemble.weighting, len(forecasts))
+    weighting.weigh_up_to(ensemble.weighting, len(out), len(forecasts))
     for k in range(len(forecasts)):
         weighting.accumulate(ensemble.weighting, k, 1, forecasts[k], out)

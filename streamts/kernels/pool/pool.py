@@ -195,7 +195,7 @@ def _blend_paths(pool: Struct, paths: Matrix, out: Vector) -> None:
     """Blend the logarithms first, so that a step takes one exponential, not one for each member."""
     scores, n = pool.weighting, len(out)
     path, logs, log_share = paths[0, :n], paths[1, :n], paths[2, :n]
-    weighting.weigh_all(scores, active(pool))
+    weighting.weigh_up_to(scores, n, active(pool))
     n_plain = item(pool.groups, 0).size
     for w in range(2):
         group, total = item(pool.groups, w), logs if w else out

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
 
@@ -121,14 +122,18 @@ def weigh(weighting: Struct, s: int, active: int) -> None:
 
 
 @kernel
-def weigh_all(weighting: Struct, active: int) -> None:
+def weigh_up_to(weighting: Struct, step: int, active: int) -> None:
+    """Weigh the bands that bear on the steps up to `step`. The others get no weights."""
     for s in range(len(weighting.steps)):
-        weigh(weighting, s, active)
+        if s == 0 or weighting.middles[s - 1] < step:
+            weigh(weighting, s, active)
+        else:
+            fill(weighting.weights[s], 0.0)
 
 
 def weights_at(weighting: Struct, step: int, active: int) -> list[float]:
     """Each member's weight `step` steps ahead, for Python to show."""
-    weigh_all(weighting, active)
+    weigh_up_to(weighting, step, active)
     return [float(np.interp(step, weighting.middles, member)) for member in weighting.weights.T]
 
 
@@ -169,7 +174,7 @@ def note(weighting: Struct, first: int, band: int, step: int, k: int, forecast: 
 
 @kernel
 def has_weight(weighting: Struct, k: int) -> bool:
-    """Whether member `k` has any weight, once each band has been weighed."""
+    """Whether member `k` has any weight, after `weigh_up_to`."""
     total = 0.0
     for s in range(len(weighting.steps)):
         total += weighting.weights[s, k]
@@ -178,7 +183,7 @@ def has_weight(weighting: Struct, k: int) -> bool:
 
 @kernel_with("optsize")
 def accumulate(weighting: Struct, first: int, n: int, path: Vector, out: Vector) -> None:
-    """Add `path` to `out`, times the weight of `n` members, once each band has been weighed."""
+    """Add `path` to `out`, times the weight of `n` members, after `weigh_up_to`."""
     middles, weights = weighting.middles, weighting.weights
     step, weight = 0, 0.0
     for s in range(len(middles) + 1):

@@ -6,6 +6,7 @@ Quads add, subtract and multiply element by element. In plain Python, a quad is 
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -36,55 +37,78 @@ def prefetch(values: Any, i: int) -> None:
     """Start to bring `values[i]` from memory. It does no harm if there is no such item."""
 
 
-class _QuadType(types.Type):
-    pass
+def lowest_bit(bits: int) -> int:
+    """The place of the lowest bit that is set."""
+    return (bits & -bits).bit_length() - 1
 
 
-quad = _QuadType("quad")
-register_model(_QuadType)(lambda manager, quad: models.PrimitiveModel(manager, quad, _QUAD))
+def value_type(name: str, vector: ir.VectorType) -> Any:
+    """A Numba type for an LLVM vector."""
+    kind = type(name, (types.Type,), {})
+    register_model(kind)(lambda manager, each: models.PrimitiveModel(manager, each, vector))
+    return kind(name)
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    """Pick `lanes` from two vectors laid end to end."""
+    picks = ir.VectorType(ir.IntType(32), len(lanes))(list(lanes))
+    return builder.shuffle_vector(first, second, picks)
+
+
+def in_every_lane(builder: Any, value: Any, lanes: int) -> Any:
+    zeros = ir.VectorType(value.type, lanes)(None)
+    first = builder.insert_element(zeros, value, ir.IntType(32)(0))
+    return shuffle(builder, first, zeros, [0] * lanes)
+
+
+quad = value_type("quad", _QUAD)
 type_callable(load)(lambda _: lambda values, i: quad if values.layout == "C" else None)
 type_callable(store)(lambda _: lambda values, i, new: types.none if values.layout == "C" else None)
 type_callable(repeat)(lambda _: lambda value: quad)
 type_callable(prefetch)(lambda _: lambda values, i: types.none)
+type_callable(lowest_bit)(lambda _: lambda bits: types.int64)
+
+
+@lower_builtin(lowest_bit, types.int64)
+def _lowest_bit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.cttz(args[0], cgutils.false_bit)
 
 
 @lower_builtin(prefetch, types.Array, types.int64)
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     array = context.make_array(signature.args[0])(context, builder, args[0])
     offset = builder.mul(args[1], builder.extract_value(array.strides, 0))
-    address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+    place = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
     hints = [cgutils.int32_t(hint) for hint in (0, 3, 1)]  # to read, into the nearest cache, data
-    kind = ir.FunctionType(ir.VoidType(), [each.type for each in (address, *hints)])
+    kind = ir.FunctionType(ir.VoidType(), [each.type for each in (place, *hints)])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-    builder.call(function, [address, *hints])
+    builder.call(function, [place, *hints])
     return context.get_dummy_value()
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def address(context: Any, builder: Any, signature: Any, args: Any, vector: ir.VectorType) -> Any:
+    """Of the `vector` that starts in the array `args[0]` at `args[1]`."""
     array = context.make_array(signature.args[0])(context, builder, args[0])
     if context.enable_boundscheck:
-        for i in (args[1], builder.add(args[1], args[1].type(3))):
+        for i in (args[1], builder.add(args[1], args[1].type(vector.count - 1))):
             cgutils.do_boundscheck(context, builder, i, array.nitems, 0)
-    return builder.bitcast(builder.gep(array.data, [args[1]], inbounds=True), _QUAD.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [args[1]], inbounds=True), vector.as_pointer())
 
 
 @lower_builtin(load, types.Array, types.int64)
 def _load(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_address(context, builder, signature, args), align=8)
+    return builder.load(address(context, builder, signature, args, _QUAD), align=8)
 
 
 @lower_builtin(store, types.Array, types.int64, quad)
 def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(args[2], _address(context, builder, signature, args), align=8)
+    builder.store(args[2], address(context, builder, signature, args, _QUAD), align=8)
     return context.get_dummy_value()
 
 
 @lower_builtin(repeat, types.float64)
 def _repeat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    vector = _QUAD(None)
-    for lane in range(4):
-        vector = builder.insert_element(vector, args[0], ir.IntType(32)(lane))
-    return vector
+    return in_every_lane(builder, args[0], 4)
 
 
 def _define(operation: Any, instruction: str) -> None:
