@@ -89,7 +89,8 @@ def of_candidates(band: Struct, rows: Matrix, unit: float, out: Vector) -> None:
     """`rows` holds the candidates for some steps of the band."""
     for k in range(2 * N):
         out[k] = 0.0
-    for row in rows:
+    for i in range(len(rows)):
+        row = rows[i]
         for k in range(N):
             out[k] += row[k]
             out[N + k] += abs(row[k])

@@ -45,7 +45,8 @@ def _weigh(logits: Vector, weights: Vector) -> None:
     total = 0.0
     for k in range(N):  # like exp(logit - top), but it vectorises, and it reaches zero
         weight = max(1.0 + (logits[k] - top) / 16.0, 0.0)
-        weight = (((weight**2) ** 2) ** 2) ** 2
+        fourth = (weight * weight) * (weight * weight)
+        weight = (fourth * fourth) * (fourth * fourth)
         weights[k] = weight
         total += weight
     for k in range(N):

@@ -52,8 +52,8 @@ def note(plan: Plan, state: Vector, y: float, forecasts: Matrix) -> None:
     _tame(ensemble, forecasts)
     for k in range(len(forecasts)):
         for step in range(forecasts.shape[1]):
-            first = step * (step + 1) // 2
-            weighting.note(ensemble.weighting, first, step, step + 1, k, forecasts[k, step])
+            at = weighting.slot(ensemble.weighting, step * (step + 1) // 2, step, step + 1)
+            weighting.note(ensemble.weighting, at, k, forecasts[k, step])
 
 
 @entry

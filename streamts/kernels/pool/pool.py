@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamts.kernels.pool import weighting
+from streamts.kernels.pool import paths, weighting
 from streamts.kernels.robust import bounds
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
@@ -112,7 +112,7 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
 @kernel_with()
 def _member_path(group: Struct, i: int, xs: Matrix, path: Vector) -> None:
     if i < group.arimas.size:
-        verbs.project(item(group.arimas, i), xs, path)
+        paths.of_arima(item(group.arimas, i), path)
     else:
         verbs.project(item(group.smoothers, i - group.arimas.size), xs, path)
 
@@ -124,10 +124,15 @@ def _note_forecasts(pool: Struct) -> None:
     Each value is then forecast once for each band, and the cost grows with the horizon's logarithm.
     """
     scores, steps = pool.weighting, pool.weighting.steps
-    reach = 0
+    slots = pool.paths[1]  # for each step, its row of `pending`, or 0 if it is not due
+    first, reach = steps[0], 0
     for band in range(1, len(steps)):  # the first step is scored as it comes
         if scores.clock % (steps[band] - steps[band - 1]) == 0:
+            fill(slots[reach : steps[band - 1]], 0.0)
             reach = steps[band]
+            for step in range(steps[band - 1], reach):
+                slots[step] = weighting.slot(scores, first, band, step + 1)
+        first += steps[band]
     if reach == 0:
         return
     path, k = pool.paths[0, :reach], 0
@@ -136,13 +141,9 @@ def _note_forecasts(pool: Struct) -> None:
         for i in range(group.size):
             _member_path(group, i, pool.no_features, path)
             bounds.clamp_path(group.bounds, path)
-            first = steps[0]
-            for band in range(1, len(steps)):
-                if scores.clock % (steps[band] - steps[band - 1]) == 0:
-                    for step in range(steps[band - 1] + 1, steps[band] + 1):
-                        value = _from_scale(pool, w, path[step - 1])
-                        weighting.note(scores, first, band, step, k, value)
-                first += steps[band]
+            for step in range(reach):
+                if slots[step]:
+                    weighting.note(scores, int(slots[step]), k, _from_scale(pool, w, path[step]))
             k += 1
 
 
@@ -191,10 +192,10 @@ def _blend_long_paths(pool: Struct, out: Vector) -> None:
 
 
 @kernel_with()
-def _blend_paths(pool: Struct, paths: Matrix, out: Vector) -> None:
+def _blend_paths(pool: Struct, room: Matrix, out: Vector) -> None:
     """Blend the logarithms first, so that a step takes one exponential, not one for each member."""
     scores, n = pool.weighting, len(out)
-    path, logs, log_share = paths[0, :n], paths[1, :n], paths[2, :n]
+    path, logs, log_share = room[0, :n], room[1, :n], room[2, :n]
     weighting.weigh_up_to(scores, n, active(pool))
     n_plain = item(pool.groups, 0).size
     for w in range(2):

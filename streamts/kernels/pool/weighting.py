@@ -166,9 +166,15 @@ def discard_pending(weighting: Struct) -> None:
 
 
 @kernel
-def note(weighting: Struct, first: int, band: int, step: int, k: int, forecast: float) -> None:
-    """Keep member `k`'s forecast for `step` steps from now. The band's ring starts at `first`."""
-    row = weighting.pending[first + (weighting.clock + step) % weighting.steps[band]]
+def slot(weighting: Struct, first: int, band: int, step: int) -> int:
+    """The row of `pending` for `step` steps from now. The band's ring starts at `first`."""
+    return first + (weighting.clock + step) % weighting.steps[band]
+
+
+@kernel
+def note(weighting: Struct, at: int, k: int, forecast: float) -> None:
+    """Keep member `k`'s forecast in that row."""
+    row = weighting.pending[at]
     row[k], row[len(row) - 1] = forecast, 1.0
 
 
