@@ -35,6 +35,13 @@ def test_finds_a_period(period):
     assert model.forecast(period) == pytest.approx(50 + season[len(T) % period :][:period], abs=2.5)
 
 
+@pytest.mark.parametrize(("period", "cycles"), [(12, 8), (25, 7), (47, 6), (60, 10)])
+def test_finds_a_period_within_a_few_cycles(period, cycles):
+    t = T[: period * cycles]
+    noise = np.random.default_rng(period).normal(0, 0.5, len(t))
+    assert learned(0.1 * t + 5 * np.sin(2 * np.pi * t / period) + noise).periods == (period,)
+
+
 @pytest.mark.parametrize("m", [1, 24])
 def test_finds_the_week_beside_the_day(m):
     assert learned(load(6000) + 30 * (T // 24 % 7 >= 5), m).periods == (24, 168)
@@ -98,11 +105,13 @@ def test_intervals_follow_the_time_of_day():
     )
 
 
-def test_intervals_widen_over_a_gap():
-    model = learned(500 + np.random.default_rng(0).normal(size=2000).cumsum(), horizon=49)
-    far = np.diff(model.forecast_quantiles(49, [0.05, 0.95])[-1])
-    model.learn_many([None] * 48)
-    assert np.diff(model.forecast_quantiles(1, [0.05, 0.95])[0]) == pytest.approx(far, rel=0.3)
+@pytest.mark.parametrize("gap", [3, 20, 48])
+def test_intervals_widen_over_a_gap(gap):
+    """A random walk's spread grows with the root of the steps since its last value."""
+    walks = 500 + np.random.default_rng(0).normal(size=(12, 2000)).cumsum(1)
+    models = [learned([*walk, *[None] * gap], horizon=gap + 1) for walk in walks]
+    widths = [np.diff(model.forecast_quantiles(1, [0.05, 0.95])) for model in models]
+    assert np.mean(widths) == pytest.approx(3.29 * np.sqrt(gap + 1), rel=0.3)
 
 
 def test_intervals_follow_a_launch():

@@ -31,6 +31,7 @@ def layout(given: tuple[int, ...]) -> Layout:
         given_short=Fixed(min(given, default=1)),
         given_long=Fixed(max(given, default=1)),
         count=int,
+        next_search=int,  # the count at which to look for periods again
         found_short=Index(LAGS + 1),
         found_long=Index(size),
         level=float,
@@ -148,7 +149,8 @@ def observe(history: Struct, y: float, tamed: float) -> None:
     ring.push(history.values, y)
     ring.push(history.residuals, residual)
     history.count = count + 1
-    if count % min(1 + count // 8, 97) == 0:
+    if count >= history.next_search:
+        history.next_search = count + min(1 + count // 8, 97)
         _find_periods(history, count)
 
 

@@ -179,6 +179,8 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
                 mixing.spread(recipe, row, step + gap, noise, middle, mean, blend.quantiles)
                 if blend.head_start:
                     _catch_up(blend, bands.reference(blend, b)[1])
+                if start == 0:  # after a gap, the band has none before it to ease in from
+                    _narrow(blend.quantiles, (step + gap) / (0.75 * rec.band_end(b)))
                 median = pool + trust * (middle + recipe[network.OFFSET])
                 _tabulate(blend, step, median, shares, table[step - 1])
         b += 1
@@ -193,6 +195,13 @@ def _run_batch(blend: Struct, first: int, path: Vector) -> None:
             _, facts[0], facts[1], facts[2] = bands.describe(blend, b, path)
             network.put(blend.network, b % BATCH)
     network.run(blend.network)
+
+
+@kernel
+def _narrow(quantiles: Vector, share: float) -> None:
+    """For a step that lies only this `share` of the way to the middle of its band."""
+    for i in range(len(quantiles) if share < 1.0 else 0):
+        quantiles[i] *= math.sqrt(share)
 
 
 @kernel_with("optsize")

@@ -11,8 +11,7 @@ from streamts.kernels.runtime.layout import Vector
 TEETH = 8  # multiples of a period that are looked at
 CHANCE = 3.5  # contrast that noise can reach, times the root of the number of comparisons
 MEMORY = 200  # comparisons that a distance rests on, at most
-SLIP = 0.02  # share of a period by which its multiples may miss, as when steps were lost
-DIVISOR = 0.4  # share of the best contrast that makes a divisor the period
+ENOUGH = 0.4  # share of the best contrast that makes a shorter lag the period
 
 
 @rare_kernel
@@ -36,9 +35,11 @@ def strongest(distances: Vector, seen: int, unit: int) -> tuple[int, float]:
         contrast = _contrast(distances, seen, unit, times, 1)
         if contrast > most:
             best, most = times, contrast
-    for times in range(2, best // 2 + 1):
-        # Its odd multiples alone, since the even ones of half a period are periods too
-        divides = min(best % times, -best % times) <= SLIP * times
-        if divides and _contrast(distances, seen, unit, times, 2) > DIVISOR * most:
-            return unit * times, most
-    return unit * best, most
+    found, bar = best, ENOUGH * most
+    for times in range(2, best * 3 // 5 + 1):
+        if 4 * times < 5 * found:  # once one will do, only its neighbours may take its place
+            # Its odd multiples alone, since the even ones of half a period are periods too
+            contrast = _contrast(distances, seen, unit, times, 2)
+            if contrast > bar:
+                found, bar = times, contrast
+    return unit * found, most
