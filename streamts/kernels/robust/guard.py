@@ -41,7 +41,8 @@ def layout(
         held=int,  # values among them
         last=float,  # held back or not
         errors_seen=int,
-        scale=float,
+        scale=float,  # the mean size of errors
+        recent=float,  # that of the last few that were learned, which keeps up as they grow
         lasting=float,  # the recent size of runs, where a glitch counts as zero
         following=int,  # whether forecasts follow the run
         run=runs.LAYOUT,
@@ -73,7 +74,7 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
         if guard.bounds.count == 0:
             bounds.observe(guard.bounds, y)
         elif y != guard.last or guard.gap:  # a repeated value says nothing of noise or range
-            _track_noise(guard, y, y - expected)
+            guard.recent += (_track_noise(guard, y, y - expected) - guard.recent) / runs.REAL
             bounds.observe(guard.bounds, y)
         else:
             guard.bounds.count += 1
@@ -89,15 +90,18 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
 
 @kernel
 def _squared_limit(guard: Struct, doubt: float) -> float:
-    return FAR * FAR * (guard.scale * guard.scale * (1 + guard.gap) + doubt)
+    scale = max(guard.scale, guard.recent)
+    return FAR * FAR * (scale * scale * (1 + guard.gap) + doubt)
 
 
 @kernel
-def _track_noise(guard: Struct, y: float, error: float) -> None:
+def _track_noise(guard: Struct, y: float, error: float) -> float:
+    """Return the size of the error."""
     guard.errors_seen += 1
     size = min(abs(error), LARGEST) if abs(error) > ROUNDING * abs(y) else 0.0
-    size = min(size, CLIP * guard.scale) if guard.scale else size
-    guard.scale += rate_after(guard.errors_seen, FAST) * (size - guard.scale)
+    clipped = min(size, CLIP * guard.scale) if guard.scale else size
+    guard.scale += rate_after(guard.errors_seen, FAST) * (clipped - guard.scale)
+    return size
 
 
 @rare_kernel
@@ -210,7 +214,7 @@ def _warm_up(guard: Struct, y: float, x: Vector) -> None:
         fill(state_of(guard.core), 0.0)
         fill(state_of(guard.bounds), 0.0)
         guard.steps = guard.gap = guard.n_glitches = guard.errors_seen = first = 0
-        guard.scale = 0.0
+        guard.scale = guard.recent = 0.0
     for t in range(first, last):
         if replay:
             y, x = warmup.recall(guard.warmup, t), guard.warmup.x

@@ -30,6 +30,7 @@ LAYOUT = Layout(
     value=float,  # the latest, and what was expected of it
     expected=float,
     fall=float,  # the share by which the latest error is smaller than the one before
+    climb=float,  # the error's latest step, if each has agreed with the one before, or else 0
     mean_value=float,
     mean_expected=float,
     scaling=_FIT,  # each step that the values took, against the one that was expected
@@ -58,11 +59,13 @@ def add(run: Struct, value: float, expected: float, limit: float) -> int:
     """Take a value with a large error, in a new run unless it agrees. Return the run's length."""
     if continues(run, value - expected):
         run.fall = max(1.0 - (value - expected) / (run.value - run.expected), 0.0)
+        step = (value - expected) - (run.value - run.expected)
+        run.climb = step if agree(step, run.climb) else 0.0
         _fit(run.scaling, expected - run.expected, value - run.value)
         _fit(run.fading, run.value - run.expected, value - expected)
     else:
         end(run)
-        run.limit = limit
+        run.limit, run.climb = limit, value - expected
     run.length += 1
     run.value, run.expected = value, expected
     run.mean_value += (value - run.mean_value) / run.length
@@ -89,12 +92,18 @@ def _slope(run: Struct, fit: Struct) -> float:
     return slope if _misfit(fit, 1.0) > AGREEMENT * _misfit(fit, slope) else 1.0
 
 
+@kernel
+def _is_turn(run: Struct) -> bool:
+    """Whether what looked like a jump was the first step of a new trend."""
+    return run.climb != 0.0 and run.length >= 2 * REAL and run.scaling.yy > 0.0
+
+
 @rare_kernel
 def factor(run: Struct) -> float:
     """How many times larger the series' movements have become."""
     slope = _slope(run, run.scaling)
     fades = _misfit(run.scaling, slope) > _misfit(run.fading, _slope(run, run.fading))
-    return 1.0 if fades else slope
+    return 1.0 if fades or _is_turn(run) else slope
 
 
 @kernel
@@ -107,7 +116,7 @@ def persistence(run: Struct) -> float:
 def is_shift(run: Struct) -> bool:
     """Whether the run has settled: it neither fades, nor is stuck as a broken sensor is."""
     stuck = run.scaling.yy == 0.0 and factor(run) == 0.0
-    return run.length >= SETTLED and persistence(run) >= 1.0 and not stuck
+    return _is_turn(run) or (run.length >= SETTLED and persistence(run) >= 1.0 and not stuck)
 
 
 @rare_kernel
@@ -120,7 +129,7 @@ def noise(run: Struct) -> float:
 def levels(run: Struct) -> tuple[float, float]:
     """A level that was expected, and what came instead: the means, unless the run has left them."""
     drift = (run.value - run.mean_value) - factor(run) * (run.expected - run.mean_expected)
-    if abs(drift) > CLIP * noise(run):
+    if _is_turn(run) or abs(drift) > CLIP * noise(run):
         return run.expected, run.value
     return run.mean_expected, run.mean_value
 
