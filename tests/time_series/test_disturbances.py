@@ -287,6 +287,22 @@ def test_compound_growth_is_not_capped(rate, sign):
     assert model.forecast(24) == pytest.approx(ys[80:], rel=0.15)
 
 
+@pytest.mark.parametrize("shape", [1.1 ** np.arange(120), 1 / (1 + 1.2 ** np.arange(90, -30, -1))])
+@seeds
+def test_errors_that_grow_smoothly_are_not_glitches(shape, seed):
+    ys = shape * (1 + ar1(120, seed, sigma=0.02))
+    guarded, plain = (errors(st.SNARIMAX(1, 2, 1, guard=on), ys) for on in (True, False))
+    assert guarded == pytest.approx(plain, rel=0.01)
+
+
+@pytest.mark.parametrize("slope", [1, -1])
+def test_a_sharp_turn_is_soon_a_trend(slope):
+    model = st.HoltWinters(0.5, 0.3)
+    model.learn_many(slope * np.maximum(np.arange(-200, 15), 0) + ar1(215, 0, sigma=0.01))
+    assert model.forecast(2) == pytest.approx([15 * slope, 16 * slope], abs=0.5)
+    assert model.n_glitches == 0
+
+
 def test_growth_that_has_stopped_is_forgotten():
     model = st.SNARIMAX(1, 1, 0)
     model.learn_many(np.minimum(np.arange(20_000), 500) // 2)

@@ -1,7 +1,8 @@
 """A run of large errors that agree, and the change in the series that would explain it.
 
 One or two such errors may be glitches. From `REAL` on, the values are real, and forecasts should
-`follow` them. By `SETTLED` there are enough to measure the change, and to move the model itself:
+`follow` them. By `SETTLED` there are enough to measure the change, and to move the model itself. A
+new trend is plain sooner. Either way,
 
     value = new + factor(run) * (expected - old),  where old, new = levels(run)
 
