@@ -127,7 +127,7 @@ def _ratio(departures: Vector) -> float:
     return min((departures[3] + hist.TINY) / (departures[4] + hist.TINY), 1e3)
 
 
-@kernel_with("optsize")
+@kernel_with()
 def fill(
     shared: Struct, history: Struct, step: int, pool: float, limit: float, row: Vector
 ) -> None:
@@ -178,7 +178,7 @@ def fill(
     _relate(row, pool, min(start, 0.0) - limit, max(start, 0.0) + limit)
 
 
-@kernel_with(fastmath=True)
+@kernel_with("alwaysinline", fastmath=True)
 def _relate(row: Vector, pool: float, low: float, high: float) -> None:
     for k in range(N):
         row[k] = clip(row[k] - pool, low, high)

@@ -40,8 +40,8 @@ STEEPEST = 8.0  # of an output that is a logarithm
 @kernel_with(fastmath=True)
 def _weigh(logits: Vector, weights: Vector) -> None:
     top = logits[0]
-    for k in range(N):
-        top = logits[k] if logits[k] > top else top
+    for k in range(0, N, 4):  # four at a time, since each comparison waits for the last
+        top = max(top, max(logits[k], logits[k + 1], logits[k + 2], logits[k + 3]))
     total = 0.0
     for k in range(N):  # like exp(logit - top), but it vectorises, and it reaches zero
         weight = max(1.0 + (logits[k] - top) / 16.0, 0.0)

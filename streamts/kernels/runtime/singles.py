@@ -9,13 +9,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen
+from numba.core import cgutils, codegen, config
 from numba.extending import lower_builtin, type_callable
 
 from streamts.kernels.runtime import simd
 
+_FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _FEATURES is None else _FEATURES
 # Five strips must fit in the processor's registers. The width changes no result.
-WIDTH = 32 if "+avx512f" in codegen.get_host_cpu_features() else 16
+WIDTH = 32 if "+avx512f" in _FEATURES else 16
 _STRIP = ir.VectorType(ir.FloatType(), WIDTH)
 
 
