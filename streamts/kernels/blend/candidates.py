@@ -139,9 +139,16 @@ def fill(
         row[k] = shared.flat[k]
     short, long = hist.short_period(history), hist.long_period(history)
 
-    values, n = hist.seasons(history, short, step, 3)
-    row[9], row[10] = hist.last_season(history, short, step), hist.median(values, n)
-    values, n = hist.seasons(history, short, step, hist.SEASONS)
+    lag = hist.same_phase(short, step)
+    three = hist.seasons(history, short, step, 3)
+    five = hist.more_seasons(history, short, step, hist.SEASONS - 2, three)
+    six = hist.more_seasons(history, short, step, hist.SEASONS - 1, five)
+    values, n = hist.more_seasons(history, short, step, hist.SEASONS, six)
+    if long != short:  # long seasons before the step, and before the last short season
+        five = hist.seasons(history, long, step, hist.SEASONS - 2)
+        six = hist.seasons(history, long, long + 1 - lag, hist.SEASONS - 1)
+
+    row[9], row[10] = hist.last_season(history, short, step), hist.median(three[0], three[1])
     row[11], row[12] = hist.median(values, n), ordered.total(values, 0, n) / n
     usual = hist.trimmed_mean(values, n)
     row[SEASON_SPREAD] = min(values[n - 1 - n // 4] - values[n // 4], limit)
@@ -150,16 +157,14 @@ def fill(
     row[16] = usual * _ratio(departures)
     row[17] = _smoothed_season(history, short, step) + departures[2]
 
-    values, n = hist.seasons(history, long, step, hist.SEASONS - 2)
+    values, n = five
     row[18], row[19] = hist.last_season(history, long, step), hist.median(values, n)
     usual = hist.trimmed_mean(values, n)
     departures = history.departures[1]
     row[20], row[21] = usual + departures[0], usual + departures[1]
     row[22] = usual * _ratio(departures)
     # The last short season, moved by how the long season differs between then and the step
-    lag = hist.same_phase(short, step)
-    values, n = hist.seasons(history, long, long + 1 - lag, hist.SEASONS - 1)
-    row[23] = row[9] + usual - hist.trimmed_mean(values, n)
+    row[23] = row[9] + usual - hist.trimmed_mean(six[0], six[1])
 
     row[24] = hist.median(_echo(shared, history, 0, step)[0], hist.N_BEST)
     plain, moved = _echo(shared, history, 1, step)

@@ -99,14 +99,20 @@ def trimmed_mean(values: Any, n: int) -> float:
 @kernel
 def seasons(history: Struct, period: int, step: int, most: int) -> tuple[Any, int]:
     """Up to `most` values that lie whole periods before a step ahead, in order, and how many."""
-    reach = known(history)
-    lag = same_phase(period, step)
+    return more_seasons(history, period, step, most, (ordered.empty(), 0))
+
+
+@kernel
+def more_seasons(
+    history: Struct, period: int, step: int, most: int, fewer: tuple[Any, int]
+) -> tuple[Any, int]:
+    """As `seasons`, but going on from what it gave for `fewer` of them."""
+    reach, lag = known(history), same_phase(period, step)
     if lag > reach:
         lag = period = 1
-    values, n = ordered.empty(), 0
-    while n < most and lag <= reach:
-        values = ordered.insert(values, back(history.values, lag))
-        n, lag = n + 1, lag + period
+    values, n = fewer
+    while n < most and lag + n * period <= reach:
+        values, n = ordered.insert(values, back(history.values, lag + n * period)), n + 1
     return values, n
 
 
