@@ -17,8 +17,8 @@ PARTS = 20  # of the simulation, so that a seed gives the same series on any num
 def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser = argparse.ArgumentParser(prog="python -m training", description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--series", type=int, default=48_000, help="how many to simulate")
-    parser.add_argument("--steps", type=int, default=60_000, help="of gradient descent")
+    parser.add_argument("--series", type=int, default=60_000, help="how many to simulate")
+    parser.add_argument("--steps", type=int, default=90_000, help="of gradient descent")
     parser.add_argument("--jobs", type=int, default=2, help="processes that simulate")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args(arguments)

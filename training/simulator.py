@@ -249,20 +249,22 @@ class Simulator:
         rate = np.exp(np.clip(x, -4, 4) * self.size(0.03, 1.3))
         if self.chance(0.8 if self.yearly else 0.5):  # what is in demand comes and goes
             rate *= np.exp(self.wander(self.size(10, 400)) * random.uniform(0.1, 1.4))
-        if self.chance(0.7 if self.yearly else 0.3):  # an item's life: over years, it sells less
-            life = np.maximum(self.t / self.n - random.uniform(0, 0.6), 0) * random.uniform(0.5, 6)
-            rate *= np.exp(-life if self.yearly or self.chance(0.4) else life - life[-1])
+        orders, usual = self.chance(0.3), self.size(0.08, 200)
+        # An item's life. What sells slowly over years is mostly on its way out.
+        if self.chance(0.9 if self.yearly and (orders or usual < 3) else 0.3):
+            life = np.maximum(self.t / self.n - random.uniform(-0.3, 0.4), 0) * random.uniform(1, 6)
+            rate *= np.exp((life.mean() - life) * (1 if self.yearly or self.chance(0.3) else -0.6))
         if self.periods and not self.yearly and self.chance(0.2):  # closed at night, or on Sundays
             phase = (self.t / self.periods[0] + random.random()) % 1
             rate *= np.where(phase < self.size(0.15, 0.6), 0.02 * self.chance(0.5), 1)
         if self.chance(0.05 if self.yearly else 0.25):  # out of stock
             rate *= self.wander(self.size(10, 1000)) > random.uniform(-1.5, 0.5)
-        if self.chance(0.3):  # orders that come now and then, each of some size
+        if orders:  # they come now and then, each of some size
             rate, scatter = np.minimum(rate * self.size(0.03, 0.8), 1), random.uniform(0, 1.6)
             size = self.size(0.3, 30)
             sizes = 1 + random.poisson(size * random.lognormal(-(scatter**2) / 2, scatter, self.n))
             return np.array([(random.random(self.n) < rate) * sizes, rate * (1 + size)])
-        rate *= self.size(0.08, 200)
+        rate *= usual
         shape = self.size(0.2, 60) if self.chance(0.6) else 1e6
         return np.array([random.poisson(rate * random.gamma(shape, 1 / shape, self.n)), rate])
 
@@ -311,6 +313,8 @@ class Simulator:
             start, length = self.moment(), 1 if self.chance(0.8) else int(self.size(2, 25))
             wrong = usual * self.size(2, 1e4 if self.chance(0.5) else 10)
             y[0, start : start + length] = wrong * random.choice([-1, 0, 0, 0, 1, 1])
+        for _ in range(random.integers(1, 3) * self.chance(0.2)):  # lost, and written as zero
+            y[0, self.moment()] = 0
         for _ in range(random.integers(1, 6) * self.chance(0.05)):  # gaps
             start = self.moment()
             y[:, start : start + int(self.size(1, 60))] = np.nan
