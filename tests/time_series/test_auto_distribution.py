@@ -49,8 +49,10 @@ def test_finds_the_week_beside_the_day(m):
 
 @pytest.mark.parametrize("carry", [0, 0.9, 1])
 def test_finds_no_period_in_noise(carry):
-    noise = np.random.default_rng(1).normal(size=3000)
-    assert learned(signal.lfilter([1], [1, -carry], noise)).periods == ()
+    series = signal.lfilter([1], [1, -carry], np.random.default_rng(1).normal(size=(40, 3000)))
+    lengths = np.geomspace(30, 3000, 40).astype(int)
+    found = [learned(ys[:n]).periods for ys, n in zip(series, lengths, strict=True)]
+    assert found[-1] == () and found.count(()) >= 38
 
 
 @pytest.mark.parametrize("share", [0.05, 0.2, 0.6])

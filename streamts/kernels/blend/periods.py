@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.echoes import UNRELATED
+from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import rare_kernel
 from streamts.kernels.runtime.layout import Vector
 
@@ -24,7 +25,11 @@ def _contrast(distances: Vector, seen: int, unit: int, times: int, stride: int) 
         near += weight * (distances[lag - 1] + UNRELATED)
         far += weight * (distances[lag - unit * (times // 2) - 1] + UNRELATED)
         comparisons += weight
-    return 1.0 - near / far - CHANCE / math.sqrt(comparisons) if far > 0.0 else 0.0
+    if far <= 0.0:
+        return 0.0
+    # Where each value is near the one before, comparisons overlap, and chance goes further.
+    novelty = clip((distances[0] + UNRELATED) * comparisons / far, 0.5, 1.0)
+    return 1.0 - near / far - CHANCE / (novelty * math.sqrt(comparisons))
 
 
 @rare_kernel
