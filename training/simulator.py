@@ -153,6 +153,10 @@ class Simulator:
     def noise(self) -> Vector:
         random = self.random
         shocks = random.standard_t(self.size(2.5, 60), self.n)
+        if not self.brief and self.chance(0.1):  # the textbook's: linear, steady and bell-shaped
+            root = random.uniform(0, 0.95) * np.exp(1j * random.uniform(0, 2))
+            poles = np.poly([root, root.conjugate(), random.uniform(-0.3, 0.95) * self.chance(0.3)])
+            return lfilter([1], poles.real, random.normal(size=self.n))
         if self.chance(0.15):  # skewed
             skew = self.size(0.3, 1.2)
             shocks = (
