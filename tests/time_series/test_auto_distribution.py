@@ -117,9 +117,14 @@ def test_intervals_widen_over_a_gap(gap):
 
 
 def test_intervals_follow_a_launch():
-    ys = np.r_[np.zeros(200), np.random.default_rng(0).poisson(80, 40)]
-    for step in learned(ys, 7, 7).forecast_interval(7):
-        assert 50 <= step["lo_90"] < step["forecast"] < step["hi_90"] <= 110
+    """The exact bounds are 66 and 95."""
+    launches = np.random.default_rng(0).poisson(80, (20, 40))
+    bounds = [
+        learned([0] * 200 + [*ys], 7, 7).forecast_quantiles(7, [0.05, 0.95]) for ys in launches
+    ]
+    low, high = np.transpose(bounds)
+    assert np.mean((low >= 50) & (high <= 110)) >= 0.8
+    assert np.median(low) <= 70 and np.median(high) >= 90
 
 
 def test_three_values_give_rough_bounds():

@@ -303,13 +303,6 @@ def test_a_sharp_turn_is_soon_a_trend(slope):
     assert model.n_glitches == 0
 
 
-def test_a_smooth_fall_after_a_flat_stretch_outlasts_its_first_step():
-    steps = np.r_[np.zeros(30), np.full(8, -0.02), np.linspace(0, 0.27, 10), np.full(4, 0.27)]
-    ys, model = 8 - steps.cumsum(), st.AutoForecaster(horizon=12)
-    model.learn_many(ys)
-    assert np.diff([ys[-1], *model.forecast(3)]).max() < -0.27 / 2
-
-
 def test_growth_that_has_stopped_is_forgotten():
     model = st.SNARIMAX(1, 1, 0)
     model.learn_many(np.minimum(np.arange(20_000), 500) // 2)

@@ -46,7 +46,8 @@ def compare():
 
     forecaster = st.AutoForecaster(19, 48)
     forecaster.learn_many(ys[:n])
-    forecaster._effects.inner.calibration.stretches[:] = 0
+    calibration = forecaster._effects.inner.calibration
+    calibration.stretches[:] = calibration.nearby[:] = 0
     steps = found.steps[..., examples.STEP].astype(int) - 1
     pools = found.steps[..., examples.POOL]
     units = ys[n + steps] / (pools + found.steps[..., examples.TRUTH])

@@ -74,7 +74,7 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
     hist.observe(history, y if y == y else tamed, tamed)
     rec.measure_roughness(record, history)
     _note_forecasts(blend)
-    if history.count % checks.every == 0 and y == y:
+    if calibration.is_due(checks, history.count) and y == y:
         quantiles(blend, blend.nothing, checks.shares, checks.means, checks.issued)
         checks.left = len(checks.issued)
         for step in range(checks.left):
@@ -221,6 +221,8 @@ def _tabulate(blend: Struct, step: int, median: float, shares: Vector, out: Vect
         blend.quantiles[recent.DECILE],
         blend.quantiles[-1 - recent.DECILE],
     )
+    if step + blend.gap <= calibration.NEAR:
+        phase += blend.calibration.nearby[step + blend.gap - 1]
     lower, upper = math.exp(stretches[1] + phase), math.exp(stretches[3] + phase)
     lowest, highest = lower * math.exp(stretches[0]), upper * math.exp(stretches[4])
     for i, share in enumerate(shares):

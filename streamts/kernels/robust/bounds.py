@@ -81,15 +81,10 @@ def clamp(bounds: Struct, value: float, steps: int, room: float, fallback: float
 
 @kernel
 def clamp_path(bounds: Struct, path: Vector) -> None:
-    """As `clamp`, in place, for each step from the next. NaN becomes the low bound.
-
-    Where record follows record, the pace is at least that of the first step of `compound`.
-    """
+    """As `clamp`, in place, for each step from the next. NaN becomes the low bound."""
     margin = MARGIN * (bounds.high - bounds.low)
     low, high = bounds.low - margin, bounds.high + margin
     fall, rise = _paces(bounds)
-    onward = PACE_ROOM * compound(bounds, 0.0)
-    fall, rise = (fall, max(rise, onward)) if rise > fall else (max(fall, onward), rise)
     for step in range(len(path)):
         floor, ceiling = low - (step + 1) * fall, high + (step + 1) * rise
         value = path[step] if path[step] > floor else floor
