@@ -68,7 +68,7 @@ def observe(
             shown[b, i] = blend.network.inputs[i]
         facts, first = of_bands[b], rec.band_end(b - 1)
         facts[END], facts[UNIT_BEFORE], facts[SIZE] = rec.band_end(b), before / unit, size / unit
-        facts[FLOOR] = -1e9 if blend.history.negative else 0.0
+        facts[FLOOR] = -1e9 if blend.negative else 0.0
         facts[LEAST] = rec.least_loss(item(blend.record.bands, scored))
         recent.shape(blend.shared.recent, unit, limit, facts[SHAPE:])
         for i in range(SHAPE, len(facts)):

@@ -141,7 +141,7 @@ def _wrap_guard(stored: Stored, layout: Layout) -> None:
     """The blend starts with no history, so the pool answers alone until it has caught up."""
     blend = {
         "head_start": np.minimum(stored["steps"], 500),
-        "history.negative": 1.0 * (stored["bounds.low"] < 0),
+        "negative": 1.0 * (stored["bounds.low"] < 0),
     }
     counts = stored["core.weighting.counts"]
     scales = stored["core.weighting.scales"] / np.maximum(counts, 1)

@@ -9,7 +9,7 @@ from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, scratch
 
 SHARES = (0.05, 0.1, 0.5, 0.9, 0.95)
-STEP = 0.04  # of a stretch's logarithm, for each miss one step ahead. Later ones come in runs
+STEP = 0.02  # of a stretch's logarithm, for each miss one step ahead. Later ones come in runs
 FURTHEST = 1.5
 NEAR = 3  # steps ahead that have a stretch of their own too
 REACH = 48  # steps ahead that are checked, at most

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from streamts.kernels import echoes, ring
@@ -38,8 +37,6 @@ def layout(given: tuple[int, ...]) -> Layout:
         spread=float,  # mean distance from the slowest mean
         low=float,
         high=float,
-        negative=int,  # whether any value has been
-        fractional=int,
         repeats=float,  # the share of values that equal the one before
         held=int,  # such values in a row
         contrasts=Array(2),
@@ -182,11 +179,3 @@ def _find_periods(history: Struct, seen: int) -> None:
         history.found_long, history.contrasts[1] = periods.strongest(distances, seen, short)
     else:
         history.found_long, history.contrasts[1] = 0, 0.0
-
-
-@kernel
-def note_real(history: Struct, y: float) -> None:
-    """Note a real value, not a stand-in, and whether it is negative or has a fraction."""
-    recent.observe(history.recent, y)
-    history.negative |= y < 0.0
-    history.fractional |= abs(y) < 2.0**52 and y != math.floor(y)

@@ -11,11 +11,11 @@ from streamts.kernels.blend import history as hist
 from streamts.kernels.blend import record as rec
 from streamts.kernels.blend.bands import SAMPLES
 from streamts.kernels.blend.network import BATCH
-from streamts.kernels.robust import runs
+from streamts.kernels.robust import runs, support
 from streamts.kernels.running import clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with
-from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
+from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector, scratch
 from streamts.kernels.runtime.structs import item
 
 SHRUNK = 0.4  # a fall in the guard's noise that only a rescaling of the series brings
@@ -29,8 +29,7 @@ def layout(
     record = rec.layout(horizon)
     return Layout(
         "blended",
-        floor=Fixed(limits[0]),
-        ceiling=Fixed(limits[1]),
+        **support.fields(limits),
         gap=int,
         wary=int,  # steps for which the pool answers alone, since the guard held back a run
         head_start=int,  # steps until the blend has caught up with a pool that learned alone
@@ -65,12 +64,13 @@ def learn(blend: Struct, y: float, x: Vector) -> None:
         rec.shrink(record, blend.inner.scale / noise)
     if blend.inner.held == runs.SETTLED - 1:  # a shift, which would shame every earlier forecast
         rec.discard_pending(record)
-    floor = _floor(blend) if history.zeros[1] > calibration.SHARES[0] / 2 else blend.floor
+    floor = support.lowest(blend) if history.zeros[1] > calibration.SHARES[0] / 2 else blend.floor
     calibration.settle(checks, y, floor, blend.ceiling)
     blend.gap = 0 if y == y else min(blend.gap + 1, LONGEST_GAP)
     blend.head_start = max(blend.head_start - 1, 0)
     if y == y:
-        hist.note_real(history, y)
+        support.observe(blend, y)
+        recent.observe(history.recent, y)
     hist.observe(history, y if y == y else tamed, tamed)
     rec.measure_roughness(record, history)
     _note_forecasts(blend)
@@ -109,13 +109,6 @@ def _log_noise(blend: Struct, step: int) -> float:
     return math.log(0.1 + 0.9 * bands.noise_at(blend, 0, step))
 
 
-@kernel
-def _floor(blend: Struct) -> float:
-    """Unless it was given a lower limit, a series that has never been negative stays so."""
-    unbounded = blend.floor == -math.inf
-    return min(0.0, blend.ceiling) if unbounded and not blend.history.negative else blend.floor
-
-
 @verbs.forecast.register("blended")
 def forecast(blend: Struct, xs: Matrix, out: Vector) -> None:
     quantiles(blend, xs, out[:0], out, blend.nothing)
@@ -145,7 +138,7 @@ def _mix(blend: Struct, path: Vector, shares: Vector, out: Vector, table: Matrix
         return
     candidates.prepare(blend.shared, history, path[0])
     inputs.of_series(blend, blend.network.inputs)
-    floor = _floor(blend)
+    floor = support.lowest(blend)
     trust = 0.0 if blend.wary else history.count / (history.count + blend.head_start)
 
     b = step = 0
@@ -215,7 +208,7 @@ def _catch_up(blend: Struct, scale: float) -> None:
 
 @kernel_with("optsize")
 def _tabulate(blend: Struct, step: int, median: float, shares: Vector, out: Vector) -> None:
-    stretches, floor = blend.calibration.stretches, _floor(blend)
+    stretches, floor = blend.calibration.stretches, support.lowest(blend)
     phase, low, high = (
         stretches[2] * _log_noise(blend, step),
         blend.quantiles[recent.DECILE],
@@ -230,7 +223,4 @@ def _tabulate(blend: Struct, step: int, median: float, shares: Vector, out: Vect
         within = clip(way, low, high)  # the outer deciles
         inner, outer = (lower, lowest) if share < 0.5 else (upper, highest)
         value = median + inner * within + outer * (way - within)
-        # The quantiles of whole numbers are whole numbers.
-        out[i] = clip(
-            value if blend.history.fractional else np.rint(value) + 0.0, floor, blend.ceiling
-        )
+        out[i] = clip(support.rounded(blend, value), floor, blend.ceiling)
