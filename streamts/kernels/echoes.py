@@ -62,7 +62,8 @@ def rank(echoes: Struct, seen: int) -> None:
     for start in range(0, n, BLOCK):
         dips = _dips(distances[start:], min(n - start, BLOCK), nearest[last])
         while dips:
-            at, dips = start + 1 + lowest_bit(dips), dips & (dips - 1)
+            bit = lowest_bit(dips)
+            at, dips = start + 1 + bit, dips ^ (1 << bit)
             if distances[at] < nearest[last]:
                 i = last
                 while i and nearest[i - 1] > distances[at]:

@@ -162,3 +162,15 @@ def test_a_bad_argument_is_named(argument):
 def test_the_regressors_argument_order_is_explained():
     with pytest.raises(TypeError, match=r"learn_one\(y, x\)"):
         st.SNARIMAX(1, 0, 0).learn_one({"a": 1}, 3.0)
+
+
+def test_values_near_the_limit_are_learned_as_small_ones_are():
+    ys = (
+        10
+        + 3 * np.sin(np.arange(1000) * 2 * np.pi / 7)
+        + np.random.default_rng(0).normal(size=1000)
+    )
+    small, large = (st.SNARIMAX(2, 0, 1, m=7, sd=1, sq=1) for _ in range(2))
+    small.learn_many(ys)
+    large.learn_many(1e80 * ys)
+    assert np.array(large.forecast(7)) / 1e80 == pytest.approx(small.forecast(7), rel=1e-4)

@@ -29,7 +29,7 @@ def weigh(noise: Struct, error: float) -> float:
         variance = square
     elif square > HUBER * HUBER * variance:
         # Far beyond Huber's threshold the row itself may be wrong, and it counts ever less.
-        variance = max(math.sqrt(square * variance) / HUBER, square / (WILD * WILD))
+        variance = max(abs(error) * math.sqrt(variance) / HUBER, square / (WILD * WILD))
     noise.count += 1
     noise.fast = mean_square(noise.fast, square, rate_after(noise.count, FAST))
     noise.slow = mean_square(noise.slow, square, rate_after(noise.count, SLOW))

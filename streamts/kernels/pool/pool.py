@@ -186,7 +186,7 @@ def project(pool: Struct, xs: Matrix, out: Vector) -> float:
     return math.inf  # each member has been bounded in its own terms
 
 
-@kernel_with(_nrt=True)  # the one kernel that allocates
+@kernel_with(_nrt=True)  # a path beyond the horizon that is scored has to be allocated
 def _blend_long_paths(pool: Struct, out: Vector) -> None:
     _blend_paths(pool, np.empty((3, len(out))), out)
 
