@@ -17,7 +17,7 @@ from training import examples as ex
 
 SHARES = recent.SHARES.astype(np.float32)
 MEAN_WEIGHTS = 0.5, 2.0  # where its target is the value itself, and where that has no noise
-STRONGEST_PULL = 1.8
+STRONGEST_PULL = 2.2
 SINKING = 0.01
 RESTRAINT = 5e-5
 MEAN_REACH = 4.0  # deviations up to which the mean's error counts as a square

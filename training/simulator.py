@@ -214,9 +214,7 @@ class Simulator:
             x += self.season(period) * self.size(0.25, 25)
         if self.chance(0.7 if self.yearly else 0.22):
             x += self.trend()
-        if self.chance(
-            0.06 if self.brief else 0.25
-        ):  # inertia, as of a temperature or a population
+        if not self.brief and self.chance(0.25):  # something with inertia, such as a temperature
             carry = 1 - self.size(0.05, 0.7)
             x = lfilter([(1 - carry) ** 2], [1, -2 * carry, carry**2], x - x[0])
             x += self.random.normal(size=self.n) * x.std() * self.size(0.002, 0.1)
