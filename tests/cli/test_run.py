@@ -108,7 +108,8 @@ def test_the_default_model_takes_its_seasons_from_the_frequency(run):
     _, (result,), err = run(as_lines([event(hour(0), 5)]), "--freq=h")
     assert "AutoForecaster(m=(24, 168), levels=(90,))" in err
     assert result["forecast"] == [5]
-    assert 0 <= result["lo_90"][0] < 5 < result["hi_90"][0] <= 10  # rough bounds, from one value
+    # Rough bounds. Even for Poisson counts, one value of 5 leaves 1 to 12.
+    assert 0 <= result["lo_90"][0] < 5 < result["hi_90"][0] <= 15
 
 
 def test_lines_as_other_programs_write_them(run):
