@@ -76,7 +76,8 @@ def learn(lane: Struct, features: Struct, row: Vector, target: float, density: f
     if lane.count > REAL:
         _weigh_evidence(lane, features, row, error, density)
         rate, last = rate_after(lane.count, FAST), lane.last_error
-        lane.noise = mean_square(lane.noise, square, rate)
+        # The first errors are those of an untrained lane, so they fade faster than in a mean.
+        lane.noise = mean_square(lane.noise, square, rate_after(1 + lane.count // REAL, FAST))
         lane.spread = mean_square(lane.spread, target * target, rate)
         lane.echo += rate * (2.0 * error * last / (square + last * last + TINY) - lane.echo)
     lane.last_error = error
@@ -120,7 +121,8 @@ def _weigh_evidence(
 
 @kernel
 def _add(lane: Struct, row: Vector, target: float, weight: float) -> None:
-    keep, products = lane.keep, lane.products
+    """The first rows fade sooner, since values that were out of range left them incomplete."""
+    keep, products = min(lane.keep, 1.0 - 1.0 / lane.count), lane.products
     lane.weight = keep * lane.weight + weight
     lane.target = keep * lane.target + weight * target
     for k in range(len(lane.squares)):
