@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 MAGIC = b"STREAMTS"
-VERSION = 2
+VERSION = 3
 PREAMBLE = struct.Struct("<8sIQQI")  # magic, version, header size, payload size, header checksum
 CHECKSUM = struct.Struct("<I")
 LONGEST_PLAIN = 16_384  # bytes of header, beyond which it is deflated

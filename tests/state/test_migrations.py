@@ -4,7 +4,7 @@ import pytest
 import streamts as st
 from streamts.kernels.runtime.layout import Array, Index, Layout, many
 from streamts.state import fields, migrations
-from streamts.state.migrations import derive, drop, rename, resize
+from streamts.state.migrations.steps import derive, drop, rename, resize
 
 OLD = {"count": [], "held": [2], "pair.0.low": [], "pair.1.low": [], "spare": []}
 ROWS = np.array([[1.0, 2, 3, 4, 5, 6], [0, 20, 30, 40, 50, 60]])

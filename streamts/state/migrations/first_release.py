@@ -1,80 +1,21 @@
-"""How the state of an earlier format version becomes today's. Every way of loading comes here.
-
-A migration names the version that it leads to, what it changes, and its steps. It changes one of:
-
-- the fields of a layout, by the layout's name of today (`"guarded"`), wherever a model nests it;
-- a dict among the parts of a class (`"SNARIMAX.settings"`), or the parts themselves (`"Panel"`).
-
-A step is any function of `(stored, layout)` that edits the dict `stored`. For a layout, its keys
-are dotted names from there down, and each array has a first axis with a row for each key of a
-Panel. Outer layouts go first, and steps go in the order of the list. A step sees only what was
-stored, so a layout that is wholly new is skipped.
-
-A new field needs no step, since it starts at zero, and a new setting takes its default. A stored
-field that is left over, or has the wrong shape, is an error.
-
->>> stored = {"held": 1, "bounds.low": 2, "bounds.high": 3}
->>> for step in drop("held"), rename("bounds", "limits"), rename("", "inner"):
-...     step(stored, None)
->>> stored
-{'inner.limits.low': 2, 'inner.limits.high': 3}
-"""
+"""From format version 1 to version 2."""
 
 from __future__ import annotations
-
-from collections.abc import Callable
-from typing import Any, TypeAlias
 
 import numpy as np
 
 from streamts.kernels.runtime.layout import Layout
-from streamts.state import first_effects
-
-Stored: TypeAlias = dict[str, Any]
-Step: TypeAlias = Callable[[Stored, Any], None]
-
-
-def _take(stored: Stored, name: str) -> Stored:
-    """Remove a field, or all below a name, and return them by what follows the name."""
-    below = [key for key in stored if not name or f"{key}.".startswith(f"{name}.")]
-    return {key[len(name) :].lstrip("."): stored.pop(key) for key in below}
-
-
-def _put(stored: Stored, name: str, taken: Stored) -> None:
-    stored.update({f"{name}.{key}".strip("."): value for key, value in taken.items()})
-
-
-def rename(old: str, new: str) -> Step:
-    """Move a field, or all below a name. The name "" stands for the layout itself."""
-    return lambda stored, layout: _put(stored, new, _take(stored, old))
-
-
-def drop(*names: str) -> Step:
-    """Forget fields, or all below a name. Any that the layout still has start at zero."""
-
-    def step(stored: Stored, layout: Any) -> None:
-        for name in names:
-            _take(stored, name)
-
-    return step
-
-
-def derive(name: str, function: Callable[..., Any], *sources: str) -> Step:
-    """Set a field to a function of stored fields, which may include itself."""
-    return lambda stored, layout: stored.update({name: function(*(stored[s] for s in sources))})
-
-
-def resize(*names: str) -> Step:
-    """Cut arrays to today's shape, or pad them with zeros, at the end of each axis."""
-
-    def step(stored: Stored, layout: Layout) -> None:
-        for name in names:
-            old, shape = stored[name], layout.fields[name].shape
-            corner: Any = (..., *map(slice, np.minimum(old.shape[1:], shape)))
-            stored[name] = np.zeros((len(old), *shape))
-            stored[name][corner] = old[corner]
-
-    return step
+from streamts.state.migrations import first_effects
+from streamts.state.migrations.steps import (
+    Migration,
+    Stored,
+    derive,
+    drop,
+    put,
+    rename,
+    resize,
+    take,
+)
 
 
 def _read_first_pickles(parts: Stored, layout: None) -> None:
@@ -95,7 +36,7 @@ def _gather_adapter(parts: Stored, layout: None) -> None:
 def _wrap_pool(stored: Stored, layout: Layout) -> None:
     """The guard held the pool and an estimator of the features' effects, which is now outside."""
     effects = {"started": stored.pop("core.started"), "negative": 1.0 * (stored["bounds.low"] < 0)}
-    estimator = _take(stored, "core.estimator")
+    estimator = take(stored, "core.estimator")
     for step in drop("opening.xs", "opening.known"), rename("core.inner", "core"):
         step(stored, layout)
     rename("", "inner")(stored, layout)
@@ -105,7 +46,7 @@ def _wrap_pool(stored: Stored, layout: Layout) -> None:
 
 def _thin_intervals(stored: Stored, layout: Layout) -> None:
     """Keep the scales and forecasts of the leads that are still scored. Tails start afresh."""
-    old = _take(stored, "")
+    old = take(stored, "")
     leads, rows = layout.declared["spread"].declared["leads"].value, len(old["clock"])
     steps = np.minimum(leads, old["counts"].shape[1]) - 1
     kept, forecasts = leads == steps + 1, old["pending"][..., 0]
@@ -116,7 +57,7 @@ def _thin_intervals(stored: Stored, layout: Layout) -> None:
     radii = old["scales"] * (1 + old["levels.factors"].mean(axis=2))
     counts = old["counts"][:, steps] * kept
     spread = {"clock": old["clock"], "counts": counts, "ages": counts, "scales": radii[:, steps]}
-    _put(stored, "spread", spread | {"pending": np.hstack(rings)})
+    put(stored, "spread", spread | {"pending": np.hstack(rings)})
     stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
 
 
@@ -155,7 +96,7 @@ def _wrap_guard(stored: Stored, layout: Layout) -> None:
     stored |= blend
 
 
-MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
+MIGRATIONS: list[Migration] = [
     (2, "Compiled", _read_first_pickles, _gather_adapter),
     (2, "no_effects", _wrap_pool),
     (2, "effects", _wrap_pool),
@@ -181,26 +122,3 @@ MIGRATIONS: list[tuple[int, str, *tuple[Step, ...]]] = [
     (2, "smoother", drop("travel", "swing")),
     (2, "linear", drop("run", "shift"), rename("opening", "warmup")),
 ]
-
-
-def _run(version: int, target: str, stored: Stored, layout: Layout | None) -> None:
-    for leads_to, changed, *steps in MIGRATIONS:
-        if leads_to > version and changed == target:
-            for step in steps:
-                step(stored, layout)
-
-
-def upgrade_parts(cls: type, parts: Stored) -> None:
-    """Migrate all but the fields, which wait until the settings have given a layout."""
-    for ancestor in reversed(cls.__mro__):
-        _run(parts["version"], ancestor.__name__, parts, None)
-        for name, part in parts.items():
-            _run(parts["version"], f"{ancestor.__name__}.{name}", part, None)
-
-
-def upgrade_fields(version: int, layout: Layout, stored: Stored) -> None:
-    _run(version, layout.kind.name, stored, layout)
-    for name, child in layout.declared.items():
-        if isinstance(child, Layout) and (below := _take(stored, name)):
-            upgrade_fields(version, child, below)
-            _put(stored, name, below)
