@@ -136,3 +136,19 @@ def test_an_entry_refuses_arrays_that_it_would_misread():
     for ys in (np.zeros(2, np.float32), np.zeros(4)[::2], np.zeros((2, 1))):
         with pytest.raises(TypeError, match="contiguous Vector"):
             drivers.learn_many(model._plan, model._state, ys, table)
+
+
+def test_a_kernel_with_a_large_global_array_runs_twice(python):
+    program = """
+import numpy as np
+from streamts.kernels.runtime.compiler import entry, kernel
+TABLE = np.arange(300_000.0)
+@kernel
+def read(i):
+    return TABLE[i]
+@entry
+def look_up(i: "int"):
+    return read(i)
+print(look_up(299_999))
+"""
+    assert [python(program), python(program)] == ["299999.0"] * 2

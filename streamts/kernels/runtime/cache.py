@@ -69,6 +69,8 @@ def load(name: str) -> Any:
 
 def save(name: str, result: Any) -> None:
     """With nowhere to write, each process compiles for itself."""
+    if result.library.has_dynamic_globals:  # it holds addresses, as of a large global array
+        return
     data = serialize.dumps(result._reduce())
     for path in _paths(name):
         draft = path.with_suffix(f".{secrets.token_hex(8)}")
