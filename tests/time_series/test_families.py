@@ -50,5 +50,5 @@ def test_the_guard_costs_little_and_forecasts_stay_plausible(make, with_junk, fa
     )
     # About one draw in a hundred costs over 10%, when one event makes up most of its error.
     assert np.sum(costs > 1.1) <= 1
-    assert costs.mean() <= 1.1
+    assert costs.mean() <= 1.05
     assert outside.max() <= 1
