@@ -15,8 +15,10 @@ from streamts.base.checks import LARGEST, MAX_HORIZON, check_horizon, check_numb
 from streamts.base.compiled import Compiled, spans
 from streamts.base.features import is_frame, rows_as_dicts
 from streamts.kernels import drivers
-from streamts.kernels.runtime.layout import Matrix, Struct, Vector
+from streamts.kernels.robust import envelope, guard
+from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 
+MARGIN = 0.1  # of the series' range, by which a single recurrence may leave it
 _NO_FEATURES = np.empty((0, 0))
 _NUMBERS = frozenset({float, int, np.float64, np.float32, np.int64, np.int32})
 
@@ -140,11 +142,17 @@ class Forecaster(Compiled, time_series.base.Forecaster):
 
 
 class GuardedForecaster(Forecaster):
-    """A forecaster whose layout is the guard's, around a core."""
+    """A forecaster whose layout is the envelope's, around the guard's, around a core."""
+
+    guard: bool
+
+    def _guarded(self, core: Layout, n_features: int) -> Layout:
+        marks = envelope.marks_layout(self._periods, MARGIN, self._limits, crosses_zero=True)
+        return envelope.layout(guard.layout(core, self._periods, self.guard, n_features), marks)
 
     @property
     def _guard(self) -> Struct:
-        return self._fields
+        return self._fields.inner
 
     @property
     def n_glitches(self) -> int:

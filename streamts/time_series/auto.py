@@ -13,6 +13,7 @@ from streamts.kernels.blend import history
 from streamts.kernels.blend import layer as blend_kernel
 from streamts.kernels.effects import layer as effects_kernel
 from streamts.kernels.pool import pool, weighting
+from streamts.kernels.robust import envelope
 from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.time_series import effects, explanation, members
@@ -23,6 +24,7 @@ from streamts.time_series.quantiles import QuantileForecaster, check_levels
 
 MAX_PERIODS = 8
 FREE_REACH = 24
+MARGIN = 0.5  # of the series' range: a season and a holiday may meet for the first time
 
 
 class AutoForecaster(GuardedForecaster, QuantileForecaster):
@@ -110,9 +112,10 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     def _build_layout(self, n_features: int) -> Layout:
         own = (-math.inf, math.inf) if n_features else self._limits
-        inner = self._dates.keep_phase(self._blend_layout(own), self._seasons, own)
-        inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon, self._limits)
-        return self._dates.learn_days(inner, self._limits)
+        inner = self._dates.keep_phase(self._blend_layout(own), self._seasons)
+        inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon)
+        marks = envelope.marks_layout(self._periods, MARGIN, self._limits)
+        return envelope.layout(self._dates.learn_days(inner), marks)
 
     def _dated(self, freq: Any, tz: str | None, holidays: str | None) -> AutoForecaster:
         dates = {"freq": freq, "start": EVENTS, "tz": tz or self.tz}
@@ -130,7 +133,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     @property
     def _effects(self) -> Struct:
-        return within(self._fields, "calendar")
+        return within(self._fields.inner, "calendar")
 
     @property
     def _guard(self) -> Struct:
@@ -149,7 +152,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         with self._lock:
             future, out = self._features.read_future(xs, horizon), np.empty(horizon)
             self._forecast_from(future, out)
-            return explanation.split(out, self._effects, self.periods, names, future)
+            return explanation.split(out, self._fields, self.periods, names, future)
 
     def feature_effects(self) -> dict[Hashable, Effect]:
         """What each feature does to the series at its recent level, and how far it is trusted."""
@@ -158,7 +161,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     def calendar_effects(self, days: int = 366) -> list[CalendarEffect]:
         """What the calendar adds on each of the `days` after the last one learned, and why."""
-        return self._dates.effects(self._fields, check_count("days", days, 0, 100 * 366))
+        return self._dates.effects(self._fields.inner, check_count("days", days, 0, 100 * 366))
 
     def member_weights(self, step: int = 1) -> dict[str, float]:
         """Each member's weight in the pool's forecast for `step` steps ahead, heaviest first."""

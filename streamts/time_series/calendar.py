@@ -61,13 +61,13 @@ class Dates:
         if self.holidays is not None:
             if not (self._daily or self._within_days):
                 raise ValueError(f"holidays needs steps that divide a day, but freq is {freq!r}.")
-            calendar.holidays_of(self.holidays, dates.NAMES)
+            calendar.check_holidays(self.holidays)
 
     def _when(self, changes: Ints, shifts: Ints) -> Layout:
         width = self._frequency.width // SECOND
         return when.layout(width, self._start, changes // SECOND, shifts // SECOND)
 
-    def keep_phase(self, inner: Layout, seasons: Sequence[int], limits: Sequence[float]) -> Layout:
+    def keep_phase(self, inner: Layout, seasons: Sequence[int]) -> Layout:
         """Wrap `inner` in the clock, which never changes if none of its `seasons` could follow it.
 
         The layer is there in every zone, so that their keys can share a Panel and its kernels.
@@ -81,18 +81,18 @@ class Dates:
             cycle, table = DAY // width, calendar.clock_changes(self._zone)
         if seasons and all(season % cycle for season in seasons):
             table = calendar.clock_changes(None)
-        return clock.layout(inner, self._when(*table), cycle, limits)
+        return clock.layout(inner, self._when(*table), cycle)
 
-    def learn_days(self, inner: Layout, limits: Sequence[float]) -> Layout:
+    def learn_days(self, inner: Layout) -> Layout:
         """Wrap `inner` where its steps divide a day."""
         grid = self._frequency
         if not (self._daily or (self._within_days and (grid.width >= SHORTEST or self.holidays))):
             return inner
         holidays = np.zeros(0, np.int64)
         if self.holidays is not None:
-            holidays = calendar.holidays_of(self.holidays, dates.NAMES)[0]
+            holidays = calendar.holidays_of(self.holidays, dates.IDS)[0]
         times = self._when(*calendar.clock_changes(None if grid.local else self._zone))
-        return layer.layout(inner, times, calendar.open_days(grid), holidays, limits)
+        return layer.layout(inner, times, calendar.open_days(grid), holidays, self.holidays or "")
 
     def effects(self, fields: Struct, n_days: int) -> list[CalendarEffect]:
         """The effects on the days after the last one that a model has learned."""
@@ -101,7 +101,7 @@ class Dates:
                 "This model learns no days. Give it freq and start, with steps that divide a day."
             )
         learned, season, found = fields.days, fields.season, []
-        names = calendar.holidays_of(self.holidays, dates.NAMES)[1] if self.holidays else {}
+        names = calendar.holidays_of(self.holidays, dates.IDS)[1] if self.holidays else []
         for day in range(int(fields.day) + 1, int(fields.day) + 1 + n_days * fields.started):
             own, season = days.effects(learned, day, season)
             date = EPOCH.date() + dt.timedelta(day)
@@ -130,7 +130,7 @@ def _whole_days(days: frequency.Calendar) -> bool:
     return all(start % DAY == length % DAY == 0 for start, length in spans)
 
 
-def _reason(learned: Struct, day: int, date: dt.date, names: dict[int, str]) -> str:
+def _reason(learned: Struct, day: int, date: dt.date, names: list[str]) -> str:
     """The cell that best explains a day."""
     cells = dates.cells_of(day, learned.holidays)
     if cells[dates.NAME] >= 0:

@@ -48,7 +48,7 @@ def usual_values(layer: Struct) -> Vector:
 def series_at(layer: Struct, rest: float, values: Vector) -> float:
     """The series, given the inner forecaster's part of it and the features."""
     slope, offset = effects.line(layer, values)
-    return float(effects.put_back(layer, rest, slope, offset))
+    return float(max(slope * rest + offset, -math.inf if layer.negative else 0.0))
 
 
 def read(layer: Struct) -> list[Effect]:

@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamts.kernels import drivers
+from streamts.kernels.robust import envelope
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series import effects
+from streamts.time_series.calendar import within
 
 
 class Explanation(NamedTuple):
@@ -39,9 +41,10 @@ class Explanation(NamedTuple):
 
 
 def split(
-    forecast: Vector, layer: Struct, periods: Sequence[int], names: Sequence[Hashable], xs: Matrix
+    forecast: Vector, model: Struct, periods: Sequence[int], names: Sequence[Hashable], xs: Matrix
 ) -> Explanation:
-    """`layer` is the model's layer of effects, inside any calendar. `periods` ascend."""
+    """`model` is the envelope that made `forecast`. `periods` ascend."""
+    layer = within(model.inner, "calendar")
     horizon, longest, plan = len(forecast), max(periods, default=0), layer._layout.new_plan()
 
     def ahead(features: Matrix) -> Vector:
@@ -51,7 +54,8 @@ def split(
 
     usual = effects.usual_values(layer) if names else np.empty(0)
     path = ahead(np.tile(usual, (max(horizon, longest) + longest, 1)))
-    undated, ordinary = ahead(xs), path[:horizon]
+    undated, ordinary = ahead(xs), path[:horizon].copy()
+    envelope.confine(model.marks, 0.0, path)
 
     alone = np.empty((len(names), horizon))
     for k in range(len(names)):
@@ -63,12 +67,16 @@ def split(
     for period in periods:
         smooth = _moving_mean(path, period)
         seasons[period], path = (path - smooth)[:horizon], smooth
+    calendar = np.zeros(horizon)
+    if model.inner._layout.kind.name == "calendar":
+        envelope.confine(model.marks, np.abs(undated - ordinary).max(initial=0), undated)
+        calendar = forecast - undated
     return Explanation(
         forecast.tolist(),
-        (undated - alone.sum(axis=0) - sum(seasons.values())).tolist(),
+        (forecast - calendar - alone.sum(axis=0) - sum(seasons.values())).tolist(),
         {period: season.tolist() for period, season in seasons.items()},
         dict(zip(names, alone.tolist(), strict=True)),
-        (forecast - undated).tolist(),
+        calendar.tolist(),
     )
 
 

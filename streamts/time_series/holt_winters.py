@@ -5,7 +5,6 @@ from typing import Any
 
 from streamts.base.checks import MAX_PERIOD, check_between, check_count
 from streamts.base.forecaster import GuardedForecaster
-from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout
 from streamts.kernels.smoothing import smoother
 
@@ -82,4 +81,4 @@ class HoltWinters(GuardedForecaster):
     def _build_layout(self, n_features: int) -> Layout:
         rates = self.alpha, self.beta or 0.0, self.gamma or 0.0
         settings = smoother.Smoothing(*rates, self.seasonality, self.multiplicative, self.damping)
-        return guard_kernel.layout(smoother.layout(settings), self._periods, self.guard, 0)
+        return self._guarded(smoother.layout(settings), 0)

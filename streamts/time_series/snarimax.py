@@ -10,7 +10,6 @@ from streamts.base.forecaster import GuardedForecaster
 from streamts.base.foreign import own_copy
 from streamts.base.regressor import Regressor
 from streamts.kernels import ring
-from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.regression.rls import RLSRegressor
 from streamts.time_series.differencer import Differencer
@@ -106,7 +105,7 @@ class SNARIMAX(GuardedForecaster):
         if self._adapter:
             return Layout("delegated")
         core = self._orders.model().core_layout(self._regressor, n_features, keep=self.p)
-        return guard_kernel.layout(core, self._periods, self.guard, n_features)
+        return self._guarded(core, n_features)
 
     def _check_names(self, names: Names) -> None:
         for name in set(names).intersection(self._lag_names() if names else ()):
@@ -121,7 +120,7 @@ class SNARIMAX(GuardedForecaster):
 
     @property
     def _history(self) -> Struct:
-        return self._adapter._fields if self._adapter else self._fields.core.history
+        return self._adapter._fields if self._adapter else self._guard.core.history
 
     @property
     def differencer(self) -> Differencer:
@@ -134,7 +133,7 @@ class SNARIMAX(GuardedForecaster):
             return self._adapter.regressor
         constant = [None] * self._orders.model().has_constant
         names = (*self._lag_names(), *constant, *self._features.names)
-        return self._regressor._from_learner(self._fields.core.learner, names)
+        return self._regressor._from_learner(self._guard.core.learner, names)
 
     @property
     def weights(self) -> dict[Hashable, float]:

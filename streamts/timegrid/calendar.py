@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-import itertools
-import zlib
+import re
+import warnings
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from streamts.timegrid.frequency import DAY, EPOCH, HOUR, WEEK, Frequency, Ints
 from streamts.timegrid.zones import Zone, offsets_at
 
 YEARS = range(1960, 2100)
+LABELS = re.compile(r"\*? \(\*?estimated\)|, estimated| \(substituted from .*?\)")
 
 
 def _day(date: dt.date) -> int:
@@ -20,30 +21,48 @@ def _day(date: dt.date) -> int:
 
 
 @functools.lru_cache(maxsize=32)
-def holidays_of(place: str, n_slots: int) -> tuple[Ints, dict[int, str]]:
-    """`n_slots * day + slot` for each holiday, ascending, and the name in each slot.
-
-    Stored models have learned by slot. So a name's hash picks it, and the names that a later
-    release of the `holidays` package adds seldom move the others.
-    """
+def labelled_holidays(place: str) -> dict[int, str]:
+    """Each holiday's day, in order, and its name as the `holidays` package gives it."""
     import holidays
 
     country, _, region = place.partition("-")
     try:
-        found = holidays.country_holidays(country, region or None, YEARS, language="en_US")
+        whole = holidays.country_holidays(country)
+        regions = *whole.subdivisions, *getattr(whole, "subdivisions_aliases", ())
+        region = {name.upper(): name for name in regions}.get(region, region)
+        with warnings.catch_warnings():  # that lunar feasts are known for only some of the years
+            warnings.simplefilter("ignore")
+            found = holidays.country_holidays(country, region or None, YEARS, language="en_US")
     except NotImplementedError as error:
         raise ValueError(
             f"holidays must be a country's code and perhaps a region's, such as 'US' or 'ES-MD', "
             f"but is {place!r}. {error}."
         ) from None
-    first_names = {_day(date): found.get_list(date)[0] for date in sorted(found)}
-    named = list(first_names.values())
-    slots: dict[str, int] = {}
-    for name in sorted(set(named), key=lambda name: (-named.count(name), name)):
-        probes = (i % n_slots for i in itertools.count(zlib.crc32(name.encode())))
-        slots[name] = next(i for i in probes if i not in slots.values() or len(slots) >= n_slots)
-    days = np.array([n_slots * day + slots[name] for day, name in first_names.items()], np.int64)
-    return days, {slot: name for name, slot in reversed(slots.items())}
+    return {_day(date): found.get_list(date)[0] for date in sorted(found)}
+
+
+def check_holidays(place: str) -> None:
+    """Refuse an unknown place, and warn of one whose list has ended."""
+    last = max(labelled_holidays(place), default=None)
+    year = None if last is None else (EPOCH + dt.timedelta(last)).year
+    if year is None or year < dt.date.today().year:
+        warnings.warn(
+            f"The holidays package knows no holidays in {place}{f' after {year}' if year else ''}. "
+            "Days that stand out are still learned by their dates.",
+            stacklevel=4,
+        )
+
+
+@functools.lru_cache(maxsize=32)
+def holidays_of(place: str, n_ids: int) -> tuple[Ints, list[str]]:
+    """`n_ids * day + id` for each holiday, ascending, and the name of each id.
+
+    Days whose names differ only by a label, such as "(estimated)", are one holiday. The ids are
+    never stored.
+    """
+    named = {day: LABELS.sub("", name) for day, name in labelled_holidays(place).items()}
+    ids = {name: i % n_ids for i, name in enumerate(dict.fromkeys(named.values()))}
+    return np.array([n_ids * day + ids[name] for day, name in named.items()], np.int64), list(ids)
 
 
 @functools.lru_cache(maxsize=32)

@@ -45,3 +45,16 @@ def test_a_key_of_the_first_release_joins_a_panel_that_has_keys():
     panel.process({"unique_id": "new", "ds": "2025-02-04", "y": 1.0})
     panel.load_key("old", (STORED / "0.1.0/trained/Quix.key").read_bytes())
     assert list(panel) == ["new", "old"]
+
+
+def test_a_model_of_the_first_release_has_bounds_at_once():
+    panel = trained.read(STORED / "0.1.0/trained/Panel.state")
+    ys, xs = trained.series(0)
+    (step,) = panel["north"].forecast_interval(1, [xs[trained.STORED_AT]])
+    assert step["lo_90"] < ys[trained.STORED_AT] < step["hi_90"] < step["lo_90"] + 20
+
+
+def test_a_holiday_is_known_after_the_package_has_renamed_it():
+    """Days at 100 and Diwali at 200, up to 20 October 2024, stored with `holidays` 0.105."""
+    model = st.load(STORED / "0.2.0/calendar/Diwali.state")
+    assert model.forecast(14) == pytest.approx([*[100] * 10, 200, *[100] * 3], rel=0.1)

@@ -46,7 +46,7 @@ def test_no_event_is_lost_to_a_batch_or_to_a_new_feature():
             model.learn_one(1.0, {f"x{t // 300}": 1.0} if t % 2 else None)
 
     together(events, events, lambda: [model.learn_many(Y[:500]) for _ in range(20)])
-    assert model._fields.core.history.count == 16_000
+    assert model._guard.core.history.count == 16_000
 
 
 def test_a_row_is_never_learned_with_another_threads_features():

@@ -7,6 +7,7 @@ import pytest
 from dateutil.easter import easter
 
 import streamts as st
+from streamts.base import compiled
 from streamts.kernels.calendar import dates
 from streamts.timegrid import calendar
 
@@ -218,3 +219,65 @@ def test_a_repeated_week_has_whole_quantiles_and_none_below_zero():
     table = np.array(model.forecast_quantiles(2, (0.05, 0.5, 0.95)))
     assert model.forecast(1) == [0]
     assert (table == np.rint(table)).all() and table.min() == 0 < table[0, 2]
+
+
+@pytest.fixture
+def relabel(monkeypatch):
+    """Changes the names that the `holidays` package gives, as a new release of it may."""
+
+    def forget():
+        calendar.labelled_holidays.cache_clear()
+        calendar.holidays_of.cache_clear()
+        compiled._LAYOUTS.clear()
+
+    def change(rename):
+        listed = holidays.HolidayBase.get_list
+        monkeypatch.setattr(
+            holidays.HolidayBase, "get_list", lambda *args: [*map(rename, listed(*args))]
+        )
+        forget()
+
+    yield change
+    forget()
+
+
+def feast_and_closures(place, feast):
+    """Days at 100, the feast at 200, other holidays at 50, and where the last feast begins."""
+    listed = holidays.country_holidays(place, years=range(2019, 2025), language="en_US")
+    names = [listed.get(day, "") for day in DAYS.date]
+    is_feast = np.array([name.startswith(feast) and "observed" not in name for name in names])
+    y = np.where(is_feast, 200, np.where(list(map(bool, names)), 50, 100)) + NOISE
+    return y, np.flatnonzero(is_feast & (DAYS.year == 2024))[0]
+
+
+def test_an_estimated_holiday_is_the_same_holiday():
+    days, names = calendar.holidays_of("NG", dates.IDS)
+    assert not any("estimated" in name for name in names)
+    labelled = calendar.labelled_holidays("NG")
+    years = [day for day, name in labelled.items() if name == "Eid al-Fitr (estimated)"]
+    first = pd.Timestamp(min(day for day in years if day > 20_000), unit="D")
+    times = pd.date_range(end=first, periods=2000)
+    is_feast = np.isin(
+        times.to_numpy("M8[D]").astype(int) * dates.IDS + names.index("Eid al-Fitr"), days
+    )
+    is_holiday = np.isin(times.to_numpy("M8[D]").astype(int), list(labelled))
+    y = np.where(is_feast, 200, np.where(is_holiday, 50, 100)) + NOISE[:2000]
+    assert panel_forecast(times[:-1], y[:-1], 1, holidays="NG") == pytest.approx(200, rel=0.1)
+
+
+def test_a_stored_model_knows_a_renamed_holiday(relabel):
+    (y, cut), model = feast_and_closures("IN", "Diwali"), daily(holidays="IN")
+    model.learn_many(y[:cut])
+    data, before = st.dumps(model), model.forecast(400)
+    relabel(lambda name: f"The day of {name}")
+    assert st.loads(data).forecast(400) == before
+    assert before[0] == pytest.approx(200, rel=0.1)
+
+
+def test_places_and_their_warnings(recwarn):
+    calendar.labelled_holidays.cache_clear()
+    assert calendar.labelled_holidays("ES-MADRID") == calendar.labelled_holidays("ES-MD")
+    daily(holidays="ES-Barcelona"), daily(holidays="IN")
+    assert not recwarn
+    with pytest.warns(UserWarning, match="no holidays in UA after 2022"):
+        daily(holidays="UA")

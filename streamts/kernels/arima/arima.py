@@ -20,7 +20,7 @@ from __future__ import annotations
 import math
 
 from streamts.kernels import ring
-from streamts.kernels.arima import exogenous
+from streamts.kernels.arima import exogenous, stability
 from streamts.kernels.arima import history as hist
 from streamts.kernels.robust.runs import FAR, REAL
 from streamts.kernels.running import FAST, ROUNDING, mean_square, rate_after
@@ -52,15 +52,21 @@ def layout(history: Layout, learner: Layout, order: int, constant: bool, n_featu
         history=history,
         learner=learner,
         features=exogenous.layout(n_features, fields["needed"].value),
+        damping=scratch(len(fields["ar_lags"].value)),
         row=scratch(len(lags) + constant + n_features),
     )
 
 
 @kernel
-def _predict(core: Struct, ahead: Vector, step: int, curved: bool) -> float:
+def _predict(core: Struct, x: Vector) -> float:
     """The next change, once the features' part of the row is written."""
+    hist.look_up(core.history, x, 0, core.centre, core.row)
+    return _change(core, False)
+
+
+@kernel
+def _change(core: Struct, curved: bool) -> float:
     history, row = core.history, core.row
-    hist.look_up(history, ahead, step, core.centre, row)
     if core.constant:  # in the target's unit, so that its weight has none
         row[len(history.ar_lags) + len(history.ma_lags)] = core.mean_step
     change = core.centre + verbs.predict(core.learner, row)
@@ -73,7 +79,7 @@ def expect(core: Struct, x: Vector) -> tuple[float, float]:
     doubt = exogenous.prepare(core, x) if len(x) else 0.0
     if history.count < history.needed:
         return hist.last_level(history), 0.0
-    return hist.undifference(history, _predict(core, x, 0, False), x, 0), doubt
+    return hist.undifference(history, _predict(core, x), x, 0), doubt
 
 
 @verbs.absorb.register("arima")
@@ -85,7 +91,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         if real:
             error += false_effect
         elif false_effect:
-            y = hist.undifference(history, _predict(core, x, 0, False), x, 0)
+            y = hist.undifference(history, _predict(core, x), x, 0)
     change = hist.difference(history, history.levels.values, history.levels.newest, y)
     residual = 0.0
     if real and history.count >= history.needed:
@@ -182,12 +188,16 @@ def follow(core: Struct, xs: Matrix, out: Vector, curved: bool) -> float:
             out[step] = hist.last_level(history)
         return 0.0
     unusual = 0.0
+    stability.damp(core)
     for step in range(len(out)):
+        hist.look_up(history, out, step, core.centre, core.row)
+        for i in range(len(core.damping)):
+            core.row[i] *= core.damping[i]
         if len(core.features.values):
             unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
-            out[step] = _predict(core, out, step, curved) - exogenous.passing_effect(core)
+            out[step] = _change(core, curved) - exogenous.passing_effect(core)
         else:
-            out[step] = _predict(core, out, step, curved)
+            out[step] = _change(core, curved)
     for step in range(len(out) if len(core.features.values) else 0):
         exogenous.prepare_ahead(core, xs[step], step)
         out[step] += exogenous.passing_effect(core)

@@ -7,22 +7,18 @@ repeated steps are kept from it. A year's 53rd week counts as its 52nd, repeated
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from streamts.kernels.calendar import when as whens
 from streamts.kernels.calendar.dates import count_to
-from streamts.kernels.robust import support
-from streamts.kernels.running import clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Fixed, Index, Layout, Matrix, Struct, Vector, scratch
 
 
-def layout(inner: Layout, when: Layout, cycle: int, limits: Sequence[float]) -> Layout:
+def layout(inner: Layout, when: Layout, cycle: int) -> Layout:
     """`inner` takes no features. `cycle` is the steps in a day, or in a year of weeks."""
     return Layout(
         "clock",
-        **support.fields(limits),
         started=Index(2),
         shift=float,  # the steps by which the inner forecaster has been moved
         has_last=Index(2),
@@ -53,7 +49,6 @@ def _catch_up(clock: Struct, x: Vector) -> None:
 
 @verbs.learn.register("clock")
 def learn(clock: Struct, y: float, x: Vector) -> None:
-    support.observe(clock, y)
     if not whens.is_known(clock.when):
         _learn_inner(clock, y, x)
         return
@@ -80,9 +75,8 @@ def _copy(out: Vector, table: Matrix, to: int, source: int) -> None:
 @kernel
 def _centre_on_last(clock: Struct, out: Vector, table: Matrix, step: int) -> None:
     for i in range(table.shape[1]):
-        moved = support.rounded(clock, table[step, i] + clock.last - out[step])
-        table[step, i] = clip(moved, support.lowest(clock), clock.ceiling)
-    out[step] = clip(clock.last, clock.floor, clock.ceiling)
+        table[step, i] += clock.last - out[step]
+    out[step] = clock.last
 
 
 @rare_kernel

@@ -5,7 +5,8 @@ from __future__ import annotations
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Ints
 
-NAMES = 64  # of holidays that are told apart
+NAMES = 64  # of holidays whose own effects are kept
+IDS = 1024  # more than any place has holidays
 # Days from Easter: Carnival, Holy Week and Easter Monday, Ascension, Whitsun and Corpus Christi
 FEASTS = (-48, -47, -7, -6, -5, -4, -3, -2, -1, 0, 1, 39, 49, 50, 60)
 SUNDAY = 6
@@ -60,7 +61,10 @@ def count_to(ascending: Ints, value: int) -> int:
 
 @kernel_with()
 def cells_of(day: int, holidays: Ints) -> tuple[int, int, int, int, int, int, int, int]:
-    """The day's cell in each table, or -1. `holidays` holds `NAMES * day + name`, ascending."""
+    """The day's cell in each table, or -1, but under NAME the holiday's id.
+
+    `holidays` holds `IDS * day + id`, ascending.
+    """
     year, of_week = _year_from_march(day), weekday(day)
     since = day - _first_of_march(year)
     month = (5 * since + 2) // 153  # from March, each five months have 153 days
@@ -75,14 +79,14 @@ def cells_of(day: int, holidays: Ints) -> tuple[int, int, int, int, int, int, in
     for i in range(len(FEASTS)):
         if FEASTS[i] == from_easter:
             feast = i
-    for i in range(count_to(holidays, NAMES * (day - 1) - 1), len(holidays)):
-        apart = holidays[i] // NAMES - day
+    for i in range(count_to(holidays, IDS * (day - 1) - 1), len(holidays)):
+        apart = holidays[i] // IDS - day
         if apart > 1:
             break
         if apart:
             beside = of_week + 7 * (apart < 0)
         else:
-            name = holidays[i] % NAMES
+            name = holidays[i] % IDS
     return (
         0 if name >= 0 else -1,
         name,

@@ -12,8 +12,8 @@ from __future__ import annotations
 import math
 
 from streamts.kernels import ring
-from streamts.kernels.calendar import averages, dates, peaks
-from streamts.kernels.calendar.dates import MONTH_DAY, SIZES, SUNDAY, YEAR_DAY
+from streamts.kernels.calendar import averages, dates, names, peaks
+from streamts.kernels.calendar.dates import HOLIDAY, MONTH_DAY, NAME, SIZES, SUNDAY, YEAR_DAY
 from streamts.kernels.running import clip, rate_after, sort_into
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Ints, Layout, Struct, scratch
@@ -31,15 +31,16 @@ WILD = 10.0  # times the usual size, or the usual change of level: the most that
 LEAK = 0.001  # keeps the season from drifting
 
 
-def layout(holidays: Ints) -> Layout:
+def layout(holidays: Ints, place: str) -> Layout:
     return Layout(
         "days",
         holidays=Fixed(holidays),
-        seen=int,  # values
+        seen=int,  # values other than zero
         judged=int,
-        size=float,  # the running mean of |y|
+        size=float,  # the running mean of |y|, without zeros
         below=float,  # a slower one of its negative part
         noise=float,
+        lumps=float,  # the mean square error on days when the level is about zero
         level=float,  # at the last day judged, in the units of the series
         steady=Index(2),  # whether that was the day before
         swing=float,  # the level's usual change in a day
@@ -49,6 +50,7 @@ def layout(holidays: Ints) -> Layout:
         foreseen=ring.layout(WINDOW),  # each day's effect, without the season
         plain=scratch(WINDOW),
         ordered=scratch(WINDOW),
+        names=names.layout(place),
         peaks=peaks.layout(),
         month_days=averages.layout(SIZES[MONTH_DAY], 3 * YEARS),
         year_days=averages.layout(SIZES[YEAR_DAY], YEARS),
@@ -84,12 +86,27 @@ def _unlog(days: Struct, z: float) -> float:
 @kernel_with()
 def effects(days: Struct, day: int, season: float) -> tuple[float, float]:
     """A day's own effect, and its season, given the season of the day before."""
-    cells = dates.cells_of(day, days.holidays)
+    cells = _cells(days, day)
     own = peaks.effect(days.peaks, cells, _to_sunday(days, day))
     own += averages.effect(days.month_days, cells[MONTH_DAY])
     own += averages.effect(days.year_days, cells[YEAR_DAY])
     own += averages.effect(days.year_weeks, cells[YEAR_DAY])
     return own, (1.0 - LEAK) * season + averages.effect(days.slopes, cells[YEAR_DAY])
+
+
+@kernel_with()
+def _cells(days: Struct, day: int) -> tuple[int, int, int, int, int, int, int, int]:
+    c = dates.cells_of(day, days.holidays)
+    return (
+        c[0],
+        names.cell_of(days.names, days.holidays, c[NAME]),
+        c[2],
+        c[3],
+        c[4],
+        c[5],
+        c[6],
+        c[7],
+    )
 
 
 @kernel
@@ -100,7 +117,7 @@ def _to_sunday(days: Struct, day: int) -> float:
 @kernel_with()
 def take(days: Struct, day: int, y: float, own: float) -> None:
     """Take the day after the last one taken, with its `own` effect. NaN is a missing day."""
-    if y == y:
+    if y == y and y != 0.0:  # or a rare sale would be many times the size
         days.seen += 1
         slow, most = rate_after(days.seen, 1 / 730), WILD * days.size if days.size else math.inf
         rate = slow if adds(days) else rate_after(days.seen, 1 / 32)
@@ -156,7 +173,14 @@ def _learn_season(days: Struct, cell: int, change: float) -> None:
 
 @kernel
 def _judge(days: Struct, day: int, residual: float) -> None:
-    cells, to_sunday = dates.cells_of(day, days.holidays), _to_sunday(days, day)
+    cells, to_sunday = _cells(days, day), _to_sunday(days, day)
+    if cells[HOLIDAY] >= 0:
+        cell = cells[NAME]
+        if cell < 0:
+            cell = names.claim(days.names, day)
+            peaks.forget(days.peaks, NAME, cell)
+        days.names.latest[cell] = day
+        cells = _cells(days, day)
     most, error = math.inf, residual
     if days.judged >= SETTLING:
         noise = max(days.noise, 1e-3)
@@ -176,3 +200,7 @@ def _judge(days: Struct, day: int, residual: float) -> None:
         days.weekdays[i] += change * ((i == dates.weekday(day)) - 1 / 7)
     rate = rate_after(max(days.judged - 7, 1), 1 / NOISE_DAYS)
     days.noise += rate * (1.3 * min(abs(error), 1.5 * most) - days.noise)
+    # Where most days are zero, most errors are too, and that average would call each sale a peak.
+    sparse = days.level < 0.5 * OFFSET * days.size and not adds(days)
+    days.lumps += rate * ((error * error if sparse else 0.0) - days.lumps)
+    days.noise = max(days.noise, math.sqrt(days.lumps))

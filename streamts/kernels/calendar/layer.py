@@ -9,11 +9,9 @@ their day's effect, which is learned from their mean.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 from streamts.kernels.calendar import days
 from streamts.kernels.calendar import when as whens
-from streamts.kernels.robust import support
 from streamts.kernels.running import LARGEST, clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with
@@ -35,14 +33,12 @@ SPARSE = 0.05  # the share of zeros from which effects only multiply, so that ze
 LEAST_FACTOR = 0.05
 
 
-def layout(
-    inner: Layout, when: Layout, open_days: Ints, holidays: Ints, limits: Sequence[float]
-) -> Layout:
+def layout(inner: Layout, when: Layout, open_days: Ints, holidays: Ints, place: str) -> Layout:
     """`open_days` are the days that the steps of the first week fall on."""
     return Layout(
         "calendar",
         started=Index(2),
-        **support.fields(limits),
+        negative=int,  # whether any value has been
         zeros=float,  # their recent share
         day=float,  # of the last step
         own=float,  # that day's effect, less the season
@@ -51,7 +47,7 @@ def layout(
         count=int,
         open_days=Fixed(open_days),
         when=when,
-        days=days.layout(holidays),
+        days=days.layout(holidays, place),
         inner=inner,
         no_table=scratch(0, 0),
     )
@@ -75,17 +71,6 @@ def line(layer: Struct, effect: float) -> tuple[float, float]:
     return 1.0 + gain, gain * days.OFFSET * layer.days.size
 
 
-@kernel
-def _signed(layer: Struct, moved: float, y: float) -> float:
-    """An effect takes no series below zero that has never been there."""
-    return clip(moved, -LARGEST if layer.negative else min(y, 0.0), LARGEST)
-
-
-@kernel
-def _confined(layer: Struct, moved: float, rest: float) -> float:
-    return clip(_signed(layer, moved, rest), layer.floor, layer.ceiling)
-
-
 @kernel_with()
 def _turn_to(layer: Struct, day: int) -> None:
     """End the last day, and those between. After a leap, a window's worth stands for them."""
@@ -102,7 +87,7 @@ def _turn_to(layer: Struct, day: int) -> None:
 
 @verbs.learn.register("calendar")
 def learn(layer: Struct, y: float, x: Vector) -> None:
-    support.observe(layer, y)
+    layer.negative |= y < 0.0
     if whens.is_known(layer.when):
         day = day_of(layer, 0)
         if day != layer.day or not layer.started:
@@ -112,7 +97,7 @@ def learn(layer: Struct, y: float, x: Vector) -> None:
             layer.total, layer.count = layer.total + y, layer.count + 1
             layer.zeros += ((y == 0.0) - layer.zeros) * layer.when.width / (100 * DAY)
             slope, intercept = line(layer, layer.own + layer.season)
-            y = _signed(layer, (y - intercept) / slope, y)
+            y = clip((y - intercept) / slope, -LARGEST if layer.negative else 0.0, LARGEST)
     verbs.learn(layer.inner, y, x)
 
 
@@ -125,12 +110,14 @@ def _put_back(layer: Struct, out: Vector, table: Matrix) -> None:
             day += 1
             own, season = days.effects(layer.days, day, season)
             slope, intercept = line(layer, own + season)
-        out[step] = _confined(layer, slope * out[step] + intercept, out[step])
+        out[step] = slope * out[step] + intercept
         for i in range(table.shape[1]):
-            rest = table[step, i]
-            table[step, i] = _confined(
-                layer, support.rounded(layer, slope * rest + intercept), rest
-            )
+            table[step, i] = slope * table[step, i] + intercept
+
+
+@verbs.room.register("calendar")
+def room(layer: Struct) -> float:
+    return verbs.room(layer.inner)
 
 
 @verbs.forecast.register("calendar")

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels.calendar.dates import SIZES, TABLES
-from streamts.kernels.running import clip
+from streamts.kernels.calendar.dates import HOLIDAY, SIZES, TABLES
+from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
 
@@ -25,6 +25,7 @@ PRIORS = (30.0, 30.0, 1.0, 3.0, 0.03, 1.0, 0.05, 0.05)
 OUTLIERS = 0.02  # the share of days that stand out for no reason
 WIDE = 8.0  # the scale of an unknown effect, in units of noise
 VARIES = 0.2  # an effect's change from one time to the next, as a share of it
+LARGE = 2.0  # an effect of about tenfold, beyond which a first sighting is more likely a glitch
 SUNDAY_DOUBT = 0.1
 RENEWAL = 0.1  # the odds that a cell has taken on a new effect
 SUREST = 1e4
@@ -66,6 +67,18 @@ def effect(peaks: Struct, cells: Any, to_sunday: float) -> float:
 
 
 @kernel
+def forget(peaks: Struct, table: int, cell: int) -> None:
+    for form in range(2):
+        fill(peaks.cells[peaks.starts[table] + cell, form], 0.0)
+
+
+@kernel
+def _plausibility(effect: float) -> float:
+    fourth = (effect / LARGE) ** 4
+    return max(1.0 / (1.0 + fourth * fourth), 10.0 / SUREST)
+
+
+@kernel
 def _student(error: float, variance: float) -> float:
     """The density of Student's t with 5 degrees of freedom."""
     base = 1.0 + error * error / (5.0 * variance)
@@ -100,7 +113,9 @@ def learn(peaks: Struct, cells: Any, to_sunday: float, residual: float, noise: f
                 peaks.hits[table] += claim * fit / (fit + others)
                 peaks.misses[table] += claim * others / (fit + others)
             evidence = _revise(cell, form, unit, residual, square, fit, wild)
-            cell[ODDS] = clip(evidence / others, 1.0 / SUREST, SUREST / OUTLIERS)
+            # What holidays do in general must give way to what is known of one of them.
+            surest = (math.sqrt(SUREST) if table == HOLIDAY else SUREST) / OUTLIERS
+            cell[ODDS] = clip(evidence / others, 1.0 / SUREST, surest)
         hits, misses = hits + peaks.hits[table], misses + peaks.misses[table]
     for table in range(TABLES):  # a table's record counts, and a little of all the others'
         ratio = (1.0 + peaks.hits[table] + hits / 4) / (1.0 + peaks.misses[table] + misses / 4)
@@ -114,6 +129,7 @@ def _revise(
     """Merge two Kalman updates: the effect has stayed, or is new. Return the evidence for both."""
     stayed, scatter = cell[ODDS] * fit, square + (VARIES * cell[SIZE] * unit) ** 2
     gain = cell[DOUBT] * unit / (scatter + cell[DOUBT] * unit * unit)
+    gain *= _plausibility(residual - cell[SIZE] * unit)
     size = cell[SIZE] + gain * (residual - cell[SIZE] * unit)
     doubt = cell[DOUBT] * (1.0 - gain * unit)
     if form:
@@ -121,7 +137,8 @@ def _revise(
         renewed, new_doubt = _student(residual - unit, variance), SUNDAY_DOUBT
         new_size = 1.0 + SUNDAY_DOUBT * unit * (residual - unit) / variance
     else:
-        renewed, new_size, new_doubt = wild, residual, square + (VARIES * residual) ** 2
+        renewed, new_size = wild * _plausibility(residual), residual
+        new_doubt = square + (VARIES * residual) ** 2
     renewed *= RENEWAL if cell[ODDS] else 1.0
     share = renewed / (stayed + renewed)
     cell[SIZE], cell[DOUBT] = size + share * (new_size - size), doubt + share * (new_doubt - doubt)

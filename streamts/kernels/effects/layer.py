@@ -14,7 +14,6 @@ from collections.abc import Sequence
 
 from streamts.kernels.effects import race as races
 from streamts.kernels.effects import usual
-from streamts.kernels.robust import support
 from streamts.kernels.robust.runs import AGREEMENT, SETTLED
 from streamts.kernels.running import CLIP, LARGEST, ROUNDING, clip, mean_square, rate_after
 from streamts.kernels.runtime import verbs
@@ -26,15 +25,12 @@ SPARSE = 0.05  # share of zeros from which every effect multiplies, so that zero
 LEAST_FACTOR = 0.1  # to which an effect that adds can then bring the series down
 
 
-def layout(
-    inner: Layout, n_features: int, periods: Sequence[int], horizon: int, limits: Sequence[float]
-) -> Layout:
-    """With features, `limits` are kept here, and `inner` must have none of its own."""
+def layout(inner: Layout, n_features: int, periods: Sequence[int], horizon: int) -> Layout:
     if not n_features:
         return Layout("no_effects", inner=inner)
     return Layout(
         "effects",
-        **support.fields(limits),
+        negative=int,  # whether any value has been
         started=int,  # whether any feature has had a value
         mean=float,
         highest=float,
@@ -49,6 +45,7 @@ def layout(
         values=scratch(n_features),  # with stand-ins for the unknown ones
         doubts=scratch(n_features),  # the variance of each stand-in
         terms=scratch(n_features, 2),
+        room=scratch(1),
         no_features=scratch(0, 0),
     )
 
@@ -155,7 +152,7 @@ def _learn_effects(layer: Struct, y: float, x: Vector) -> float:
 
 @verbs.learn.register("effects")
 def learn(layer: Struct, y: float, x: Vector) -> None:
-    support.observe(layer, y)
+    layer.negative |= y < 0.0
     for k in range(len(x)):
         layer.started |= x[k] == x[k]
     verbs.learn(layer.inner, _learn_effects(layer, y, x) if layer.started else y, x[:0])
@@ -176,18 +173,19 @@ def line_ahead(layer: Struct, xs: Matrix, step: int) -> tuple[float, float]:
 
 @kernel
 def put_back(layer: Struct, rest: float, slope: float, offset: float) -> float:
-    return _confined(layer, slope * rest + offset)
+    layer.room[0] = max(layer.room[0], abs(slope * rest + offset - rest))
+    return slope * rest + offset
 
 
-@kernel
-def _confined(layer: Struct, y: float) -> float:
-    """Values from before the first feature were not seen here, so the rest is left its sign."""
-    return clip(y, support.lowest(layer) if layer.started else layer.floor, layer.ceiling)
+@verbs.room.register("effects")
+def room(layer: Struct) -> float:
+    return layer.room[0]
 
 
 @verbs.forecast.register("effects")
 def forecast(layer: Struct, xs: Matrix, out: Vector) -> None:
     verbs.forecast(layer.inner, layer.no_features, out)
+    layer.room[0] = 0.0
     for step in range(len(out)):
         slope, offset = line_ahead(layer, xs, step)
         out[step] = put_back(layer, out[step], slope, offset)
@@ -196,6 +194,7 @@ def forecast(layer: Struct, xs: Matrix, out: Vector) -> None:
 @verbs.quantiles.register("effects")
 def quantiles(layer: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
     verbs.quantiles(layer.inner, layer.no_features, shares, out, table)
+    layer.room[0] = 0.0
     for step in range(len(out)):
         slope, offset = line_ahead(layer, xs, step)
         mean, doubt = out[step], _doubt(layer, out[step])
@@ -206,7 +205,7 @@ def quantiles(layer: Struct, xs: Matrix, shares: Vector, out: Vector, table: Mat
                 own = slope * abs(table[step, i] - mean)
                 added = LOGISTIC * math.log(share / (1.0 - share)) * math.sqrt(doubt)
                 value += math.copysign(math.hypot(own, added) - own, added)
-            table[step, i] = _confined(layer, support.rounded(layer, value))
+            table[step, i] = value
 
 
 # With no features, the layer only keeps the inner forecaster's fields under the same names.
@@ -215,6 +214,11 @@ def quantiles(layer: Struct, xs: Matrix, shares: Vector, out: Vector, table: Mat
 @verbs.learn.register("no_effects")
 def learn_bare(layer: Struct, y: float, x: Vector) -> None:
     verbs.learn(layer.inner, y, x)
+
+
+@verbs.room.register("no_effects")
+def no_room(layer: Struct) -> float:
+    return 0.0
 
 
 @verbs.forecast.register("no_effects")

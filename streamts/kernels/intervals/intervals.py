@@ -13,8 +13,8 @@ from statistics import NormalDist
 import numpy as np
 
 from streamts.kernels.intervals import spread, tails
-from streamts.kernels.robust import support
-from streamts.kernels.running import clip, fill
+from streamts.kernels.robust import envelope
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 
@@ -28,7 +28,7 @@ def layout(
         "intervals",
         normal=Fixed(np.array([normal.inv_cdf(share) for share in shares])),
         row=scratch(len(shares)),
-        **support.fields(limits),
+        marks=envelope.marks_layout((1,), 0.0, limits),  # for the support: errors give the range
         gap=float,  # missing steps since the last value
         behind=int,  # steps that the model has learned, and that are not yet scored
         spread=spread.layout(1, 1) if has_base else spread.layout(horizon, period),
@@ -39,7 +39,7 @@ def layout(
 @kernel
 def see(intervals: Struct, y: float, behind: int) -> None:
     """Note a step as it comes. Its forecasts may be scored later."""
-    support.observe(intervals, y)
+    envelope.observe(intervals.marks, y)
     intervals.gap = 0.0 if y == y else intervals.gap + 1.0
     intervals.behind = behind
 
@@ -47,7 +47,8 @@ def see(intervals: Struct, y: float, behind: int) -> None:
 @kernel
 def _floor(intervals: Struct, base: Matrix, step: int) -> float:
     """A model that had learned before it was wrapped may know of negative values."""
-    return intervals.floor if base.shape[1] and base[step, 0] < 0.0 else support.lowest(intervals)
+    marks = intervals.marks
+    return marks.floor if base.shape[1] and base[step, 0] < 0.0 else envelope.lowest(marks)
 
 
 @kernel_with()
@@ -68,7 +69,8 @@ def _begin(
 @kernel_with()
 def advance(intervals: Struct, y: float, forecasts: Vector, base: Matrix) -> None:
     """Score what was issued for `y`, and keep what is issued after learning it."""
-    state, floor, ceiling = intervals.tails, _floor(intervals, base, 0), intervals.ceiling
+    state, floor, ceiling = intervals.tails, _floor(intervals, base, 0), intervals.marks.ceiling
+    y = envelope.cleaned(intervals.marks, y)
     if y != y and state.clock == 0:
         return
     if y == y:
@@ -87,7 +89,9 @@ def _calibrated(intervals: Struct, forecasts: Vector, base: Matrix, step: int) -
     """Fill `row` with a step's quantiles. Return how many errors they rest on."""
     gap, floor = 0.0 if base.shape[1] else intervals.gap, _floor(intervals, base, step)
     _begin(intervals, forecasts, base, step, gap, intervals.spread.clock + intervals.behind)
-    tails.calibrate(intervals.tails, gap + step + 1.0, intervals.row, floor, intervals.ceiling)
+    tails.calibrate(
+        intervals.tails, gap + step + 1.0, intervals.row, floor, intervals.marks.ceiling
+    )
     if not abs(forecasts[step]) < math.inf:
         return 0.0
     return math.inf if base.shape[1] else spread.count(intervals.spread, step + 1)
@@ -112,13 +116,15 @@ def quantiles(
     positions = table[known - 1]  # overwritten last
     for i in range(len(shares)):
         positions[i] = tails.position(intervals.tails, shares[i])
+    floor = math.inf
     for step in range(known):
-        count, floor = _calibrated(intervals, forecasts, base, step), _floor(intervals, base, step)
+        count = _calibrated(intervals, forecasts, base, step)
+        floor = min(floor, _floor(intervals, base, step))
         for i in range(len(shares)):
             value = tails.read(intervals.row, positions[i])
-            value = support.rounded(intervals, value) if base.shape[1] else value
-            value = clip(value, floor, intervals.ceiling)
             table[step, i] = value if _is_known(shares[i], count) else math.nan
+    whole = base.shape[1] > 0 and not intervals.marks.fractional
+    envelope.keep_to_support(intervals.marks, floor, whole, table)
 
 
 @kernel

@@ -10,6 +10,7 @@ import numpy as np
 
 from streamts.kernels import ring
 from streamts.kernels.arima import history as hist
+from streamts.kernels.arima import stability
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Ints, Struct, Vector
@@ -36,13 +37,17 @@ def of_arima(core: Struct, out: Vector) -> None:
         fill(out, hist.last_level(history))
         return
     fill(out, weights[len(weights) - 1] * core.mean_step if core.constant else 0.0)
-    _add_past(history.changes, seen, centre, lags, weights, out)
+    stability.damp(core)
+    damped = core.damping
+    for i in range(len(lags)):
+        damped[i] *= weights[i]
+    _add_past(history.changes, seen, centre, lags, damped, out)
     _add_past(errors, len(errors.values), 0.0, history.ma_lags, weights[len(lags) :], out)
     for step in range(len(out)):  # each change is now whole, and passes on to later ones
         change = out[step]
         for i in range(len(lags)):
             if step + lags[i] >= len(out):  # lags ascend
                 break
-            out[np.uint64(step + lags[i])] += weights[i] * change
+            out[np.uint64(step + lags[i])] += damped[i] * change
         out[step] = centre + change
     hist.integrate(history, out)

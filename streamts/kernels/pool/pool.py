@@ -140,7 +140,7 @@ def _note_forecasts(pool: Struct) -> None:
         group = item(pool.groups, w)
         for i in range(group.size):
             _member_path(group, i, pool.no_features, path)
-            bounds.clamp_path(group.bounds, path)
+            bounds.clamp_path(group.bounds, path, w == 1)
             for step in range(reach):
                 if slots[step]:
                     weighting.note(scores, int(slots[step]), k, _from_scale(pool, w, path[step]))
@@ -153,8 +153,9 @@ def shift(pool: Struct, old: float, new: float, factor: float) -> None:
     pool.last = new + factor * (pool.last - old)
     for w in range(2 if pool.offset else 1):
         group = item(pool.groups, w)
-        if w:  # to the logarithms, every shift is a change of scale
-            old, new, factor = _into_scale(pool, w, old), _into_scale(pool, w, new), 1.0
+        if w:  # to the logarithms, every shift is a change of scale, unless the series has stopped
+            old, new = _into_scale(pool, w, old), _into_scale(pool, w, new)
+            factor = 1.0 if factor else 0.0
         for i in range(group.arimas.size):
             verbs.shift(item(group.arimas, i), old, new, factor)
         for i in range(group.smoothers.size):
@@ -183,7 +184,7 @@ def project(pool: Struct, xs: Matrix, out: Vector) -> float:
         _blend_paths(pool, pool.paths, out)
     else:
         _blend_long_paths(pool, out)
-    return math.inf  # each member has been bounded in its own terms
+    return 0.0
 
 
 @kernel_with(_nrt=True)  # a path beyond the horizon that is scored has to be allocated
@@ -204,7 +205,7 @@ def _blend_paths(pool: Struct, room: Matrix, out: Vector) -> None:
         for i in range(group.size):
             if weighting.has_weight(scores, w * n_plain + i):
                 _member_path(group, i, pool.no_features, path)
-                bounds.clamp_path(group.bounds, path)
+                bounds.clamp_path(group.bounds, path, w == 1)
                 weighting.accumulate(scores, w * n_plain + i, 1, path, total)
     fill(path, 1.0)
     fill(log_share, 0.0)

@@ -1,14 +1,13 @@
-"""How far a forecast may stray from the values that a series has taken."""
+"""Keeps a recurrence finite while it feeds on its own forecasts, near the values it has learned."""
 
 from __future__ import annotations
 
-from streamts.kernels.robust.runs import SETTLED
-from streamts.kernels.running import FAST, LARGEST, SLOW, rate_after
+from streamts.kernels.robust.envelope import PACE_ROOM
+from streamts.kernels.running import FAST, SLOW, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Fixed, Layout, Struct, Vector
 
 MARGIN = 0.1  # of the width between the marks
-PACE_ROOM = 2.0  # times the pace at which the series has moved
 
 
 def layout(period: int) -> Layout:
@@ -20,8 +19,6 @@ def layout(period: int) -> Layout:
         high=float,
         fall=float,  # how fast new records have been set, per step
         rise=float,
-        records=float,  # the share of the latest steps that set one
-        growth=float,  # the share by which each of those steps widened the range
     )
 
 
@@ -35,9 +32,6 @@ def observe(bounds: Struct, y: float) -> None:
     bounds.low = min(y, low + bounds.decay * (y - low))
     bounds.high = max(y, high + bounds.decay * (y - high))
     bounds.count += 1
-    beyond = max(low - y, y - high, 0.0)
-    bounds.records += ((beyond > 0.0) - bounds.records) / SETTLED
-    bounds.growth += ((beyond / (beyond + high - low) if beyond else 0.0) - bounds.growth) / SETTLED
 
 
 @kernel
@@ -58,19 +52,6 @@ def _paces(bounds: Struct) -> tuple[float, float]:
 
 
 @kernel
-def compound(bounds: Struct, room: float) -> float:
-    """Where record follows record, the range compounds. Return the room for one more step of it."""
-    share = bounds.growth * bounds.records  # below 1, since a flat range cannot keep widening
-    return min(room + (room + bounds.high - bounds.low) * share / (1.0 - share), LARGEST)
-
-
-@kernel
-def is_onward(bounds: Struct, value: float) -> bool:
-    """Whether it lies on the side where records have been set."""
-    return value > bounds.high if bounds.rise > bounds.fall else value < bounds.low
-
-
-@kernel
 def clamp(bounds: Struct, value: float, steps: int, room: float, fallback: float) -> float:
     """Bring a forecast for `steps` ahead within bounds that are `room` wider. NaN falls back."""
     margin = MARGIN * (bounds.high - bounds.low) + room
@@ -80,12 +61,16 @@ def clamp(bounds: Struct, value: float, steps: int, room: float, fallback: float
 
 
 @kernel
-def clamp_path(bounds: Struct, path: Vector) -> None:
-    """As `clamp`, in place, for each step from the next. NaN becomes the low bound."""
+def clamp_path(bounds: Struct, path: Vector, logarithms: bool) -> None:
+    """As `clamp`, in place, for each step from the next. NaN becomes the low bound.
+
+    A trend in `logarithms` compounds, so it goes on only for as long as the series has lasted.
+    """
     margin = MARGIN * (bounds.high - bounds.low)
     low, high = bounds.low - margin, bounds.high + margin
     fall, rise = _paces(bounds)
     for step in range(len(path)):
-        floor, ceiling = low - (step + 1) * fall, high + (step + 1) * rise
+        steps = min(step + 1, bounds.count) if logarithms else step + 1
+        floor, ceiling = low - steps * fall, high + steps * rise
         value = path[step] if path[step] > floor else floor
         path[step] = value if value < ceiling else ceiling

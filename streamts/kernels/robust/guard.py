@@ -1,4 +1,4 @@
-"""Makes a forecaster of a core: fills gaps, holds back glitches, follows shifts, bounds forecasts.
+"""Makes a forecaster of a core: fills gaps, holds back glitches, and follows shifts.
 
 The core takes its own forecast for a value with a large error, and the value itself is kept. What
 comes next settles it:
@@ -15,26 +15,18 @@ import math
 from streamts.kernels import ring
 from streamts.kernels.robust import bounds, jumps, runs, warmup
 from streamts.kernels.robust.runs import FAR
-from streamts.kernels.running import CLIP, FAST, LARGEST, ROUNDING, clip, fill, rate_after
+from streamts.kernels.running import CLIP, FAST, LARGEST, ROUNDING, fill, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
-from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector
+from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 from streamts.kernels.runtime.structs import state_of
 
 
-def layout(
-    core: Layout,
-    periods: tuple[int, ...],
-    screening: bool,
-    n_features: int,
-    limits: tuple[float, float] = (-math.inf, math.inf),
-) -> Layout:
+def layout(core: Layout, periods: tuple[int, ...], screening: bool, n_features: int) -> Layout:
     return Layout(
         "guarded",
         screening=Fixed(int(screening)),
         period=Fixed(min(periods)),
-        floor=Fixed(limits[0]),
-        ceiling=Fixed(limits[1]),
         steps=int,  # since the first value
         n_glitches=int,
         gap=int,  # steps since the core last learned a value
@@ -50,6 +42,7 @@ def layout(
         warmup=warmup.layout(n_features),
         bounds=bounds.layout(max(periods)),
         core=core,
+        room=scratch(1),
     )
 
 
@@ -228,14 +221,14 @@ def _warm_up(guard: Struct, y: float, x: Vector) -> None:
 
 @verbs.forecast.register("guarded")
 def forecast(guard: Struct, xs: Matrix, out: Vector) -> None:
-    room = verbs.project(guard.core, xs, out)
-    growth = 0.0
-    for step in range(len(out)):
-        growth = bounds.compound(guard.bounds, growth)
-        extra = room + growth if bounds.is_onward(guard.bounds, out[step]) else room
-        value = bounds.clamp(guard.bounds, out[step], guard.gap + step + 1, extra, guard.last)
-        out[step] = clip(value, guard.floor, guard.ceiling)
+    guard.room[0] = verbs.project(guard.core, xs, out)
+    for step in range(len(out) if guard.held else 0):  # go on as the stand-ins would
+        steps = guard.gap + step + 1
+        out[step] = bounds.clamp(guard.bounds, out[step], steps, guard.room[0], guard.last)
     if guard.following:
         runs.follow(guard.run, out)
-        for step in range(len(out)):
-            out[step] = clip(out[step], guard.floor, guard.ceiling)
+
+
+@verbs.room.register("guarded")
+def room(guard: Struct) -> float:
+    return guard.room[0]

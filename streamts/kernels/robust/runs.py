@@ -32,6 +32,7 @@ LAYOUT = Layout(
     expected=float,
     fall=float,  # the share by which the latest error is smaller than the one before
     climb=float,  # the error's latest step, if each has agreed with the one before, or else 0
+    still=int,  # steps in a row at which the series was expected to move, and did not
     mean_value=float,
     mean_expected=float,
     scaling=_FIT,  # each step that the values took, against the one that was expected
@@ -59,7 +60,10 @@ def end(run: Struct) -> None:
 def add(run: Struct, value: float, expected: float, limit: float) -> int:
     """Take a value with a large error, in a new run unless it agrees. Return the run's length."""
     if continues(run, value - expected):
+        moved, awaited = abs(value - run.value), abs(expected - run.expected)
+        run.still = run.still + 1 if awaited > max(AGREEMENT * moved, run.limit / FAR) else 0
         run.fall = max(1.0 - (value - expected) / (run.value - run.expected), 0.0)
+        run.fall = 0.0 if run.still else run.fall
         step = (value - expected) - (run.value - run.expected)
         run.climb = step if agree(step, run.climb) else 0.0
         _fit(run.scaling, expected - run.expected, value - run.value)
@@ -103,6 +107,8 @@ def _is_turn(run: Struct) -> bool:
 def factor(run: Struct) -> float:
     """How many times larger the series' movements have become."""
     slope = _slope(run, run.scaling)
+    if run.still >= REAL and AGREEMENT * slope >= 1.0:  # it moved at first, and has levelled off
+        return 0.0
     fades = _misfit(run.scaling, slope) > _misfit(run.fading, _slope(run, run.fading))
     return 1.0 if fades or _is_turn(run) else slope
 

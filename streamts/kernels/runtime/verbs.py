@@ -28,6 +28,12 @@ def quantiles(forecaster: Struct, xs: Matrix, shares: Vector, out: Vector, table
     """
 
 
+@generic
+def room(forecaster: Struct) -> float:
+    """How far the known effect of features moved the last forecast. The envelope allows for it."""
+    raise NotImplementedError
+
+
 # A regressor that users hold has `learn`, which skips a row without a target, and `estimate`.
 
 
@@ -63,7 +69,7 @@ def restore(core: Struct, period: int, lag: int, amount: float) -> None:
 
 @generic
 def project(core: Struct, xs: Matrix, out: Vector) -> float:
-    """Fill `out` with forecasts. Return how far they may rightly lie outside the usual bounds."""
+    """Fill `out` with forecasts. Return the size of the features' effect on them."""
     raise NotImplementedError
 
 

@@ -79,11 +79,19 @@ def _add_constant(stored: Stored, layout: Layout) -> None:
 
 
 def _wrap_guard(stored: Stored, layout: Layout) -> None:
-    """The blend starts with no history, so the pool answers alone until it has caught up."""
+    """The blend knows only the last value, so the pool answers alone until it has caught up."""
+    last, begun = stored["last"], 1.0 * (stored["steps"] > 0)
     blend = {
         "head_start": np.minimum(stored["steps"], 500),
         "negative": 1.0 * (stored["bounds.low"] < 0),
     }
+    for name in "level", "low", "high", "means", "values.values", "recent.values":
+        blend[f"history.{name}"] = np.multiply.outer(
+            last, np.ones(layout.fields[f"history.{name}"].shape)
+        )
+    blend["history.count"], blend["fractional"] = begun, 1.0 * (last != np.rint(last))
+    blend["history.recent.weights"] = np.zeros_like(blend["history.recent.values"])
+    blend["history.recent.weights"][:, 0] = begun
     counts = stored["core.weighting.counts"]
     scales = stored["core.weighting.scales"] / np.maximum(counts, 1)
     for band in range(

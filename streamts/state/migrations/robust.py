@@ -2,6 +2,53 @@
 
 from __future__ import annotations
 
-from streamts.state.migrations.steps import Migration
+import numpy as np
 
-MIGRATIONS: list[Migration] = []
+from streamts.kernels.runtime.layout import Layout
+from streamts.state.migrations import second_holidays
+from streamts.state.migrations.steps import Migration, Stored, drop, put, rename, take
+
+BELOW_ZERO = -1e-300
+
+
+def _wrap_in_envelope(stored: Stored, layout: Layout) -> None:
+    """The range is all that the guard and the raw history remember."""
+    guard = min((name for name in stored if name.endswith("bounds.low")), key=len)
+    guard = guard.removesuffix("bounds.low")
+    low, high = stored[f"{guard}bounds.low"], stored[f"{guard}bounds.high"]
+    last, count = stored[f"{guard}last"], stored[f"{guard}steps"]
+    fractional = last != np.rint(last)
+    for name, values in stored.items():
+        if name.endswith("history.values.values"):
+            filled = np.where(values == 0, low[:, None], values)
+            low, high = np.minimum(low, filled.min(1)), np.maximum(high, filled.max(1))
+        elif name.endswith("highest") and values.ndim == 1:
+            high = np.maximum(high, values)
+    low, high = np.minimum(low, last), np.maximum(high, last)
+    for name in sorted(stored, key=len, reverse=True):  # the outermost saw the series as it came
+        fractional = stored[name] if name.endswith("fractional") else fractional
+    outermost = min((name for name in stored if name.endswith("negative")), key=len, default="")
+    if outermost and "core." not in outermost:
+        low = np.where(stored[outermost], np.minimum(low, BELOW_ZERO), np.maximum(low, 0.0))
+    marks = {"count": count, "last": last, "low": low, "high": high, "fallen": 1.0 * (count > 1)}
+    marks |= {name: stored[f"{guard}bounds.{name}"] for name in ("fall", "rise")}
+    rename("", "inner")(stored, layout)
+    put(stored, "marks", marks | {"fractional": 1.0 * fractional})
+
+
+def _mark_support(stored: Stored, layout: Layout) -> None:
+    negative = stored.pop("negative")
+    marks = {"count": np.ones(len(negative)), "low": BELOW_ZERO * negative}
+    marks["fallen"] = 1.0 * (stored["spread.clock"] > 1)
+    marks["fractional"] = take(stored, "fractional").get("", marks["fallen"])
+    put(stored, "marks", marks)
+
+
+MIGRATIONS: list[Migration] = [
+    (3, "envelope", _wrap_in_envelope),
+    (3, "bounds", drop("records", "growth")),
+    (3, "clock", drop("negative", "whole", "fractional")),
+    (3, "calendar", drop("whole", "fractional"), second_holidays.date_the_cells),
+    (3, "effects", drop("whole", "fractional")),
+    (3, "intervals", _mark_support, drop("whole")),
+]
