@@ -38,8 +38,9 @@ def their_deciles(pairs) -> np.ndarray:
     return np.array([table[0].numpy() for table in tables], float)
 
 
-def our_deciles(pairs, periods) -> np.ndarray:
-    return np.array([m.forecast_quantiles(m.horizon, DECILES) for m in trained(pairs, periods)])
+def our_deciles(pairs, periods, **dates) -> np.ndarray:
+    models = trained(pairs, periods, **dates)
+    return np.array([model.forecast_quantiles(model.horizon, DECILES) for model in models])
 
 
 def score_rows(name: str, ours, theirs) -> Iterator[Row]:
@@ -61,14 +62,15 @@ def monthly_rows(name: str) -> Iterator[Row]:
 
 
 def long_rows() -> Iterator[Row]:
-    tasks = [(st.datasets.ElNino().to_numpy(), (12,), 12)]
-    tasks += [(st.datasets.SeattleWeather().to_numpy(), (365,), 7)]
-    tasks += [(ys, (24, 168), 24) for ys in simulated(2, 2 * CONTEXT)]
+    days = {"freq": "D", "start": "2012-01-01"}  # as a Panel would tell the model
+    tasks = [(st.datasets.ElNino().to_numpy(), (12,), 12, {})]
+    tasks += [(st.datasets.SeattleWeather().to_numpy(), (365,), 7, days)]
+    tasks += [(ys, (24, 168), 24, {}) for ys in simulated(2, 2 * CONTEXT)]
     ours, theirs = [], []
-    for ys, periods, horizon in tasks:
+    for ys, periods, horizon, dates in tasks:
         cuts = np.linspace(len(ys) // 2, len(ys) - horizon, ORIGINS).astype(int)
         pairs = [(ys[:cut], ys[cut : cut + horizon]) for cut in cuts]
-        ours.append(decile_scores(pairs, our_deciles(pairs, periods), periods[0]))
+        ours.append(decile_scores(pairs, our_deciles(pairs, periods, **dates), periods[0]))
         theirs.append(decile_scores(pairs, their_deciles(pairs), periods[0]))
 
     def pooled(scores):
