@@ -34,4 +34,4 @@ def run() -> Iterator[Row]:
     )
     yield speedup("An event: `learn_one`, then `alert`", read / N, peer / N, 5)
     yield speedup("An event: `score_one`, then `learn_one`", scored / N, peer / N, 5)
-    yield at_most("Stored size", len(st.dumps(detector)) / 1000, 48, unit=" kB")
+    yield at_most("Stored size", len(st.dumps(detector)) / 1000, 50, unit=" kB")

@@ -4,14 +4,15 @@ import copy
 import functools
 import math
 import numbers
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from river import base
 
+from streamts.anomaly.periods import check_periods
 from streamts.base import wrapped
-from streamts.base.checks import LARGEST, check_between, check_numbers, check_target
+from streamts.base.checks import LARGEST, check_between, check_count, check_numbers, check_target
 from streamts.base.compiled import Compiled, spans
 from streamts.base.features import is_time, rows_as_dicts
 from streamts.kernels.incidents import detector
@@ -32,24 +33,29 @@ def ask(model: Any, x: Any, offered: Vector) -> float:
 
 
 class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
-    """Finds incidents in a series, with no period, range or threshold to choose.
+    """Finds incidents in a series, with no range or threshold to choose.
 
-    It holds a few running statistics against their own records over the last 7,000 steps. One
-    incident gives one alert, and stays raised until the series has been calm for 16 to 64 steps.
-    A change that lasts 400 steps becomes the way things are, unless the value is stuck. Spikes
-    are found after about 30 values, and subtler incidents after about 350. It takes 46 kB.
+    It holds a few running statistics against their own records. Spikes are found after about 30
+    values, and subtler incidents after about 350. With `m`, after two weeks it also holds each
+    value against that time of the last four. An incident gives one alert, and another if it
+    gets several times worse. The state takes 47 kB, or at most 165 kB with a day and a week.
 
     Parameters
     ----------
     model
         A forecaster, if you have one that knows the series' seasons or features. The detector
         learns on its own copy, which is `detector.model`.
+    m
+        The steps in a day and in a week, as `(1440, 10080)` for steps of a minute, or any one
+        period. A Panel takes them from its frequency, unless `m` is given; `m=1` is no period.
     sensitivity
-        2 halves the margins by which a record must be broken, and 0.5 doubles them.
+        2 halves the margins around what is usual, and 0.5 doubles them.
     direction
         "up" or "down" to report only the incidents that go that way.
     min_change
         The least change that matters, in the units of the series.
+    min_steps
+        For how many steps an incident must last before it is reported.
 
     Examples
     --------
@@ -73,22 +79,28 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
         self,
         model: Any = None,
         *,
+        m: float | Sequence[float] | None = None,
         sensitivity: float = 1.0,
         direction: str = "both",
         min_change: float = 0.0,
+        min_steps: int = 1,
     ) -> None:
         if direction not in DIRECTIONS:
             raise ValueError(f"direction must be 'both', 'up' or 'down', but is {direction!r}.")
         self.model = (
             None if model is None else copy.deepcopy(wrapped.check_forecaster("model", model))
         )
+        check_periods(m)
+        self.m = tuple(m) if isinstance(m, list) else m
         self.sensitivity = check_between("sensitivity", sensitivity, 0.01, 100)
         self.direction = direction
         self.min_change = check_between("min_change", min_change, 0, LARGEST)
+        self.min_steps = check_count("min_steps", min_steps, 1, 10**9)
         self._start()
 
     def _build_layout(self, n_features: int) -> Layout:
-        return detector.layout(self.sensitivity, DIRECTIONS.index(self.direction), self.min_change)
+        periods, wanted = check_periods(self.m), DIRECTIONS.index(self.direction)
+        return detector.layout(periods, self.sensitivity, wanted, self.min_change, self.min_steps)
 
     def _outline(self) -> Hashable | None:
         return super()._outline() if self.model is None else None
@@ -110,7 +122,7 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
 
     @property
     def alert(self) -> bool:
-        """Whether the last step opened an incident."""
+        """Whether the last step opened an incident, or made it much worse."""
         return self._outcome[2] > 0.0
 
     @property
@@ -127,6 +139,16 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
     def cause(self) -> str | None:
         """What the open incident is: "spike", "shift", "stuck" or "shape"."""
         return detector.CAUSES[int(self._outcome[5])]
+
+    @property
+    def lower(self) -> float:
+        """The value below which the last step was abnormal by itself. Infinite at first."""
+        return self._outcome[6]
+
+    @property
+    def upper(self) -> float:
+        """The value above which the last step was abnormal by itself. Infinite at first."""
+        return self._outcome[7]
 
     def learn_one(self, y: Any, x: Any = None) -> None:  # type: ignore[override]
         """Take one step. None or NaN for `y` is a missing step. `x` is for the `model`.
@@ -181,14 +203,14 @@ class IncidentDetector(Compiled, base.SupervisedAnomalyDetector[float]):
 
         >>> steps = IncidentDetector().detect_many([5, 6, 7, 6] * 50 + [0, 0])
         >>> list(steps)
-        ['expected', 'score', 'alert', 'incident', 'heading', 'cause']
+        ['expected', 'score', 'alert', 'incident', 'heading', 'cause', 'lower', 'upper']
         >>> steps["alert"].nonzero()[0].tolist()
         [200]
         """
-        expected, score, alert, incident, heading, cause = self._run(y, X).T
+        expected, score, alert, incident, heading, cause, lower, upper = self._run(y, X).T
         headings = np.array(detector.HEADINGS)[heading.astype(int)]
         causes = np.array(detector.CAUSES)[cause.astype(int)]
-        columns = expected, score, alert > 0, incident > 0, headings, causes
+        columns = expected, score, alert > 0, incident > 0, headings, causes, lower, upper
         return dict(zip(detector.OUTCOMES, columns, strict=True))
 
     def _run(self, y: Any, X: Any) -> Matrix:

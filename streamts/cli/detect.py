@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import streamts
-from streamts.cli import figures, inputs, models, writing
+from streamts.cli import alerting, figures, inputs, models, writing
 from streamts.cli.messages import count, note, progress, report_warning
 
 if TYPE_CHECKING:
@@ -39,9 +39,7 @@ class Incident(NamedTuple):
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_input_arguments(parser)
     add = parser.add_argument_group("the detector").add_argument
-    add("--sensitivity", type=float, default=1, metavar="X", help="2 finds more, and 0.5 fewer")
-    add("--direction", choices=["up", "down", "both"], default="both", help="default: both")
-    add("--min-change", type=float, default=0, metavar="X", help="the least change that matters")
+    alerting.add_arguments(add)
     add("--model", help=f"a forecaster that says what to expect: {models.MODEL_HELP}")
     models.add_period_argument(add)
     output = writing.add_output_arguments(parser, ["table", "csv", "jsonl"])
@@ -49,6 +47,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from streamts.anomaly.periods import day_and_week
+
     writing.check_destinations(args.input, output=args.output, plot=args.plot)
     figures.check_plot(args.plot)
     past, _, periods = inputs.read_series(args)
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
         model = models.build_model(args.model, periods, 1, ())
         note(f"Expecting what {models.describe(model)} forecasts.")
     detector = streamts.IncidentDetector(
-        model, sensitivity=args.sensitivity, direction=args.direction, min_change=args.min_change
+        model, m=day_and_week(past.step), **alerting.settings(args)
     )
     found: list[tuple[Grid, list[Incident]]] = []
     with progress("Detecting", len(past.y)) as bar:

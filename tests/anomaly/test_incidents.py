@@ -189,6 +189,33 @@ def test_settings_choose_the_incidents(settings, expected):
     assert alerts(y, **settings) == expected
 
 
+@pytest.mark.parametrize(("first", "then"), [(130, 400), (50, 5), (110, 0)])
+def test_an_open_incident_that_gets_much_worse_alerts_again(first, then):
+    y = 100 + noise()
+    y[2000:2030] += first - 100
+    y[2030:2060] += then - 100
+    steps = detect(y)
+    assert alerts(y) == [2000, 2030]
+    assert steps["incident"][2000:2060].all()
+    assert steps["heading"][2030] == ("up" if then > 100 else "down")
+
+
+@pytest.mark.parametrize("min_steps", [2, 3, 10, 30])
+def test_an_incident_is_reported_once_it_has_lasted_min_steps(min_steps):
+    y = 100 + noise()
+    y[1000] = 1e4
+    y[2000 : 2000 + min_steps - 1] -= 50
+    y[3000:3060] += 2e4
+    assert alerts(y, min_steps=min_steps) == [3000 + min_steps - 1]
+
+
+def test_a_value_beyond_the_bounds_is_abnormal():
+    detector = st.IncidentDetector()
+    detector.learn_many(100 + noise()[:1001])
+    assert 92 < detector.lower < 97 < 103 < detector.upper < 108
+    assert min(map(detector.score_one, [detector.lower - 0.1, detector.upper + 0.1])) > 0.5
+
+
 @pytest.mark.parametrize(("factor", "offset"), [(1e-9, 0), (1e12, 0), (1, 1e6)])
 def test_units_do_not_matter(factor, offset):
     y = noise() + 12 * (T == 1500) + 4 * (T > 3000)
@@ -213,11 +240,16 @@ def test_rivers_filter_takes_it():
 
 
 def test_it_is_small():
-    assert len(st.dumps(st.IncidentDetector())) <= 48_000
+    assert len(st.dumps(st.IncidentDetector())) <= 50_000
+    assert len(st.dumps(st.IncidentDetector(m=(5760, 40320)))) <= 256_000
 
 
 @pytest.mark.parametrize(
-    "settings", [{"direction": "in"}, {"sensitivity": 0}, {"min_change": -1}, {"model": 3}]
+    "settings",
+    [
+        *[{"direction": "in"}, {"sensitivity": 0}, {"min_change": -1}, {"model": 3}],
+        *[{"min_steps": 0}, {"m": 0}, {"m": "day"}, {"m": (2, 4, 8)}, {"m": (24, 8760)}],
+    ],
 )
 def test_a_bad_setting_is_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):

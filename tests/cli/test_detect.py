@@ -44,3 +44,11 @@ def test_a_calm_file(command, saved, form):
     result = command("detect", saved(table("y", "{y}", HOURS[:99], load(1))), "--format", form)
     assert result.status == 0 and len(result.out.splitlines()) == (form != "jsonl")
     assert "Found 0 incidents" in result.err and "warning" in result.err
+
+
+def test_the_week_comes_from_the_times(command, saved):
+    y = load(0) - 40 * (HOURS.dayofweek >= 5)
+    y[24 * 44 + 6 : 24 * 44 + 9] -= 12  # a Wednesday's peak falls to the level of its nights
+    result = command("detect", saved(table("ds,y", "{t},{y}", HOURS, y)), *CSV, "--min-steps", 2)
+    late = [start for start in result.column("start") if start > "2024-01-15"]
+    assert late == ["2024-02-14T07:00:00"]

@@ -6,6 +6,7 @@ the values stay off its earlier course, they are judged against that course.
 
 from __future__ import annotations
 
+from streamts.kernels.incidents.records import line
 from streamts.kernels.incidents.signs import MISS, MISSES
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Struct, scratch
@@ -26,9 +27,9 @@ def layout() -> Layout:
 @kernel
 def side_of(records: Struct, error: float) -> float:
     """1 or -1 for an error halfway to the limit, so that harmless runs set records too. Or 0."""
-    if 2.0 * error > records.limits[0, MISS]:
+    if 2.0 * error > line(records, 0, MISS):
         return 1.0
-    return -1.0 if -2.0 * error > records.limits[1, MISS] else 0.0
+    return -1.0 if -2.0 * error > line(records, 1, MISS) else 0.0
 
 
 @kernel

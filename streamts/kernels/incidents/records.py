@@ -14,6 +14,7 @@ import math
 
 from streamts.kernels.incidents import signs
 from streamts.kernels.incidents.signs import COUNT, DWELL, JUMP, MEAN, NOVELTY, REPEATS, VALUE
+from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct
 
@@ -42,9 +43,16 @@ def layout(sensitivity: float) -> Layout:
         ends=Array(BLOCKS),
         kinds=Array(BLOCKS),
         middles=Array(2, COUNT),
-        limits=Array(2, COUNT),
+        marks=Array(2, COUNT),  # the records
+        margins=Array(2, COUNT),  # at a sensitivity of 1
         growth=Array(2, COUNT),  # how far a limit moves each step, where a sign has a trend
     )
+
+
+@kernel
+def line(records: Struct, side: int, sign: int) -> float:
+    """A limit as it was set, before any trend has moved it."""
+    return records.marks[side, sign] + records.caution * records.margins[side, sign]
 
 
 @kernel
@@ -52,7 +60,7 @@ def limit(records: Struct, side: int, sign: int, step: int) -> float:
     """Infinite until there are blocks enough. Signs that take time to settle need more."""
     if records.closed < (3 if sign <= JUMP or sign >= REPEATS else START):
         return math.inf
-    return records.limits[side, sign] + records.growth[side, sign] * (step - records.since)
+    return line(records, side, sign) + records.growth[side, sign] * (step - records.since)
 
 
 @kernel
@@ -62,8 +70,15 @@ def note(records: Struct, side: int, sign: int, value: float) -> None:
 
 
 @kernel
-def is_full(records: Struct, seen: int) -> bool:
-    return records.age >= min(8 + seen // 6, BLOCK)
+def stretch(profile: Struct) -> float:
+    """By how much blocks grow after the first week, so that fine steps are remembered as long."""
+    beyond = profile.steps - profile.width * profile.per_day * profile.days
+    return clip(beyond / (BLOCK * BLOCKS / 4), 1.0, profile.width)
+
+
+@kernel
+def is_full(records: Struct, seen: int, stretch: float) -> bool:
+    return records.age >= min(8 + seen // 6, BLOCK * stretch)
 
 
 @rare_kernel
@@ -124,7 +139,7 @@ def _set_limit(
     new, middle, old = _slot(records, 0), _slot(records, count // 2), _slot(records, count - 1)
     rise = max(min(blocks[new] - blocks[middle], blocks[middle] - blocks[old]), 0.0)
     records.growth[side, sign] = 6.0 * rise / max(records.ends[new] - records.ends[old], 1.0)
-    records.limits[side, sign] = record + records.caution * margin
+    records.marks[side, sign], records.margins[side, sign] = record, margin
     records.middles[side, sign] = min(usual, record) - 0.5 * span
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
-from streamts.state.migrations.steps import Migration
+from streamts.state.migrations.steps import Migration, rename
 
-MIGRATIONS: list[Migration] = []
+MIGRATIONS: list[Migration] = [
+    # A stored limit has its margin in it, and serves as it is until its block closes.
+    (3, "records", rename("limits", "marks")),
+]
