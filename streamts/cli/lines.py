@@ -14,7 +14,7 @@ class Lines:
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
         self._skipping = False  # the rest of a line that is too long
-        self.unfinished = b""
+        self.unfinished = b""  # what has come since the last line end
         self.ended = False
 
     def read(self) -> list[bytes | None]:
@@ -24,8 +24,8 @@ class Lines:
             return []
         chunk = os.read(self._descriptor, _CHUNK)
         if not chunk:
-            self.ended, last, self.unfinished = True, self.unfinished, b""
-            return [last] if last else []
+            self.ended = True
+            return []
         if self._skipping:
             _, newline, chunk = chunk.partition(b"\n")
             self._skipping = not newline

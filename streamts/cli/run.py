@@ -13,9 +13,7 @@ that were read already change nothing.
 from __future__ import annotations
 
 import argparse
-import collections
 import contextlib
-import json
 import math
 import signal
 import sys
@@ -23,15 +21,13 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-import orjson
-
 import streamts
 from streamts.cli import models, stored
-from streamts.cli.lines import MAX_LINE, Lines
+from streamts.cli.lines import Lines
 from streamts.cli.messages import CommandError, count, note, report_warning
-from streamts.cli.replay import Replay
 
 if TYPE_CHECKING:
+    from streamts.cli.answers import Stream
     from streamts.keyed import Panel
 
 _SETTINGS = (
@@ -82,6 +78,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("the state").add_argument
     add("--state", metavar="FILE", help="carry on from this file, and save checkpoints to it")
+    add("--all-new", action="store_true", help="count every line, even one that looks replayed")
     for flag, default, about in [
         ("--checkpoint-seconds", 10, "save this often while there is news (default: 10)"),
         ("--checkpoint-every", None, "also save once this many more events have been read"),
@@ -98,28 +95,35 @@ def _names(text: str) -> list[str]:
 
 @stored.exclusive
 def run(args: argparse.Namespace) -> int:
+    from streamts.cli.answers import Stream
+
     with _stop_signals() as signals, _open(args.file) as descriptor:
-        stream, lines = _Stream(_panel(args)), Lines(descriptor)
+        stream, lines = Stream(_panel(args), args.all_new), Lines(descriptor)
         checkpoints = _Checkpoints(stream, args)
         try:
             while not (lines.ended or signals):
                 # Forecasts go out before the checkpoint, so a crash repeats some and loses none.
-                sys.stdout.buffer.write(stream.answer(lines.read()))
-                sys.stdout.buffer.flush()
+                _write(stream.answer(lines.read()))
                 checkpoints.save_if_due()
+            _write(stream.finish(lines.unfinished if lines.ended else None))
         except OSError as error:
             if isinstance(error, BrokenPipeError) or signals:  # the reader or the terminal has gone
                 checkpoints.save()
             raise
         checkpoints.save()
 
-    if lines.unfinished:
+    if lines.unfinished and not lines.ended:
         report_warning(f"stopped part way through line {stream.n_lines + 1:,}, which is skipped.")
     tally = ", ".join(f"{n:,} {status}" for status, n in stream.tally.items()) or "no events"
     note(f"Read {count(stream.n_lines, 'line')}: {tally}. {count(len(stream.panel), 'key')} known.")
     if set(stream.tally) == {"bad"} and not signals:
         raise CommandError("No line held an event. See `streamts run --help` for their form.")
     return 128 + signal.SIGINT if signal.SIGINT in signals else 0
+
+
+def _write(answers: bytes) -> None:
+    sys.stdout.buffer.write(answers)
+    sys.stdout.buffer.flush()
 
 
 @contextlib.contextmanager
@@ -183,87 +187,8 @@ def _changed(panel: Panel, given: dict[str, Any], path: str) -> Panel:
         raise stored.misfit(path, f"does not fit the flags. {str(error).rstrip('.')}") from None
 
 
-class _Stream:
-    """Turns lines of events into lines of results."""
-
-    def __init__(self, panel: Panel) -> None:
-        self.panel, self.n_lines = panel, 0
-        self.tally: collections.Counter[str] = collections.Counter()
-        self._replay = Replay(panel) if panel.aggregate else None
-
-    def mark(self) -> bool:
-        """Get the panel ready to be saved, and return whether it should be."""
-        return self._replay is None or self._replay.bookmark(self.panel, self.tally["late"])
-
-    def answer(self, lines: list[bytes | None]) -> bytes:
-        n_replayed, stored = self._replay.read(lines) if self._replay else (0, None)
-        answers = self._answer(lines[:n_replayed])
-        if stored is not None:
-            self.panel = stored
-            note(f"The first {count(self.n_lines, 'line')} had been read, and changed nothing.")
-        return answers + self._answer(lines[n_replayed:])
-
-    def _answer(self, lines: list[bytes | None]) -> bytes:
-        process, has_features = self.panel.process, bool(self.panel.features)
-        answers, statuses = [], []
-        for line in lines:
-            self.n_lines += 1
-            try:
-                event = orjson.loads(line)  # type: ignore[arg-type]
-            except ValueError:
-                if line is not None and not line.strip():
-                    continue
-                try:
-                    event = _read_loosely(line)
-                except CommandError as error:
-                    self._skip(str(error))
-                    continue
-            result = process(
-                event, event.get("xs") if has_features and type(event) is dict else None
-            )
-            if "error" not in result:
-                try:
-                    answers.append(orjson.dumps(result))
-                except TypeError:  # a kept field that only the loose reader could take
-                    answers.append(json.dumps(result).encode())
-                statuses.append(result["status"])
-            elif type(event) is dict and list(event) == ["advance"]:
-                answers += self._advance(event["advance"])
-            else:
-                self._skip(result["error"])
-        self.tally.update(statuses)
-        return b"\n".join([*answers, b""])
-
-    def _advance(self, time: Any) -> list[bytes]:
-        try:
-            results = self.panel.advance(time)
-        except ValueError as error:
-            self._skip(str(error))
-            return []
-        self.tally["advance"] += 1
-        return [*map(orjson.dumps, results)]
-
-    def _skip(self, reason: str) -> None:
-        self.tally["bad"] += 1
-        report_warning(f"line {self.n_lines:,} is skipped. {reason}")
-
-
-def _read_loosely(line: bytes | None) -> Any:
-    """Python writes NaN, and Windows a byte-order mark. Strict JSON has neither."""
-    if line is None:
-        raise CommandError(f"It is longer than the limit of {MAX_LINE:,} bytes.")
-    try:
-        return json.loads(line.decode("utf-8-sig"))
-    except json.JSONDecodeError as error:
-        raise CommandError(f"It is not JSON: {error.msg} at character {error.pos + 1}.") from None
-    except UnicodeDecodeError:
-        raise CommandError("It is not UTF-8 text.") from None
-    except (ValueError, RecursionError):
-        raise CommandError("It nests too deeply, or has a number that is too long.") from None
-
-
 class _Checkpoints:
-    def __init__(self, stream: _Stream, args: argparse.Namespace) -> None:
+    def __init__(self, stream: Stream, args: argparse.Namespace) -> None:
         self._stream, self._path = stream, args.state
         self._seconds, self._every = args.checkpoint_seconds, args.checkpoint_every or math.inf
         self._saved_lines, self._due = 0, time.monotonic() + self._seconds
@@ -274,7 +199,8 @@ class _Checkpoints:
 
     def save(self) -> None:
         start, n_lines = time.monotonic(), self._stream.n_lines
-        if self._path is not None and n_lines > self._saved_lines and self._stream.mark():
+        if self._path is not None and (n_lines > self._saved_lines or self._stream.finished):
+            self._stream.mark()
             streamts.save(self._stream.panel, self._path)
             rest = max(self._seconds, (time.monotonic() - start) / _SAVING_SHARE)
             self._saved_lines, self._due = n_lines, start + rest

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from streamts.engines import quix_store
-from streamts.engines.template import check_template
+from streamts.engines import quix_offsets, quix_store
+from streamts.engines.panels import as_duplicate, snapshot
 from streamts.keyed import Panel
 from streamts.keyed.frames import REFUSALS
 from streamts.keyed.table import check_key
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 __all__ = ["forecast", "read"]
 
+_MAX_DEPTH = 254  # of the JSON that Quix can write
 _UNKEYED = (
     "The message has no key, so its series could be split across partitions. "
     "Read the topic with group_by set to the key field."
@@ -55,14 +56,21 @@ def read(
     sdf = app.dataframe(
         app.topic(topic, value_deserializer=JSONDeserializer(loads=_parse), **options)
     )
-    return sdf if group_by is None else sdf.group_by(key_of, name=group_by)
+    if group_by is None:
+        return sdf
+    sdf = sdf.set_headers(quix_offsets.attach).group_by(key_of, name=group_by)
+    return sdf.set_headers(quix_offsets.detach)
 
 
 def _parse(message: bytes | bytearray) -> Any:
-    with contextlib.suppress(ValueError):
-        return orjson.loads(message)
     with contextlib.suppress(ValueError, TypeError, RecursionError):
-        return orjson.loads(orjson.dumps(json.loads(message)))  # only json takes NaN
+        try:
+            event = orjson.loads(message)
+        except ValueError:
+            return orjson.loads(orjson.dumps(json.loads(message)))  # only json takes NaN
+        if len(message) > _MAX_DEPTH:
+            orjson.dumps(event)  # Quix has to write it again, and reads deeper than it writes
+        return event
     return message.decode(errors="replace")
 
 
@@ -85,7 +93,8 @@ def forecast(
     sdf
         Events, as dicts with the panel's fields.
     panel
-        An empty Panel, which gives the model and the settings. It is left as it is.
+        Gives the model and the settings. A key that Quix has no state for starts from what this
+        panel has learned of it. The panel is left as it is.
     xs
         The field of an event that holds the features of each step ahead, as a list of dicts.
     advance
@@ -98,12 +107,15 @@ def forecast(
     allow_pickle
         Whether a model from outside streamts may be stored, which takes pickle.
     """
-    panel = check_template(panel)
+    warm = snapshot(panel)
+    panel = warm.clone()
     if panel.expire_after is not None:
         raise ValueError("In Quix, idle keys expire by ttl. Pass that in place of expire_after.")
     if ttl is not None and not (isinstance(ttl, dt.timedelta) and ttl > dt.timedelta()):
         raise ValueError(f"ttl must be a timedelta above zero, but is {ttl!r}.")
     dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
+
+    offsets = quix_offsets.Offsets()
 
     def answer(event: Any) -> list[dict[str, Any]]:
         if advance is None or not event.get(advance):
@@ -113,7 +125,9 @@ def forecast(
         except REFUSALS as error:
             return [panel.refuse({panel.target: None} | event, str(error))]
 
-    def step(event: Any, message_key: Any, store: quix_store.Store) -> list[dict[str, Any]]:
+    def step(
+        event: Any, message_key: Any, stamp: int, store: quix_store.Store
+    ) -> list[dict[str, Any]]:
         if message_key is None:
             return [panel.refuse(event, _UNKEYED)]
         try:
@@ -123,10 +137,14 @@ def forecast(
         slot = f"{name}|{key!a}".encode()
         # The panel keeps no key between events: a rebalance may give it to another process.
         try:
-            if stored := store.get(slot):
+            if not (stored := store.get(slot)) and key in warm:
+                stored = warm.dump_key(key, allow_pickle=allow_pickle)
+            if stored:
                 panel.load_key(key, stored, allow_pickle=allow_pickle)
             results = answer(event)
             if results and results[0]["status"] != "invalid":
+                if panel.aggregate and not offsets.admit(store, slot, stamp):
+                    return [*map(as_duplicate, results)]
                 store.set(slot, panel.dump_key(key, allow_pickle=allow_pickle))
             return results
         finally:

@@ -1,7 +1,8 @@
 """Quix's state store, for values of any size, with an expiry that one wrong time cannot upset.
 
 Quix expires values by the latest timestamp that a partition's store has ever been shown. So it is
-shown only times that two messages in a row have reached, and that are not in the future.
+shown only times that two messages in a row have reached, and that are not in the future. All calls
+on one stream share that store, so a call with no expiry shows it no time at all.
 """
 
 from __future__ import annotations
@@ -60,32 +61,26 @@ class ExpiringStore(Store):
 
 
 def apply(
-    sdf: StreamingDataFrame, step: Callable[[Any, Any, Store], list[Any]], ttl: dt.timedelta | None
+    sdf: StreamingDataFrame,
+    step: Callable[[Any, Any, int, Store], list[Any]],
+    ttl: dt.timedelta | None,
 ) -> StreamingDataFrame:
-    """Replace each message with the items of `step(value, key, store)`."""
-    if ttl is None:
-        return sdf.apply(
-            lambda value, key, stamp, headers, state: step(value, key, Store(state)),
-            stateful=True,
-            metadata=True,
-            expand=True,
-        )
+    """Replace each message with the items of `step(value, key, timestamp, store)`."""
     from quixstreams import message_context
 
-    latest: dict[tuple[str, int], int] = {}
+    sdf.register_store()
+    running, stream_id = sdf.processing_context, sdf.stream_id
+    latest: dict[int, int] = {}
 
-    def pack(value: Any, key: Any, stamp: int, headers: Any) -> tuple[Any, int, int, int]:
-        context = message_context()
-        partition = context.topic, context.partition
+    def with_store(value: Any, key: Any, stamp: int, headers: Any) -> list[Any]:
+        partition = message_context().partition
+        transaction = running.checkpoint.get_store_transaction(stream_id, partition)
+        if ttl is None:
+            return step(value, key, stamp, Store(transaction.as_state(key)))
         before, now = latest.get(partition, 0), time.time_ns() // 1_000_000
         latest[partition] = believed = stamp if 0 <= stamp <= now else now
-        return value, stamp, believed, min(before, believed)
+        shown = min(before, believed)
+        state = transaction.as_state(key, timestamp=shown)
+        return step(value, key, stamp, ExpiringStore(state, believed, shown, ttl))
 
-    def unpack(packed: Any, key: Any, shown: int, headers: Any, state: State) -> list[Any]:
-        value, stamp, believed, _ = packed
-        results = step(value, key, ExpiringStore(state, believed, shown, ttl))
-        return [(result, stamp) for result in results]
-
-    sdf = sdf.apply(pack, metadata=True).set_timestamp(lambda packed, *_: packed[3])
-    sdf = sdf.apply(unpack, stateful=True, metadata=True, expand=True)
-    return sdf.set_timestamp(lambda pair, *_: pair[1]).apply(lambda pair: pair[0])
+    return sdf.apply(with_store, metadata=True, expand=True)

@@ -10,7 +10,8 @@ import contextlib
 import io
 
 try:
-    from pyspark.sql import DataFrame, types
+    import pandas as pd
+    from pyspark.sql import Column, DataFrame, SparkSession, types
     from pyspark.sql import functions as F
     from pyspark.sql.streaming.state import GroupStateTimeout
 except ModuleNotFoundError as error:
@@ -19,10 +20,10 @@ except ModuleNotFoundError as error:
     ) from error
 
 from streamts.base.checks import check_count
+from streamts.engines.panels import snapshot
 from streamts.engines.spark_buckets import STATE, Buckets, call_settings
 from streamts.engines.spark_results import Results, column, pack
 from streamts.engines.spark_times import Times
-from streamts.engines.template import check_template
 from streamts.keyed import Panel
 from streamts.state import dumps
 
@@ -50,7 +51,8 @@ def forecast(
     events
         Has the panel's key, time, target and feature columns.
     panel
-        An empty Panel, which gives the model and the settings. It is left as it is.
+        Gives the model and the settings. With a new checkpoint, or in a batch, its keys carry on
+        from what it has learned. It is left as it is.
     xs
         The column that holds the features of each step ahead, as an array of structs.
     advance
@@ -62,7 +64,7 @@ def forecast(
     allow_pickle
         Whether a model from outside streamts may be stored, which takes pickle.
     """
-    panel = check_template(panel)
+    panel = snapshot(panel)
     buckets = check_count("buckets", buckets, 1, MAX_BUCKETS)
     _check_columns(events, panel, xs, advance)
     times = Times.of(events, panel)
@@ -71,8 +73,11 @@ def forecast(
     rows_per_batch = events.sparkSession.conf.get("spark.sql.execution.arrow.maxRecordsPerBatch")
     template = panel.clone({"keep": ()})  # those columns travel packed into one
     work = Buckets(template, times, results, buckets, allow_pickle, int(rows_per_batch or 0))
+    if len(panel):
+        shares = _share_out(events.sparkSession, panel, template, buckets, allow_pickle)
+        work.history = events.sparkSession.sparkContext.broadcast(shares)
     if events.isStreaming:
-        dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
+        dumps(template, allow_pickle=allow_pickle)  # refuses now what could not be stored later
         grouped = rows.mapInArrow(call_settings, rows.schema).groupBy("bucket")
         if _is_aggregated(events):
             rows = grouped.transformWithStateInPandas(work, results.schema, "append", "none")
@@ -83,9 +88,31 @@ def forecast(
     else:
         grouped = rows.groupBy("bucket")
         rows = grouped.applyInPandas(
-            lambda rows: work.process(template.clone(), rows), results.schema
+            lambda key, rows: work.process(work.begin(key[0]), rows), results.schema
         )
     return rows.select(results.columns(events.schema))
+
+
+def _bucket_of(key: Column, buckets: int) -> Column:
+    return F.pmod(F.xxhash64(key), F.lit(buckets))
+
+
+def _share_out(
+    spark: SparkSession, panel: Panel, template: Panel, buckets: int, allow_pickle: bool
+) -> dict[int, bytes]:
+    """The stored Panel that each bucket begins with. Executors know every key as text."""
+    keys = {str(key): key for key in panel}
+    if len(keys) < len(panel):
+        raise ValueError("panel has the same key as a number and as text. Forget one of them.")
+    names = spark.createDataFrame(pd.DataFrame({"key": [*keys]}), "key string")
+    groups = names.groupBy(_bucket_of(F.col("key"), buckets)).agg(F.collect_list("key"))
+    shares = {}
+    for bucket, members in groups.collect():
+        share = template.clone()
+        for name in members:
+            share.load_key(name, panel.dump_key(keys[name], allow_pickle=True), allow_pickle=True)
+        shares[bucket] = dumps(share, allow_pickle=allow_pickle)
+    return shares
 
 
 def _encode(
@@ -93,7 +120,7 @@ def _encode(
 ) -> DataFrame:
     """The rows that executors get. A tick goes to every bucket."""
     key = column(panel.key).cast("string")  # pandas would round large numbers beside a null
-    bucket = F.pmod(F.xxhash64(key), F.lit(buckets))
+    bucket = _bucket_of(key, buckets)
     target = F.lit(None) if panel.aggregate == "count" else column(panel.target)
     columns = {
         "key": key,
@@ -104,7 +131,7 @@ def _encode(
     if xs is not None:
         columns["xs"] = column(xs)
     if panel.keep:
-        columns["kept"] = pack(panel.keep)
+        columns["kept"] = pack(events.schema, panel.keep)
     if advance is not None:
         tick = columns["tick"] = column(advance).eqNullSafe(True)
         every = F.sequence(F.lit(0), F.lit(buckets - 1))

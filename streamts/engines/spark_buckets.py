@@ -44,7 +44,12 @@ class Buckets(StatefulProcessor):
     buckets: int
     allow_pickle: bool
     rows_per_batch: int
+    history: Any = None  # a broadcast of the stored Panels that buckets begin with
     _unsent: tuple[int, int] = (0, 0)  # rows of results and bytes of state
+
+    def begin(self, bucket: int) -> Panel:
+        data = self.history.value.get(bucket) if self.history else None
+        return loads(data, allow_pickle=self.allow_pickle) if data else self.template.clone()
 
     def process(self, panel: Panel, rows: pd.DataFrame) -> pd.DataFrame:
         """Take the events among `rows`, and then the ticks."""
@@ -73,7 +78,7 @@ class Buckets(StatefulProcessor):
     ) -> tuple[list[pd.DataFrame], bytes]:
         # Rows come in no order, so all of them are needed before any can be learned.
         rows = pd.concat(chunks, ignore_index=True)
-        panel = self.template.clone() if stored is None else self._restore(*stored)
+        panel = self.begin(bucket) if stored is None else self._restore(*stored)
         if bucket == SETTINGS:
             zone = {"spark.sql.session.timeZone": self.times.session_zone}
             self._check(zone, panel.bookmark or zone)

@@ -63,11 +63,11 @@ class Times(NamedTuple):
                 F.lit(self.tz), F.lit("UTC"), times.try_cast("timestamp_ntz")
             )
             micros = F.when(times.rlike(_ZONED), F.unix_micros(times.try_cast("timestamp")))
-            micros = micros.otherwise(F.timestamp_diff("MICROSECOND", _wall_epoch(), local))
+            micros = micros.otherwise(_wall_micros(local))
         elif self.given in ("instant", "text"):
             micros = F.unix_micros(times.try_cast("timestamp"))
         elif self.given == "wall":
-            micros = F.timestamp_diff("MICROSECOND", _wall_epoch(), times)
+            micros = _wall_micros(times)
         else:
             micros = F.try_multiply(F.unix_date(times).cast("long"), F.lit(DAY))
         return F.when(micros.between(EARLIEST + DAY, LATEST - DAY), micros).otherwise(NOT_A_TIME)
@@ -102,6 +102,12 @@ def _zone(name: str) -> str | dt.tzinfo:
     if not (offset := re.fullmatch(r"(?:UTC?|GMT)?(Z|[+-]\d\d:[\d:]+)?", name)):
         return name
     return dt.datetime.strptime(offset[1], "%z").tzinfo or dt.UTC if offset[1] else "UTC"
+
+
+def _wall_micros(times: Column) -> Column:
+    """Spark's `timestampdiff` would pass through the session's zone, which lacks an hour."""
+    seconds = (times - _wall_epoch()).cast("decimal(19, 6)")
+    return (seconds * 1_000_000).cast("long")
 
 
 def _wall_epoch() -> Column:

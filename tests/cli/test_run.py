@@ -1,14 +1,16 @@
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
 import time
+import zlib
 
 import pytest
 
 import streamts as st
-from streamts.cli import main
+from streamts.cli import checksums, main
 from streamts.cli.lines import MAX_LINE
 from tests.keyed.events import event, hour, messy_events
 
@@ -251,3 +253,123 @@ def test_a_replayed_wrong_time_is_not_learned(run, tmp_path):
     run(as_lines(events[:800]), *flags, "--state", tmp_path / "state")
     again = run(as_lines(events), "--state", tmp_path / "state")[1]
     assert again[800:] == run(as_lines(events), *flags)[1][800:]
+
+
+DAILY = ["--freq=D", "--model=naive", "--levels=none", "--aggregate=sum"]
+
+
+def receipts(n=100, day=3, first=0, timed=True):
+    """Lines of 10 each. Without a time of day, they are all alike."""
+    times = [f"T09:{i // 60:02}:{i % 60:02}" * timed for i in range(first, first + n)]
+    return as_lines(event(f"2025-01-{day:02}{time}", 10) for time in times)
+
+
+def lines_of(data, start, stop=None):
+    return b"".join(data.splitlines(keepends=True)[start:stop])
+
+
+@pytest.fixture
+def total(run, tmp_path):
+    """The last day's sum after a run for each input, or the message of a run that stops."""
+    state = tmp_path / "state"
+
+    def total(*inputs, flags=()):
+        for data in inputs:
+            before = state.exists() and state.read_bytes()
+            status, _, err = run(data, *DAILY, "--state", state, *flags)
+            if status:
+                assert state.read_bytes() == before
+                return err.splitlines()[-1]
+        return st.load(state).advance("2025-01-04")[0]["forecast"][0]
+
+    return total
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("days", [[3], [1, 2, 3]])
+def test_a_growing_log_may_end_in_half_a_line(total, timed, days):
+    log = b"".join(receipts(day=day, timed=timed) for day in days)
+    assert total(lines_of(log, 0, -39)[:-9], lines_of(log, 0, -20)[:-9], log) == 1000
+
+
+@posix_only
+def test_a_replay_from_an_earlier_offset_may_be_killed(start, total, tmp_path):
+    log = receipts(day=2) + receipts()
+    total(lines_of(log, 0, 160))
+    state = tmp_path / "state"
+    saved = state.stat().st_mtime_ns
+    process = start("--checkpoint-every=10")
+    process.stdin.write(lines_of(log, 95, 150))
+    wait_until(lambda: state.stat().st_mtime_ns != saved)
+    process.kill()
+    process.wait()
+    assert total(lines_of(log, 95)) == 1000
+
+
+def test_old_lines_change_nothing_wherever_they_end(total, run, tmp_path):
+    first, second = receipts(50), receipts(50, first=50)
+    assert total(first, second, lines_of(first, 10), first, lines_of(second, 3, 7)) == 1000
+    _, results, err = run(second + first, "--state", tmp_path / "state")
+    assert [result["status"] for result in results] == ["duplicate"] * 100
+    assert "50 lines from line 51 had been read" in err
+
+
+def test_two_logs_may_grow_in_turn(total):
+    logs = receipts(50), receipts(50, first=50)
+    assert total(*(lines_of(log, 0, n) for n in (20, 40, 50) for log in logs)) == 1000
+
+
+@pytest.mark.parametrize(
+    "openings",
+    [
+        (b"", b""),
+        (b"", receipts(16, day=1, timed=False)),
+        (b"", receipts(16, day=2, timed=False)),
+        [as_lines([{"advance": "2025-01-03"}])] * 2,
+    ],
+    ids=["plain", "stragglers", "stragglers like the last lines", "advance"],
+)
+@pytest.mark.parametrize("n", [40, 60])
+def test_receipts_with_only_a_date_are_counted_or_refused(total, openings, n):
+    first = openings[0] + receipts(n, timed=False)
+    second = openings[1] + receipts(100 - n, timed=False)
+    history = receipts(day=2, timed=False)
+    outcome = total(history, first, second)
+    if outcome != 1000:
+        assert "--all-new" in outcome
+        assert total(second, flags=["--all-new"]) == 1000
+
+
+def test_a_line_that_matches_by_chance_is_new(total):
+    amounts = random.Random(0).choices([5, 10, 20], k=120)
+    log = as_lines(event("2025-01-03", y) for y in [*amounts[:59], 7, *amounts[60:]])
+    assert total(lines_of(log, 0, 60), lines_of(log, 60), log) == sum(amounts) - amounts[59] + 7
+
+
+@pytest.mark.parametrize(
+    "again",
+    [
+        receipts(5, first=200) + receipts(),
+        receipts(98) + receipts(2, first=98).replace(b"10}", b"11}"),
+        b"".join(reversed(receipts().splitlines(keepends=True))),
+    ],
+    ids=["after new lines", "edited", "in another order"],
+)
+def test_old_lines_out_of_place_stop_the_run(total, again):
+    assert "match lines that were read before" in total(receipts(), again)
+
+
+@pytest.mark.parametrize("restart", [0, 333, 2_001, 2_990])
+def test_a_long_stream_is_known_by_a_sample(total, tmp_path, monkeypatch, restart):
+    monkeypatch.setattr(checksums, "RECENT", 64)
+    log = receipts(3_500)
+    assert total(lines_of(log, 0, 3_000), lines_of(log, restart)) == 35_000
+    assert len(st.load(tmp_path / "state").bookmark["checksums"]) <= 2 * 64 + 32
+
+
+def test_the_place_that_an_earlier_release_stored_is_known(total, tmp_path):
+    total(receipts(60))
+    panel, sums = st.load(tmp_path / "state"), [*map(zlib.crc32, receipts(60).splitlines())]
+    panel.bookmark = {"first": sums[0], "n_lines": 60, "tail": sums[-16:]}
+    st.save(panel, tmp_path / "state")
+    assert total(receipts()) == 1000

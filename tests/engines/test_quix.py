@@ -53,9 +53,9 @@ def run_until_killed(address, state_dir):
         app.run(timeout=PATIENCE)
 
 
-def kill_midway(cluster, state_dir):
+def kill_midway(cluster, state_dir, job="run_until_killed"):
     child = subprocess.run(
-        [sys.executable, "-m", "tests.engines.test_quix", cluster.address, str(state_dir)],
+        [sys.executable, "-m", "tests.engines.test_quix", job, cluster.address, str(state_dir)],
         env=os.environ | {"PYTHONPATH": common.child_path()},
         timeout=PATIENCE,
     )
@@ -101,6 +101,43 @@ def test_forecasts_survive_sigkill_and_a_replay(cluster, tmp_path, disk):
     assert final[0] == final[1]
 
 
+def count_by_key(app):
+    panel = st.Panel(st.SeasonalNaive(), "D", aggregate="count")
+    return quix.forecast(quix.read(app, "visits", group_by="unique_id"), panel, advance="tick")
+
+
+def count_until_killed(address, state_dir):
+    count = itertools.count(1)
+
+    def die(_):
+        if next(count) == 80:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    with application(address, state_dir, commit_interval=PATIENCE) as app:
+        count_by_key(app).update(die)
+        app.run(timeout=PATIENCE)
+
+
+def test_what_is_repartitioned_twice_counts_once(cluster, tmp_path):
+    keys = itertools.cycle("abcdefgh")
+    visit = {"unique_id": "A", "ds": "2025-01-01"}
+    cluster.send("visits", [visit] * 100, key=lambda event: next(keys))
+    kill_midway(cluster, tmp_path, "count_until_killed")
+    with application(cluster.address, tmp_path) as app:
+        results = []
+
+        def close_the_day(result, key, stamp, headers):
+            assert not headers
+            results.append(result)
+            if len(results) == 200:
+                cluster.send("visits", [visit | {"ds": "2025-01-02", "tick": True}])
+
+        count_by_key(app).update(close_the_day, metadata=True)
+        app.run(count=201, timeout=30)
+    assert results[-1]["forecast"] == [100]
+    assert sum(result["status"] == "duplicate" for result in results) == 100
+
+
 def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
     """One application serves every case, because joining a consumer group takes seconds."""
     plain = make_events(n_keys=3, n_steps=30)
@@ -108,7 +145,9 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
     featured = [event | {"temp": event["y"] / 10, "ahead": future} for event in plain]
     twins = [{"unique_id": key, "ds": 0, "y": y} for key, y in [(1, 10), ("1", 20)]]
     faulty = [*plain[:9], plain[3], {"y": 1}, [1], "text", plain[9] | {"y": "high"}, *plain[9:]]
+    uninterrupted(plain[:50], warm := make_panel())
     cases = {
+        "warm": (plain[50:], warm, {}),
         "faulty": (faulty + twins, make_panel(), {}),
         "features": (
             featured,
@@ -138,6 +177,9 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
 
         cluster.send("raw", [plain[0], {"y": 1}, plain[3] | {"y": math.nan}], key=lambda _: "any")
         cluster.send_bytes("raw", b"\xff{", "any")
+        cluster.send_bytes(
+            "raw", b'{"unique_id": "k0", "y": ' + b"[" * 300 + b"]" * 300 + b"}", "any"
+        )
         sdf = quix.forecast(quix.read(app, "raw", group_by="unique_id"), make_panel())
         sdf.update((raw := []).append)
 
@@ -149,14 +191,21 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
         sdf = quix.forecast(sdf, make_panel(), ttl=dt.timedelta(days=2))
         idle = []
         sdf.update(lambda r, key, stamp, _: idle.append((r["status"], stamp)), metadata=True)
-        app.run(count=sum(map(len, expected.values())) + 23, timeout=PATIENCE, collect=False)
+
+        # Two calls share a store, and the one with no ttl must not show it the wrong time.
+        cluster.send("twice", stamped[:5], key=lambda event: "shared")
+        sdf = app.dataframe(app.topic("twice", timestamp_extractor=lambda event, *_: event["sent"]))
+        quix.forecast(sdf, make_panel(), name="kept")
+        quix.forecast(sdf, make_panel(), ttl=dt.timedelta(days=2)).update((twice := []).append)
+        app.run(count=sum(map(len, expected.values())) + 34, timeout=PATIENCE, collect=False)
 
     assert results == expected
     assert unkeyed[0]["status"] == "invalid" and "group_by" in unkeyed[0]["error"]
     counter = make_counter()
     assert ticked[:-1] == uninterrupted(make_requests(1, 9), counter) + counter.advance(tick["ds"])
     assert ticked[-1]["status"] == "invalid"
-    assert sorted(result["status"] for result in raw) == ["invalid", "invalid", "ok", "ok"]
+    assert sorted(result["status"] for result in raw) == ["invalid"] * 3 + ["ok"] * 2
+    assert [result["status"] for result in twice] == ["ok"] * 3 + ["duplicate"] * 2
     statuses = ["ok", "ok", "ok", "duplicate", "duplicate", "ok", "ok"]
     assert idle == [(s, event["sent"]) for s, event in zip(statuses, stamped, strict=True)]
 
@@ -196,12 +245,5 @@ def test_what_cannot_run_is_refused_at_the_call(panel, cause):
         quix.forecast(None, panel)
 
 
-def test_a_panels_history_is_not_dropped_silently():
-    panel = make_panel()
-    uninterrupted(make_events(2, 3), panel)
-    with pytest.raises(ValueError, match="2 keys"):
-        quix.forecast(None, panel)
-
-
 if __name__ == "__main__":
-    run_until_killed(*sys.argv[1:])
+    globals()[sys.argv[1]](*sys.argv[2:])

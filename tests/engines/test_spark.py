@@ -175,6 +175,43 @@ def test_holidays_reach_the_executors(spark):
     assert results[-1]["forecast"][2] < 50 < results[-1]["forecast"][1]
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+def test_keys_carry_on_from_a_panel_that_has_learned(spark, tmp_path, streaming):
+    events = [e | {"unique_id": int(e["unique_id"][1:])} for e in make_requests(6, 40)]
+    panel, news = make_counter(), [e for e in events[150:] if e["unique_id"] != 5]
+    uninterrupted([e for e in events[:150] if e["unique_id"] != 0], panel)
+    tick = {"ds": "2025-01-03T00:00:00", "tick": True}
+    add_file(tmp_path, [*news, tick])
+    schema = SCHEMA.replace("string", "long", 1) + ", tick boolean"
+    frame = (spark.readStream if streaming else spark.read).json(str(tmp_path / "events"), schema)
+    frame = forecast(frame, panel, advance="tick", buckets=4)
+    if streaming:
+        writer = frame.writeStream.option("checkpointLocation", str(tmp_path / "checkpoint"))
+        writer.trigger(availableNow=True).start(str(tmp_path / "results")).awaitTermination()
+        frame = spark.read.parquet(str(tmp_path / "results"))
+    assert as_results(frame) == in_order(uninterrupted(news, panel) + panel.advance(tick["ds"]))
+
+
+@pytest.mark.parametrize("kind", ["timestamp_ntz", "string"])
+def test_the_hour_that_the_session_lacks_is_a_step(spark, kind):
+    rows = [("A", f"2025-03-09 0{hour}:00:00", hour) for hour in (2, 3)]
+    with setting(spark, ZONE, "America/New_York"):
+        frame = spark.createDataFrame(rows, "unique_id string, ds string, y int")
+        panel = st.Panel(st.SeasonalNaive(), "h", tz="UTC")
+        results = forecast(frame.withColumn("ds", frame.ds.cast(kind)), panel, buckets=1)
+        steps = sorted(results.select(F.unix_seconds("ds") % 86_400 / 3_600, "status").collect())
+    assert steps == [(2, "ok"), (3, "ok")]
+
+
+def test_maps_are_kept_whatever_their_keys(spark):
+    schema = "unique_id string, ds long, y int, a map<int, string>"
+    schema += ", b array<struct<m map<date, map<long, double>>>>"
+    nested = [({dt.date(2025, 1, 1): {2**60 + 1: 0.5}},), None, (None,)]
+    frame = spark.createDataFrame([("A", 0, 1, {1: "x"}, nested), ("A", 1, 1, None, None)], schema)
+    results = forecast(frame, st.Panel(st.SeasonalNaive(), 1, keep=["a", "b"]), buckets=1)
+    assert results.orderBy("ds").select("a", "b").collect() == frame.select("a", "b").collect()
+
+
 def test_ticks_and_kept_columns(spark):
     seen = dt.datetime(2025, 1, 1, 0, 0, 0, 123456)
     events = [e | {"host": {"id": 2**60 + 1, "seen": seen}} for e in make_events(3, 9)]
