@@ -52,7 +52,7 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         "input",
         nargs="?",
         metavar="FILE",
-        help="a CSV file, a Parquet file, a workbook, a dataset's name, or - for standard input",
+        help="CSV, Parquet, JSON, a workbook, a dataset's name, or - for standard input",
     )
     group = parser.add_argument_group(
         "columns", "Give a name, or a position from 0 such as '#3'. Join several with commas."
@@ -98,7 +98,9 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--separator", type=_separator, metavar="CHAR", help="a character, or tab, or space"
     )
-    group.add_argument("--sheet", metavar="NAME", help="of a workbook (default: the largest)")
+    group.add_argument(
+        "--sheet", metavar="NAME", help="of a workbook (default: the fullest visible one)"
+    )
     group.add_argument("--encoding", default="utf-8-sig", metavar="NAME", help="default: UTF-8")
     group.add_argument(
         "--skip", type=models.positive, default=0, metavar="N", help="ignore the first N lines"
@@ -170,7 +172,7 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
         raise CommandError(f"Column {quote(grid.name)} has no values. Choose another with --value.")
     _describe(past, future)
     if args.absent is None:
-        _question_absent(past)
+        _question_absent(past, are_readings=args.repeats not in (None, "sum", "count"))
     if grid.keys and not resuming and (empty := set(future.codes.tolist()) - set(past.key_codes())):
         names = [grid.keys[code] for code in sorted(empty)]
         report_warning(f"Left out the series that have no values: {listing(names)}.")
@@ -200,10 +202,10 @@ def _describe(past: Grid, future: Grid) -> None:
     )
 
 
-def _question_absent(past: Grid) -> None:
+def _question_absent(past: Grid, *, are_readings: bool) -> None:
     """Sales tables have no row for a quiet day, and a meter has none while it is down."""
     share, y = 1 - len(past.y) / past.lengths().sum(), past.y[past.y == past.y]
-    could_be_zero = y.min() <= max(1, 2 * y.std())
+    could_be_zero = not are_readings and y.min() <= max(1, 2 * y.std())
     if past.absent == 0:
         if share and not could_be_zero:
             report_warning(
@@ -215,7 +217,8 @@ def _question_absent(past: Grid) -> None:
             "If nothing happened in them, pass --absent zero; otherwise --absent missing."
         )
     elif share > 0.5:
+        zeros = ", or --absent zero if nothing happened in them" * bool(could_be_zero)
         report_warning(
             "Most steps have no row, and count as missing. Look for a stray time, or pass a "
-            "coarser --freq with --repeats, or --absent zero if nothing happened in them."
+            f"coarser --freq with --repeats{zeros}."
         )

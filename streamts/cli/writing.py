@@ -10,7 +10,7 @@ import json
 import math
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -92,19 +92,25 @@ def as_text(text: str) -> str:
 
 
 def write_csv(columns: Columns, out: TextIO) -> None:
+    spell = _on_screen if out.isatty() else as_text
     writer = csv.writer(out, lineterminator="\n")
-    writer.writerow(map(as_text, columns))
-    writer.writerows(zip(*map(_csv_cells, columns.values()), strict=True))
+    writer.writerow(map(spell, columns))
+    writer.writerows(zip(*(_csv_cells(values, spell) for values in columns.values()), strict=True))
 
 
-def _csv_cells(values: Sequence[Any]) -> Iterable[Any]:
+def _on_screen(text: str) -> str:
+    """Text that cannot steer a terminal either."""
+    return printable(as_text(text))
+
+
+def _csv_cells(values: Sequence[Any], spell: Callable[[str], str]) -> Iterable[Any]:
     if values and isinstance(values[0], str):
-        return map({value: as_text(str(value)) for value in set(values) - {None}}.get, values)
+        return map({value: spell(str(value)) for value in set(values) - {None}}.get, values)
     return _with_none(values)
 
 
 def _write_json_lines(columns: Columns, out: TextIO) -> None:
-    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+    encode = json.JSONEncoder(ensure_ascii=out.isatty(), allow_nan=False).encode
     for row in zip(*map(_with_none, columns.values()), strict=True):
         out.write(encode(dict(zip(columns, row, strict=True))) + "\n")
 
@@ -124,4 +130,4 @@ def _write_table(columns: Columns, out: TextIO) -> None:
 def _table_cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:#.4g}"
-    return "-" if value is None else printable(as_text(str(value)))
+    return "-" if value is None else _on_screen(str(value))

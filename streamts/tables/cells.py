@@ -4,27 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import csv
-import datetime as dt
 import glob
 import gzip
 import io
 import itertools
-import json
 import re
 import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import duckdb
-import python_calamine as calamine
 
-from streamts.tables.messages import TableError, listing, note, quote
+from streamts.tables import parquet, records, workbooks
+from streamts.tables.messages import TableError, quote
 from streamts.timegrid.frequency import Ints
-from streamts.timegrid.zones import Zone, is_zone
+from streamts.timegrid.zones import Zone
 
 Source = str | io.BufferedReader
 
@@ -33,8 +31,6 @@ MAX_LINE = 2_000_000  # bytes
 _HEAD = 1_000  # lines that show the separator and the number of columns
 _PARQUET_MAGIC = b"PAR1\x15"  # and the first byte of its first page or of its footer
 _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx and .ods, and .xls
-_PERIODS = {"Y": "1 year", "A": "1 year", "Q": "3 months", "M": "1 month", "W": "7 days"}
-_PERIODS |= {"D": "1 day", "h": "1 hour", "H": "1 hour", "min": "1 minute", "s": "1 second"}
 _LAST_LINE = "\ue000"  # from the range for private use
 _DIALECT = """header = false, quote = '"', escape = '"', comment = ''"""
 
@@ -60,6 +56,7 @@ class Cells:
         self.types: list[str] = []
         self.zones: dict[str, Zone] = {}  # of those columns for which the file names one
         self.origins: Ints | None = None  # each row's place in the file, once they differ
+        self._numbered: tuple[str, int] | None = None  # what rows are, if not lines, and the first
         self._copy = folder / "table"
         self._path = literal(glob.escape(str(self._copy)))
         self.db = duckdb.connect(
@@ -84,16 +81,16 @@ class Cells:
     def where(self, row: int) -> str:
         """Where a row stands in the file, in the words of an editor."""
         row = row if self.origins is None else int(self.origins[row])
-        if self.separator is None:
-            return f"row {row + 1}"
+        if self._numbered:
+            return f"{self._numbered[0]} {row + self._numbered[1]}"
         with self._copy.open(encoding="utf-8") as lines, contextlib.suppress(csv.Error):
-            records = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+            reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
             line, n_rows = 1, 0
-            for record in records:
+            for record in reader:
                 n_rows += bool(record)
                 if n_rows > row:
                     break
-                line = records.line_num + 1
+                line = reader.line_num + 1
         return f"line {line}"
 
     def load_parquet(self, source: io.BufferedIOBase) -> None:
@@ -107,42 +104,44 @@ class Cells:
             self.db.execute(f"CREATE TABLE cells AS FROM {scan} AS source({columns})")
         except duckdb.Error as error:
             raise TableError(f"Cannot read it as Parquet: {self._cause(error)}") from None
+        self._numbered = "row", 1
         self.names = [column[0] for column in described]
         self.types = [str(column[1]) for column in described]
-        query = f"SELECT value FROM parquet_kv_metadata({self._path}) WHERE key = 'pandas'"
-        for (text,) in self.rows(query):
-            with contextlib.suppress(ValueError, LookupError, TypeError, AttributeError):
-                for column in json.loads(text)["columns"]:
-                    self._read_pandas_notes(column)
+        notes = dict(self.rows(f"SELECT key, value FROM parquet_kv_metadata({self._path})"))
+        self.zones, periods = parquet.zones(notes), parquet.periods(notes)
+        for i, name in enumerate(self.names):
+            if name in periods:
+                alter = f"ALTER TABLE cells ALTER c{i} TYPE TIMESTAMP USING "
+                try:
+                    self.db.execute(alter + periods[name].format(f"c{i}"))
+                except duckdb.Error:
+                    self.db.execute(alter + "NULL")
+                self.types[i] = "TIMESTAMP"
 
-    def _read_pandas_notes(self, column: dict[str, Any]) -> None:
-        """Parquet keeps times in UTC, and periods as counts from 1970. pandas notes the rest."""
-        name = column["field_name"]
-        if zone := (column["metadata"] or {}).get("timezone"):
-            self.zones[name] = zone if is_zone(zone) else _seconds_east(zone)
-        elif period := re.fullmatch(r"period\[\d*([A-Za-z]+)-?(\w*)\]", column["numpy_type"]):
-            i, (unit, anchor) = (self.names or []).index(name), period.groups()
-            time = f"TIMESTAMP '1970-01-01' + c{i} * INTERVAL '{_PERIODS.get(unit)}'"
-            if unit == "W":  # week 1 is the first to end on or after Sunday, 4 January 1970
-                time += f" - to_days({10 - 'SUNMONTUEWEDTHUFRISAT'.index(anchor) // 3})"
-            elif unit == "B":
-                time = f"TIMESTAMP '1970-01-01' + to_days((c{i} + 2 * floor((c{i} + 3) / 5))::INT)"
-            try:
-                self.db.execute(f"ALTER TABLE cells ALTER c{i} TYPE TIMESTAMP USING {time}")
-            except duckdb.Error:
-                self.db.execute(f"ALTER TABLE cells ALTER c{i} TYPE TIMESTAMP USING NULL")
-            self.types[i] = "TIMESTAMP"
+    def load_rows(self, rows: Iterable[list[Any]], skip: int = 0) -> None:
+        with self._copy.open("w", encoding="utf-8", errors="replace", newline="") as copy:
+            rows = (row if i >= skip else [] for i, row in enumerate(rows))
+            csv.writer(copy, lineterminator="\n").writerows(rows)
+        self._split(",")
 
     def load_text(
         self, source: io.BufferedIOBase, encoding: str, separator: str | None, skip: int
     ) -> None:
         self._copy_text(source, encoding, skip, squeeze=separator == " ")
+        with self._copy.open(encoding="utf-8") as copy:
+            text = copy.read(_HEAD)
+            rows = records.rows_of(text + copy.read()) if records.LIKE_JSON.match(text) else None
+        if rows is None:
+            self._split(separator)
+        else:
+            self.load_rows(rows)
+            self._numbered = "record", 0
+
+    def _split(self, separator: str | None) -> None:
         with self._copy.open(encoding="utf-8") as lines:
             head = list(itertools.islice(filter(str.strip, lines), _HEAD))
         if not head:
             raise TableError("The input is empty. Give a table with times and values.")
-        if head[0].startswith(('{"', "[{")):
-            raise TableError("The input is JSON. Give CSV or Parquet, or use `streamts run`.")
         self.separator = "\t" if separator == " " else separator or self._sniff(head)
         # One column to spare shows up a row that has more cells than the others.
         width = max(line.count(self.separator) for line in head) + 2
@@ -161,8 +160,8 @@ class Cells:
             )
         except duckdb.Error as error:
             raise TableError(
-                f"Cannot split it at {quote(self.separator)}: {self._cause(error)} "
-                "Correct that line, or pass --separator."
+                f"Cannot split a line at {quote(self.separator)}. Correct it, or pass "
+                f"--separator. {self._cause(error)}"
             ) from None
         [(last, text)] = self.rows("SELECT coalesce(max(rowid), 0), arg_max(c0, rowid) FROM cells")
         if text != _LAST_LINE:
@@ -221,37 +220,6 @@ def _check_width(width: int) -> None:
         )
 
 
-def _seconds_east(offset: str) -> int:
-    return round(-dt.datetime.strptime(f"1970 {offset}", "%Y %z").timestamp())
-
-
-def _sheet_as_csv(source: io.BufferedIOBase, name: str | None) -> io.BytesIO:
-    """One sheet of a workbook: by default the largest, since others are covers and notes."""
-    try:
-        book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(source.read()))
-        names = [each for each in book.sheet_names if name in (None, each)]
-        if not names:
-            raise TableError(
-                f"No sheet is called {quote(name)}. Give --sheet one of "
-                f"{listing(book.sheet_names)}."
-            )
-        sheets = (book.get_sheet_by_name(each, load_merged_cells=False) for each in names)
-        sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
-    except calamine.CalamineError as error:
-        raise TableError(
-            f"Cannot read it as a workbook: {str(error).rstrip('.')}. Save it again with no "
-            "password, or unpack it if it is an archive."
-        ) from None
-    if others := [each for each in names if each != sheet.name]:
-        note(f"Read the sheet {quote(sheet.name)}. For {listing(others)}, pass --sheet.")
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [repr(cell).removesuffix(".0") if type(cell) is float else cell for cell in row]
-        for row in sheet.to_python(skip_empty_area=False)
-    )
-    return io.BytesIO(text.getvalue().encode())
-
-
 @contextlib.contextmanager
 def open_cells(
     source: Source, encoding: str, separator: str | None, skip: int, sheet: str | None = None
@@ -269,7 +237,7 @@ def open_cells(
             if start.startswith(_PARQUET_MAGIC):
                 cells.load_parquet(stream)
             elif start.startswith(_WORKBOOK_MAGIC):
-                cells.load_text(_sheet_as_csv(stream, sheet), "utf-8", ",", skip)
+                cells.load_rows(workbooks.rows_of(stream.read(), sheet), skip)
             else:
                 cells.load_text(stream, encoding, separator, skip)
         except (EOFError, gzip.BadGzipFile, zlib.error):

@@ -19,6 +19,13 @@ ZONE = (
 )
 DIGITS = re.compile(r"(1[6-9]|2[01])\d\d(0[1-9]|1[0-2])([0-3]\d([0-2]\d([0-5]\d){0,2})?)?")
 
+_DATE = r"\d{1,4}[-./]\d\d?[-./]\d{1,4}"
+_TO = "(?:[-\u2013]|to)"
+# Spans of time, whose first group is the start: two dates, or two times of day after one date.
+_SPANS = [
+    rf"^({_DATE}.*?)(?: \(\w+\))? ?(?:{_TO}|/) ?{_DATE}.*$",
+    rf"^(.*\d:\d\d(?: ?[AP]M)?) {_TO} .*\d:\d\d.*$",
+]
 _ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?"
 _REWRITES = [
     (f"^{vocabulary.DAY_NAME}", ""),
@@ -44,10 +51,18 @@ _PLAIN_MONTHS = ["%Y %m", "%m %Y", "%b %Y", "%Y %b", "%b %y", "%y %b", "%Y", "%G
 _YEARS_AHEAD = 10  # a year of two digits that is further off belongs to the last century
 
 
+def start_of(text: str) -> str:
+    """SQL for the start of a span of time, or else for the text as it is."""
+    for span in _SPANS:
+        text = f"regexp_replace({text}, {literal(span)}, '\\1')"
+    return text
+
+
 def candidates(cells: Cells, form: str | None) -> dict[str, str]:
     """SQL for each way of reading the times that fits some of them."""
     if form and "%" in form:
-        return {form: _parse("wall", [re.sub(r" ?(%z|%Z|Z)$", "", form)])}
+        start = re.sub(r"^((%.).*?)\W*(?:to )?\2.*", r"\1", form)  # if it spells out a span
+        return {form: _parse("wall", [re.sub(r" ?(%z|%Z|Z)$", "", start)])}
     [(is_iso,)] = cells.rows(f"SELECT bool_and(regexp_full_match(wall, '{_ISO}')) FROM stamps")
     if is_iso:
         return {"ISO": "try_cast(wall AS TIMESTAMP)"}

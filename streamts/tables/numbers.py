@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import re
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamts.tables import vocabulary
+from streamts.tables import units, vocabulary
 from streamts.tables.cells import literal
 from streamts.tables.messages import TableError, count, quote, warn
 from streamts.tables.sheet import Column, Kind, Sheet
@@ -21,6 +22,7 @@ _SPACES = "[ '\u2019\u00a0\u202f\u2009]"
 _TYPED = "--0123456789.,+"
 _TYPESET = "\u2212" + "".join(chr(ord(c) + 0xFEE0) for c in _TYPED[1:])  # minus, and full width
 _EITHER = re.compile(r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")  # 1.234: a fraction, or a thousand and more
+_ENDING = rf"(\d)\pZ?({vocabulary.NAMED_UNIT})$"
 _LIKE_MARKER = re.compile(r"-9[9.]*9\d?|99[9.]*9|-[1-9]00+|-?3276[78]|65535")
 
 
@@ -31,10 +33,27 @@ def _spelling(point: str) -> str:
     return rf"(?:{whole}(?:[{point}]\d*)?|[{point}]\d+)(?:[eE][-+]?\d+)?"
 
 
+def usual_unit(column: Column) -> str:
+    """That of most cells, which is empty if they have none."""
+    found = collections.Counter(
+        re.sub(r".*\d\s?", "", cell) if vocabulary.LIKE_QUANTITY.fullmatch(cell) else ""
+        for cell in column.sample
+        if cell.lower() not in vocabulary.MISSING
+    )
+    return max(found, key=found.__getitem__, default="")
+
+
 def read_numbers(
-    sheet: Sheet, column: Column, markers: Sequence[str] | None, decimal: str | None
+    sheet: Sheet,
+    column: Column,
+    markers: Sequence[str] | None,
+    decimal: str | None,
+    unit: str = "",
 ) -> Floats:
-    """The column's values, with NaN for missing ones. `markers` is None unless the user chose."""
+    """The column's values in `unit`, with NaN for missing ones.
+
+    `markers` is None unless the user chose.
+    """
     is_text = column.type == "VARCHAR"
     point = decimal or (_decimal_mark(sheet, column) if is_text else ".")
     plain = f"try_cast({column.raw} AS DOUBLE)"
@@ -47,8 +66,9 @@ def read_numbers(
         "row", f"coalesce({plain}, 'nan')", f"{column.raw} IS NULL"
     )
     values[~(np.abs(values) <= _LARGEST)] = np.nan
+    values *= units.factor("", unit) or 1.0  # 950, beside 1.2 K
     if (np.isnan(values) & ~is_null).any():
-        _read_the_rest(sheet, column, plain, point, markers or (), rows, values)
+        _read_the_rest(sheet, column, plain, point, markers or (), unit, rows, values)
     if markers is None:
         _check_markers(column, values)
     for marker in markers or ():
@@ -64,18 +84,20 @@ def _read_the_rest(
     plain: str,
     point: str,
     markers: Sequence[str],
+    unit: str,
     rows: NDArray[np.int64],
     values: Floats,
 ) -> None:
-    """Fill in `values` where a plain cast fails: 1.234,5 and (12) and $3, say."""
+    """Fill in `values` where a plain cast fails: 1.234,5 and (12) and $3 and 2 GiB, say."""
     missing = ", ".join(literal(text.strip().lower()) for text in {*vocabulary.MISSING, *markers})
-    number, unit = _spelling(point), vocabulary.UNIT
+    number, sign = _spelling(point), vocabulary.UNIT
     signed = rf"[-+]?{number}|{number}-|\({number}\)"
     sheet.cells.db.execute(
         f"""CREATE OR REPLACE TABLE rest AS SELECT row, {column.text} AS cell,
-            regexp_extract(cell, '{unit}') AS unit,
-            translate(cell, '{_TYPESET}', '{_TYPED}') AS typed,
-            regexp_replace(typed, '\\pZ*{unit}\\pZ*', '') AS bare,
+            regexp_extract(cell, '{sign}') AS sign,
+            regexp_extract(cell, '{_ENDING}', 2) AS unit,
+            translate(regexp_replace(cell, '{_ENDING}', '\\1'), '{_TYPESET}', '{_TYPED}') AS typed,
+            regexp_replace(typed, '\\pZ*{sign}\\pZ*', '') AS bare,
             regexp_replace(trim(bare, '-+()'), '[^-0-9eE{point}]', '', 'g') AS digits,
             CASE WHEN lower(cell) IN ('true', 'false') THEN (lower(cell) = 'true')::DOUBLE
                 WHEN regexp_full_match(bare, {literal(signed)})
@@ -85,13 +107,20 @@ def _read_the_rest(
         FROM body WHERE NOT coalesce(abs({plain}) <= {_LARGEST}, false)
             AND lower({column.text}) NOT IN ({missing})"""
     )
+    found = sheet.cells.rows("SELECT DISTINCT unit FROM rest WHERE unit <> ''")
+    if written := [each for (each,) in found]:
+        sheet.cells.db.execute(
+            "UPDATE rest SET value = value * factor FROM (SELECT unnest(?) AS written,"
+            " unnest(?::DOUBLE[]) AS factor) WHERE unit = written",
+            [written, [units.factor(each, unit) for each in written]],
+        )
     is_read = f"coalesce(abs(value) <= {_LARGEST}, false)"
-    places, found = sheet.cells.arrays(f"SELECT row, value FROM rest WHERE {is_read}")
-    values[np.searchsorted(rows, places)] = found
-    units = sheet.cells.rows(f"SELECT DISTINCT unit FROM rest WHERE {is_read} AND unit <> ''")
-    if len(units) > 1:
+    places, numbers = sheet.cells.arrays(f"SELECT row, value FROM rest WHERE {is_read}")
+    values[np.searchsorted(rows, places)] = numbers
+    signs = sheet.cells.rows(f"SELECT DISTINCT sign FROM rest WHERE {is_read} AND sign <> ''")
+    if len(signs) > 1:
         raise TableError(
-            f"Column {quote(column.name)} mixes {' and '.join(sorted(u for (u,) in units))}. "
+            f"Column {quote(column.name)} mixes {' and '.join(sorted(s for (s,) in signs))}. "
             "Convert it to one unit."
         )
     [(n_bad, first, cell)] = sheet.cells.rows(
@@ -106,9 +135,13 @@ def _read_the_rest(
     if n_bad == len(values) and re.fullmatch(r"(\S*\d\s+)+\S*\d", cell):
         raise TableError(f"{problem}. If spaces divide the columns, pass --separator space.")
     if n_bad > max(_MOST_UNREADABLE * len(values), 1):
+        if vocabulary.LIKE_QUANTITY.fullmatch(cell):
+            raise TableError(f"{problem}. Convert the column to one unit.")
+        remedy = "--missing if that marks a missing value"
+        if vocabulary.LIKE_NUMBER.fullmatch(cell):
+            remedy = f"--decimal for the decimal mark, or {remedy}"
         raise TableError(
-            f"{problem}. Pass --missing if that marks a missing value, or --decimal for the "
-            "decimal mark, or choose another column."
+            f"{problem}. Correct those cells, choose another column, or pass {remedy}."
         )
     warn(f"{problem}. Taken as missing: correct the file, or accept it with --missing.")
 

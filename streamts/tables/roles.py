@@ -11,7 +11,7 @@ from streamts.tables.sheet import Column, Kind
 
 _MONTH_NAME = re.compile(rf"({vocabulary.MONTH_NAME})[a-z]*\.?|m(0[1-9]|1[0-2])", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(
-    r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z| ?[-+] ?[\d:]+)?", re.IGNORECASE
+    r"\d\d?[:.]\d\d([:.]\d\d([.,]\d+)?)?( ?[ap]m|z| ?[-+\u2013] ?[\d:]+)?", re.IGNORECASE
 )
 _UNIX_TIME = re.compile(r"1\d{9}(\d{3})*")
 _RANGES = {"year": (1000, 2199), "quarter": (1, 4), "month": (1, 12), "week": (1, 53)}
@@ -55,12 +55,7 @@ def names_of(columns: Sequence[Column]) -> str:
 
 def find_time(columns: Sequence[Column], *, has_value: bool) -> list[Column]:
     """The column of the time, or those of its parts. None at all if rows are just steps."""
-    clocks = [
-        column
-        for column in columns
-        if _all(column, _TIME_OF_DAY)
-        and (column.kind is Kind.TIME or column.word in vocabulary.TIMES | vocabulary.PARTS["hour"])
-    ]
+    clocks = list(filter(_is_clock, columns))
     dates = [column for column in columns if column.kind is Kind.TIME and column not in clocks]
     numbers = [column for column in columns if column.kind is Kind.NUMBER]
     parts = _named_parts(columns)
@@ -69,10 +64,10 @@ def find_time(columns: Sequence[Column], *, has_value: bool) -> list[Column]:
     dates = dates or list(filter(_is_numeric_date, numbers))
     if dates:
         date = _best_date(dates)
-        if any(re.search(r"(?<!0)[1-9]\d?:|0[1-9]:|:0?[1-9]", cell) for cell in date.sample):
+        if _has_clock(date):
             return [date]
         if len(set(date.sample)) == len(date.sample):  # one row a day, with its sunrise, say
-            clocks = [c for c in clocks if not c.is_named or re.search("time|hour|zeit", c.word)]
+            clocks = list(filter(_is_called_time, clocks))
         clock = [parts[part] for part in ("hour", "minute", "second") if part in parts]
         return [date, *([c for c in clocks if c is not date][:1] or clock * ("hour" in parts))]
     if clocks and clocks[0].kind is Kind.TIME:
@@ -85,7 +80,34 @@ def find_time(columns: Sequence[Column], *, has_value: bool) -> list[Column]:
             f"Columns {names_of([parts['month'], parts['day']])} have no year beside them. Add "
             "one, or name all the parts with --time."
         )
+    has_value = has_value or any(map(has_units, columns))
     return _numbered_time(numbers) if len(numbers) + has_value > 1 else []
+
+
+def clock_of(date: Column, columns: Sequence[Column]) -> list[Column]:
+    """The next column, if it gives the time of day that tells apart the rows of a date."""
+    if date.kind is not Kind.TIME or _has_clock(date):
+        return []
+    beside = [c for c in columns if c.position == date.position + 1]
+    return [
+        clock
+        for clock in beside
+        if _is_clock(clock) and _is_called_time(clock)
+        if len(set(zip(date.sample, clock.sample, strict=True))) > len(set(date.sample))
+    ]
+
+
+def _is_clock(column: Column) -> bool:
+    is_named = column.word in vocabulary.TIMES | vocabulary.PARTS["hour"]
+    return _all(column, _TIME_OF_DAY) and (column.kind is Kind.TIME or is_named)
+
+
+def _is_called_time(column: Column) -> bool:
+    return not column.is_named or bool(re.search("(?i)time|hour|zeit|tijd|heure|hora", column.name))
+
+
+def _has_clock(date: Column) -> bool:
+    return any(re.search(r"(?<!0)[1-9]\d?:|0[1-9]:|:0?[1-9]", cell) for cell in date.sample)
 
 
 def _is_numeric_date(column: Column) -> bool:
@@ -104,7 +126,7 @@ def _best_date(dates: Sequence[Column]) -> Column:
     names = [column.word.rstrip("0123456789") for column in finest]
     if len(finest) > 1 and (not known or len(set(names)) < len(names)):  # tables side by side
         raise TableError(
-            f"Several columns could be the time: {names_of(finest)}. Choose one with --time."
+            f"Several columns could be the time. Choose one with --time: {names_of(finest)}."
         )
     return (known or finest)[0]
 
@@ -146,9 +168,11 @@ def find_values(
 ) -> list[Column]:
     """`left_blank` picks the columns that the last rows lack, as future rows lack the value."""
     numbers = [column for column in columns if column.kind is Kind.NUMBER]
+    if not any(map(is_measure, numbers)):  # beside a plain measure, `500 g` is a label
+        numbers = [column for column in columns if has_units(column)] or numbers
     for name in vocabulary.VALUES:
         if called := [column for column in columns if column.word == name]:
-            if len(called) == 1 and (called[0].kind is Kind.NUMBER or name == "y"):
+            if len(called) == 1 and (called[0] in numbers or name == "y"):
                 return called
             break
     likely = [column for column in numbers if is_measure(column)] or numbers
@@ -156,29 +180,36 @@ def find_values(
         if len(lacking := left_blank(likely)) == 1:
             return lacking
         stems = {re.sub(r"\d+|^(mon|tue|wed|thu|fri|sat|sun).*", "", c.word) for c in likely}
-        remedy = "Choose one with --value."
+        remedy = "Choose one with --value"
         if len(likely) > 3 * len(stems):
             remedy = (
                 "If each is a time, name them as such (2024-01-31, 2024, Jan or 09:00), or give "
-                "each a row. If each is a series, choose with --value."
+                "each a row. If each is a series, choose with --value"
             )
-        raise TableError(f"Several columns could be the value: {names_of(likely)}. {remedy}")
+        raise TableError(f"Several columns could be the value. {remedy}: {names_of(likely)}.")
     if not likely and len(columns) == 1 and columns[0].kind is Kind.EMPTY:
         return list(columns)
     if not likely:
-        others = f" Name it with --value: one of {names_of(columns)}." if columns else ""
+        remedy = "Add one, or pass --separator if the columns were split wrongly"
+        if columns:
+            remedy = f"Otherwise name it with --value: one of {names_of(columns)}"
         raise TableError(
-            "Found no column of numbers to forecast."
-            + (others or " Add one, or pass --separator if the columns were split wrongly.")
-            + " To count the rows of each step, pass --repeats count and --freq."
+            "Found no column of numbers to forecast. To count the rows of each step, pass "
+            f"--repeats count and --freq. {remedy}."
         )
     return likely
+
+
+def has_units(column: Column) -> bool:
+    """Whether most cells are a number and a unit, such as `1.5 GiB`."""
+    cells = [cell for cell in column.sample if cell.lower() not in vocabulary.MISSING]
+    return 2 * sum(bool(vocabulary.LIKE_QUANTITY.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def is_measure(column: Column) -> bool:
     """Whether a column holds numbers that vary, and are neither labels nor parts of the time."""
     is_label = column.word in vocabulary.COUNTERS or is_key_name(column)
-    is_index = column.name == "#0" and _rises(column)
+    is_index = column.name in ("#0", "#") and _rises(column)
     part = vocabulary.part(column.word)
     return (
         column.kind is Kind.NUMBER

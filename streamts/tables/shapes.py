@@ -26,7 +26,7 @@ _MONTH = rf"(?:{vocabulary.MONTH_NAME})(?:[ety]|il|r?uary|ch|ust|t?ember|ober)?\
 _GRAINS = {
     grain: re.compile(pattern, re.IGNORECASE)
     for grain, pattern in {
-        "hour": r"\d\d?:\d\d(?::\d\d)?",
+        "hour": rf"\d\d?:\d\d(?::\d\d)?|{vocabulary.CLOCK_SPAN}",
         "serial": r"[34]\d{4}",  # a spreadsheet's days
         "month": _DATED.format(_MONTH) + rf"|{_YEAR}[-/](?:0\d|1[0-2])",
         "quarter": _DATED.format("q0?[1-4]"),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import enum
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from streamts.tables import vocabulary
@@ -89,10 +89,11 @@ def kind_of(cell: str) -> Kind:
     return Kind.NUMBER if vocabulary.LIKE_NUMBER.fullmatch(cell) else Kind.TEXT
 
 
-def find_sheet(cells: Cells) -> Sheet:
+def find_sheet(cells: Cells, wanted: Collection[str] = ()) -> Sheet:
+    """`wanted` are names, in lower case, that the user expects in the header."""
     [(n_rows,)] = cells.rows("SELECT coalesce(max(rowid) + 1, 0) FROM cells")
     if cells.names is None:
-        names, start, stop, is_data = _Layout(cells, n_rows).find()
+        names, start, stop, is_data = _Layout(cells, n_rows, wanted).find()
     else:
         names, start, stop, is_data = cells.names, 0, n_rows, "true"
     cells.db.execute(
@@ -116,8 +117,8 @@ def find_sheet(cells: Cells) -> Sheet:
 class _Layout:
     """Tells rows of data from the lines around them, by what most rows hold in each column."""
 
-    def __init__(self, cells: Cells, n_rows: int) -> None:
-        self.cells = cells
+    def __init__(self, cells: Cells, n_rows: int, wanted: Collection[str]) -> None:
+        self.cells, self.wanted = cells, wanted
         self.head = fetch(cells, "cells")
         self.tail = fetch(cells, "cells", order="DESC")
         sample = fetch(cells, "cells", _spread("rowid", 0, n_rows)) or self.head
@@ -190,18 +191,18 @@ class _Layout:
         """The likeliest of the last few lines, among which may be group names and units."""
         lines = [row for row in above if not row.is_comment][-3:]
         if above and above[-1].is_comment:
-            row = above[-1]
-            uncommented = [row.cells[0].lstrip("# "), *row.cells[1:]]
-            if len(self.used) > 1 and _filled(_Row(0, uncommented)) <= set(self.used):
-                lines.append(row)
+            named, used = _filled(above[-1]) - {0}, set(self.used) - {0}
+            if len(self.used) > 1 and (named <= used or above[-1].cells[0] == "#"):
+                lines.append(above[-1])
 
-        def merit(row: _Row) -> tuple[bool, bool, int, int]:
+        def merit(row: _Row) -> tuple[int, ...]:
             names = [row.cells[i] for i in self.used]
             labels = {name for name in names if name and not vocabulary.LIKE_UNIT.fullmatch(name)}
             labels -= {name for name in labels if vocabulary.LIKE_TIME.match(name)}
             is_full = len(labels) >= max(len(names) - 1, min(len(names), 2))
-            knows = any(vocabulary.word(name) in vocabulary.KNOWN for name in labels)
-            return is_full, knows, len(labels), row.place
+            n_wanted = sum(name.casefold() in self.wanted for name in labels)
+            n_known = sum(vocabulary.word(name) in vocabulary.KNOWN for name in labels)
+            return is_full, n_wanted, n_known, len(labels), row.place
 
         best = max(lines, key=merit, default=None)
         if best is None or (len(_filled(best)) == 1 < len(self.used) and best.cells[0]):

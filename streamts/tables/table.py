@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamts.tables import features, roles, shapes
+from streamts.tables import features, roles, shapes, units
 from streamts.tables.cells import Source, open_cells
 from streamts.tables.keys import Keys, find_keys, read_keys
 from streamts.tables.messages import TableError, count, note, quote, warn
-from streamts.tables.numbers import Floats, read_numbers
+from streamts.tables.numbers import Floats, read_numbers, usual_unit
 from streamts.tables.sheet import Column, Sheet, find_sheet
 from streamts.tables.times import Times, read_times
 from streamts.timegrid import zones
@@ -70,13 +70,18 @@ def read_table(source: Source, options: Options, earlier: Roles | None = None) -
     with open_cells(
         source, options.encoding, options.separator, options.skip, options.sheet
     ) as cells:
-        wanted = ",".join(options.value or ([earlier.value] if earlier else []))
-        was_wide = shapes.unpivot(cells, re.split("[,+]", wanted.casefold()))
+        value, scales = units.unlabel(earlier.value if earlier else "")
+        earlier = earlier and earlier._replace(value=value)
+        wanted = re.split("[,+]", ",".join(options.value or [value]).casefold())
+        was_wide = shapes.unpivot(cells, wanted)
         shapes.keep_one_period(cells)
-        return _read(find_sheet(cells), options, earlier, was_wide=was_wide)
+        return _read(find_sheet(cells, wanted), options, earlier, scales, was_wide=was_wide)
 
 
-def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bool) -> Table:
+def _read(
+    sheet: Sheet, options: Options, earlier: Roles | None, scales: dict[str, str], *, was_wide: bool
+) -> Table:
+    """`scales` has the unit that an earlier run read each value in."""
     time, key, values, exog = (
         roles.named(sheet.columns, f"--{flag}", getattr(options, flag) or ())
         for flag in ("time", "key", "value", "exog")
@@ -101,6 +106,12 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
         time = as_before("time") or roles.find_time(
             unused(), has_value=bool(values or options.repeats == "count")
         )
+    elif len(time) == 1 and "%" not in (options.time_format or ""):
+        merges_dates = options.repeats and not options.freq
+        if earlier and earlier.time.startswith(time[0].name + "+"):
+            time += roles.named(unused(), "--time", [earlier.time.partition("+")[2]])
+        elif not (earlier or merges_dates):
+            time += roles.clock_of(time[0], unused())
     if was_wide and not time:
         raise TableError("The times across the top are not whole dates. Add the year to them.")
     times = read_times(sheet, time, options.time_format)
@@ -116,8 +127,11 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
     if not (values or options.repeats == "count"):
         values = roles.find_values(unused(), lambda c: features.left_blank(sheet, c, times))
 
+    scales = {c.name: scales.get(c.name, "") if earlier else usual_unit(c) for c in values}
+
     def numbers(column: Column) -> Floats:
-        return read_numbers(sheet, column, options.missing, options.decimal)
+        unit = scales.get(column.name, "")
+        return read_numbers(sheet, column, options.missing, options.decimal, unit)
 
     ys = [numbers(column) for column in values] or [np.ones(len(keys.codes))]
     if options.exog is None and earlier:
@@ -130,13 +144,17 @@ def _read(sheet: Sheet, options: Options, earlier: Roles | None, *, was_wide: bo
     described = [f"{role} {roles.names_of(found)}" for role, found in chosen.items() if found]
     total = f"The values add up to {np.nansum(ys):.12g}."
     note(f"Read {count(len(ys[0]), 'row')}: {'; '.join(described)}. {total}")
+    for name, unit in scales.items():
+        if unit:
+            note(f"The values and forecasts of {quote(name)} are in {unit}.")
     if not time:
         note(
             "Found no time column, so each row is one step."
             if options.time is None
             else "Each row is one step."
         )
-    when, who, what = ("+".join(c.name for c in found) for found in (time, key, values))
+    when, who = ("+".join(c.name for c in found) for found in (time, key))
+    what = "+".join(units.label(c.name, scales[c.name]) for c in values)
     used, others = Roles(when, who, what, [*xs]), [column.name for column in unused()]
     if (n := len(ys)) == 1:
         return Table(values[0].name if values else "count", times, keys, ys[0], xs, used, others)

@@ -23,7 +23,8 @@ _UNREAD = np.iinfo(np.int64).min
 _UNITS = {"s": SECOND, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
 _CLOCK_PARTS = {"hour": 3_600, "minute": 60, "second": 1}
 _DATE_PARTS = {"quarter": "'Q' || ltrim({}, 'Qq')", "week": "'W' || ltrim({}, 'Ww')"}
-_SPAN = r"^(\d\d?:\d\d) ?- ?\d\d?:\d\d$"  # 09:00-10:00 has no UTC offset
+_SPAN = f"^{vocabulary.CLOCK_SPAN}$"  # which has no UTC offset
+_MIDNIGHT = r"([ T])24(:00(?::00)?)$"  # that ends a day
 _WITH_YEAR = {"quarter": r"([12]\d{3})\D?([1-4])", "week": r"([12]\d{3})\D?([0-5]?\d)(?:\.0)?"}
 _FISCAL = vocabulary.FISCAL.pattern
 _NAME = rf"(?:{vocabulary.MONTH_NAME})[a-z]*"
@@ -178,12 +179,16 @@ def _from_text(sheet: Sheet, texts: Sequence[str], form: str | None) -> Times:
     cells.db.execute(
         f"""CREATE OR REPLACE TABLE spelled AS SELECT row, {text} AS text FROM body;
         CREATE OR REPLACE TABLE stamps AS SELECT text,
-            regexp_extract(text, {literal(formats.ZONE)}, 2) AS zone,
-            CASE WHEN zone = '' THEN text
-                ELSE regexp_replace(text, {literal(formats.ZONE)}, '\\1') END AS wall
+            CASE WHEN length(text) > 16 THEN {formats.start_of("text")} ELSE text END AS start,
+            regexp_extract(start, {literal(formats.ZONE)}, 2) AS zone,
+            CASE WHEN zone = '' THEN start
+                ELSE regexp_replace(start, {literal(formats.ZONE)}, '\\1') END AS written,
+            CASE WHEN contains(written, '24:00')
+                THEN regexp_replace(written, '{_MIDNIGHT}', '\\100\\2') ELSE written END AS wall
         FROM (SELECT DISTINCT text FROM spelled)"""
     )
     [which] = cells.arrays("SELECT stamps.rowid FROM spelled JOIN stamps USING (text) ORDER BY row")
+    [ends_day] = cells.arrays("SELECT wall <> written FROM stamps ORDER BY rowid")
     if "%" not in (form or ""):
         _read_fiscal_years(sheet)
         _check_years(sheet, which)
@@ -202,7 +207,8 @@ def _from_text(sheet: Sheet, texts: Sequence[str], form: str | None) -> Times:
     best = max(map(_is_read, readings.values()), key=lambda is_read: is_read[which].sum())
     _check_read(sheet, text, best[which])
     whole = {name: values for name, values in readings.items() if _is_read(values).all()}
-    return Times(_choose(sheet, whole)[which], True, _offsets(sheet, text, which))
+    times = _choose(sheet, whole) + DAY * ends_day
+    return Times(times[which], True, _offsets(sheet, text, which))
 
 
 def _read_fiscal_years(sheet: Sheet) -> None:

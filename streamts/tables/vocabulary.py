@@ -28,7 +28,7 @@ KEYS = _words(
     "uniqueid id key series store shop item sku product sensor device meter station site region"
     " dept department customer"
 )
-COUNTERS = _words("index idx no row rownames unnamed0 instant indexlevel0")
+COUNTERS = _words("index idx no row record rownames unnamed0 instant indexlevel0")
 # The parts of a time that may each have a column, largest first.
 PARTS = {
     "year": _words("year yr yyyy yy jahr fy fiscalyear financialyear"),
@@ -41,12 +41,14 @@ PARTS = {
     "minute": _words("minute"),
     "second": _words("second"),
 }
-KNOWN = TIMES.union(VALUES, KEYS, *PARTS.values())
+KNOWN = TIMES.union(VALUES, KEYS, COUNTERS, *PARTS.values())
 
 MONTH_NAME = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 DAY_NAME = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +"
 FISCAL = re.compile("(?i)(?:fy ?)?([12]\\d{3})(?:[-/\u2013](?:\\d\\d)?(\\d\\d))?")  # 2019-20
 UNIT = "[$€£¥₹%]"
+NAMED_UNIT = "[A-Za-z°µμΩ][A-Za-z°µμΩ²³/ ]{0,11}"  # after a number: MiB, °C, req/s
+CLOCK_SPAN = "(\\d\\d?:\\d\\d)(?::00)? ?[-\u2013] ?\\d\\d?:\\d\\d(?::\\d\\d)?"  # 09:00-10:00
 
 # These two only sort cells into kinds. Parsing is stricter.
 LIKE_TIME = re.compile(
@@ -67,6 +69,7 @@ LIKE_NUMBER = re.compile(
     r"|[-+]?inf(?:inity)?|true|false",
     re.IGNORECASE,
 )
+LIKE_QUANTITY = re.compile(rf"[-+\u2212]?\d[\d.,]*\s?{NAMED_UNIT}")
 LIKE_UNIT = re.compile(r"[(\[].*[)\]]|[%°].*")
 
 

@@ -1,5 +1,6 @@
 import gzip
 import io
+import json
 import sys
 
 import duckdb
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 
 from streamts.tables.cells import MAX_COLUMNS, open_cells
-from tests.cli.tables import DAYS, VALUES, assert_holds, table
+from tests.cli.tables import DAYS, MONTHS, VALUES, assert_holds, table
 
 CLEAN = table()
 NAIVE = "--model", "naive", "--levels", "none", "--horizon", 1
@@ -97,6 +98,45 @@ def test_standard_input(command, monkeypatch, data):
     assert command("forecast", "-", *NAIVE).column("forecast", float) == [VALUES[39]]
 
 
+def test_parquet_from_polars_keeps_each_columns_zone(read):
+    times = pl.Series(MONTHS).dt.replace_time_zone("Europe/Paris")
+    data = parquet(seen=times.dt.convert_time_zone("Asia/Tokyo"), ds=times, y=VALUES[:40])
+    series = read(data, "--time", "ds")
+    assert (series.past.freq, series.past.zone) == ("MS", "Europe/Paris")
+    assert_holds(series, MONTHS)
+
+
+RECORDS = [{"ds": f"{t:%F}", "y": y, "tags": [1]} for t, y in zip(DAYS, VALUES, strict=False)]
+
+
+@pytest.mark.parametrize(
+    "text", [json.dumps(RECORDS, indent=2), "\n".join(map(json.dumps, RECORDS))], ids=len
+)
+def test_json_records(read, text):
+    assert_holds(read(text))
+
+
+def test_the_answer_to_a_prometheus_query(read):
+    result = [
+        {
+            "metric": {"job": job, "__name__": "up"},
+            "values": [[1_740_000_000 + 60 * i, y if i != 3 else "NaN"] for i in range(9)],
+        }
+        for job, y in [("a", "11"), ("b", "51.125")]
+    ]
+    past = read(json.dumps({"data": {"resultType": "matrix", "result": result}})).past
+    assert (past.freq, past.keys) == ("min", ['up{job="a"}', 'up{job="b"}'])
+    assert [np.nansum(series.y) for series in past.series()] == [88, 409]
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "table"])
+def test_a_key_cannot_steer_the_terminal(command, saved, monkeypatch, form):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    path = saved(table("unique_id,ds,y", "\x1b[2J\x9bA,{t:%F},{y}"))
+    out = command("forecast", path, *NAIVE, "--format", form).out
+    assert "[2J" in out and out.replace("\n", "").isprintable()
+
+
 def test_gzip(command, saved):
     data = gzip.compress(CLEAN.encode())
     assert command("forecast", saved(data, "a.csv.gz"), *NAIVE).rows[0]["ds"] == "2024-02-10"
@@ -108,7 +148,10 @@ def test_gzip(command, saved):
     [
         ("", "empty"),
         ('"ds;\n', "opens on line 1"),
-        ('{"ds": 1, "y": 2}\n', "streamts run"),
+        ('{"ds": 1, "y": 2}\n{"ds": ', "JSON on line 2"),
+        ('{"rows": {"a": [1]}}', "not a table"),
+        ('{"status": "error", "errorType": "bad_data", "error": "parse error"}', "parse error"),
+        ('{"data": {"resultType": "matrix", "result": []}}', "no rows"),
         ("ds,y\n", "no rows"),
         (parquet(ds=DAYS, y=VALUES[:40])[:-30], "Parquet"),
         (CLEAN.replace("937.75", '"937.75'), "opens on line 3"),

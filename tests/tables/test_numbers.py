@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.cli.tables import VALUES, assert_holds, table
+from tests.cli.tables import DAYS, VALUES, assert_holds, table
 
 EUROPEAN = str.maketrans(",.", ".,")
 
@@ -86,3 +86,42 @@ def test_a_number_that_looks_like_a_marker_needs_the_flag(read, refusal, marker)
 
 def test_a_round_number_among_its_neighbours_is_real(read):
     assert read(table(values=[-200, *range(-200, 200, 10)])).past.y[0] == -200
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["900 MiB", "1000 MiB", "1.5 GiB"], [900, 1000, 1536]),
+        (["2.5 kW", "0", "3kW", "800 W"], [2.5, 0, 3, 0.8]),
+        (["900 ms", "1.5 s", "2.5 s", "1.5 mins"], [0.9, 1.5, 2.5, 90]),
+        (["950", "990", "1.25 K"], [950, 990, 1250]),
+        (["950", "1.5 K", "1.25 K"], [0.95, 1.5, 1.25]),
+        (["980 req/s", "990 req/s", "1.25K req/s"], [980, 990, 1250]),
+        (["-3.5 °C", "4 °C", "n/a", "5 °C"], [-3.5, 4, np.nan, 5]),
+    ],
+    ids=lambda item: str(item[0]),
+)
+def test_units_are_put_on_the_usual_scale(read, cells, values):
+    past = read(table("time,reading", values=cells * 5)).past
+    np.testing.assert_allclose(past.y, values * 5)
+
+
+def test_units_of_different_things_are_refused(refusal):
+    error = refusal(table(values=["5 kg", "6 kg", "7 lb"] * 5))
+    assert "one unit" in error and "--" not in error
+
+
+def test_a_state_keeps_its_unit(command, saved, tmp_path):
+    flags = "--model=naive", "--levels=none", "--horizon=1", "--state", tmp_path / "state"
+    command("forecast", saved(table("time,used", values=["900 MiB"] * 9)), *flags)
+    later = saved(table("time,used", times=DAYS[9:], values=["1 GiB"] * 9))
+    assert command("forecast", later, *flags).column("forecast", float) == [1024]
+
+
+def test_a_size_beside_a_measure_is_a_label(read):
+    text = table("ds,pack,sales", "{t:%F},500 g,{y}") + table("", "{t:%F},1 kg,{i}")
+    assert read(text).past.keys == ["1 kg", "500 g"]
+
+
+def test_a_numeric_time_beside_units_is_not_the_value(read):
+    assert read(table("time,used", "{i},{y} MiB")).past.name == "used"

@@ -1,6 +1,8 @@
+import datetime as dt
+
 import pytest
 
-from tests.cli.tables import DAYS, VALUES, assert_holds, table
+from tests.cli.tables import DAYS, HOURS, VALUES, assert_holds, table
 
 
 @pytest.mark.parametrize(
@@ -23,7 +25,7 @@ def test_an_ordinary_table_needs_no_flags(read, header, row):
 
 def test_two_candidates_need_a_flag(read, refusal):
     text = table('day,"Sales, net",cost', "{t:%F},{y},{i}")
-    assert "'Sales, net', 'cost'. Choose one with --value" in refusal(text)
+    assert "Choose one with --value: 'Sales, net', 'cost'" in refusal(text)
     assert_holds(read(text, "--value", "sales, NET"))
     assert_holds(read(text, "--exog", "cost"))
     assert "--time" in refusal(table("sent,paid,y", "{t:%F},{t:%F},{y}"))
@@ -102,3 +104,27 @@ def test_each_category_is_a_feature(read, flags):
 
 def test_too_many_categories_are_refused(refusal):
     assert "40 categories" in refusal(table("ds,y,x", "{t},{y},note {i}"), "--exog", "x")
+
+
+def test_the_remedy_comes_before_a_long_list_of_columns(refusal):
+    names = [f"The {'very ' * 9}long name of sensor {chr(65 + i)}" for i in range(20)]
+    text = table(f"ds,{','.join(names)}", "{t:%F}" + ",{y}" * 20)
+    assert refusal(text).index("--value") < 100
+    assert refusal(text + text.partition("\n")[2], "--value", "1").index("--repeats") < 200
+
+
+def registers():
+    def row(t, y, i):
+        end, register = t + dt.timedelta(hours=1), "Day" if 7 <= t.hour < 22 else "Night"
+        return f"{t:%F;%T};{end:%F;%T};{register};{len(register)}"
+
+    return table("From (date);From (time);To (date);To (time);Register;y", row, HOURS[:240])
+
+
+def test_a_date_that_is_named_keeps_its_time_of_day(read, command, saved, tmp_path):
+    flags = "--time", "From (date)"
+    assert read(registers(), *flags).past.freq == "h"
+    assert read(registers(), *flags, "--key=none", "--repeats=sum").past.freq == "D"
+    flags += "--model=naive", "--levels=none", "--state", tmp_path / "state"
+    first, again = (command("forecast", saved(registers()), *flags).rows for _ in range(2))
+    assert first == again

@@ -1,5 +1,4 @@
 import datetime as dt
-import io
 
 import numpy as np
 import pandas as pd
@@ -103,20 +102,6 @@ def test_mixed_periods(read, capsys, header, month, others):
     text = lines([header, "y"], *([label, 5] for label in others))
     assert_holds(read(text + table("", month + ",{y}", MONTHS)), MONTHS)
     assert f"40 monthly rows, and left out {len(others)} rows" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("times", [DAYS, HOURS[:50], MONTHS], ids=len)
-def test_a_workbook(read, refusal, capsys, times):
-    data = io.BytesIO()
-    with pd.ExcelWriter(data) as book:
-        pd.DataFrame({"y": [1, 2, 3]}).to_excel(book, sheet_name="Cover", index=False)
-        frame = pd.DataFrame({"when": times, "store": 7, "sales": VALUES[: len(times)]})
-        frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
-    assert_holds(read(data.getvalue()), times)
-    assert "'Cover', pass --sheet" in capsys.readouterr().err
-    assert read(data.getvalue(), "--sheet", "Cover").past.y.tolist() == [1, 2, 3]
-    assert "'Cover', 'Data'" in refusal(data.getvalue(), "--sheet", "x")
-    assert "workbook" in refusal(data.getvalue()[:-99])
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -228,6 +213,12 @@ def test_a_span_of_hours_is_its_start(read, dash):
         "date,slot,y", lambda t, y, i: f"{t:%F,%H:%M}{dash}{t.hour + 1:02}:00,{y}", HOURS[:120]
     )
     assert_holds(read(text), HOURS[:120])
+
+
+def test_spans_of_hours_across_the_top(read):
+    rows = [[f"{day:%F}", *VALUES[24 * i : 24 * i + 24]] for i, day in enumerate(DAYS[:5])]
+    spans = (f"{hour:02}:00-{(hour + 1) % 24:02}:00" for hour in range(24))
+    assert_holds(read(lines(["Giorno", *spans], *rows)), HOURS[:120])
 
 
 def test_the_sunrise_is_not_the_time(read):

@@ -53,6 +53,20 @@ def test_a_header_over_three_lines(read):
     assert_holds(read(text, "--value", "close"))
 
 
+@pytest.mark.parametrize(("time", "flags"), [("TIMESTAMP", []), ("Taken", ["--value", "air"])])
+def test_names_above_lines_of_units(read, time, flags):
+    header = f"TOA5,Shed,CR1000,1,Table1\n{time},{'RECORD' if not flags else 'n'},Air"
+    series = read(table(f"{header}\nTS,RN,Deg C\n,,Avg", "{t},{i},{y}"), *flags)
+    assert_holds(series)
+    assert series.past.name == "Air"
+
+
+def test_a_header_that_numbers_its_rows(read):
+    series = read(table('Plot Title: shed\n"#",Date Time,Temp,End Of File', "{i},{t},{y},"))
+    assert_holds(series)
+    assert series.past.name == "Temp"
+
+
 def test_a_short_header_is_reported(read, refusal, capsys):
     text = table("ds,y", "{t:%Y-%m-%d},{y},{i}")
     assert "--value" in refusal(text)

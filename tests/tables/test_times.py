@@ -140,3 +140,30 @@ def test_fiscal_years(read, form, years):
 def test_years_beside_values_that_are_all_named(read):
     past = read(table("Year,a,b", "{t:%Y},{y},{i}", YEARS), "--value", "a,b").past
     assert past.times.view("M8[us]").tolist() == YEARS * 2
+
+
+@pytest.mark.parametrize(
+    ("times", "start", "between", "end"),
+    [
+        (HOURS, "%d.%m.%Y %H:%M", " - ", "%d.%m.%Y %H:%M"),
+        (HOURS, "%d/%m/%Y %T (CET)", " - ", "%d/%m/%Y %T (CET)"),
+        (HOURS, "%Y-%m-%dT%H:%MZ", "/", "%Y-%m-%dT%H:%MZ"),
+        (HOURS, "%d %b %Y %H:%M", " to ", "%H:%M"),
+        (WEEKS, "%Y-%m-%d", "/", "%Y-%m-%d"),
+        (WEEKS, "%m/%d/%Y", " \u2013 ", "%m/%d/%Y"),
+    ],
+    ids=lambda item: item if isinstance(item, str) else "",
+)
+def test_a_span_of_time_is_its_start(read, times, start, between, end):
+    step = times[1] - times[0]
+    text = table(row=lambda t, y, i: f"{t:{start}}{between}{t + step:{end}},{y}", times=times)
+    assert_holds(read(text), times)
+    if start == end and "(" not in start:
+        assert_holds(read(text, "--time-format", start + between + end), times)
+
+
+def test_a_day_may_end_at_24_hours(read):
+    def row(t, y, i):
+        return f"{t - dt.timedelta(hours=1):%d/%m/%Y},{t.hour or 24}:00,{y}"
+
+    assert_holds(read(table("date,time,y", row, HOURS[1:])), HOURS[1:])
