@@ -42,6 +42,10 @@ class Record:
         """Between the lines of the sample."""
         return 1 << (max(self.size - RECENT, 0) // RECENT).bit_length()
 
+    def is_thinned(self, numbers: Ints) -> Any:
+        """Whether each line is so old that its neighbours may be forgotten."""
+        return (numbers < self.size - RECENT) & (self.spacing > 1)
+
     def compare(self, numbers: Ints, sums: Any) -> tuple[Any, Any]:
         """Which lines are known to be those of `numbers`, and which are known not to be."""
         places = np.minimum(np.searchsorted(self.numbers, numbers), len(self.numbers) - 1)

@@ -65,6 +65,7 @@ class Replay:
         n_repeats = np.count_nonzero(record.sums) - self._n_known
         self._never_repeats = not n_repeats
         self._seldom_repeats = not are_new and n_repeats < _SELDOM * len(record.sums)
+        self._is_wary = self._seldom_repeats  # of known lines among the new
         self._seeking = not are_new and record.size > 0
         self._held: list[Line] = []
         self._held_since = 0.0
@@ -100,25 +101,30 @@ class Replay:
         record, sums = self._record, checksums(self._held)
         starts, lengths = self._places(sums)
         if not len(starts):
-            may_be_old = self._seldom_repeats and 1 < record.spacing > len(sums) // 2
+            may_be_old = 1 < record.spacing > len(sums) // 2
             if may_be_old and not ended and time.monotonic() < self._held_since + _PATIENCE:
                 return None
-            self._seeking = False
+            self._give_up(sums)
             return []
         best = np.argmax(2 * lengths + np.isin(starts, record.starts))
         length = int(lengths[best])
         if length == len(sums) < OPENING and not ended:
             return None
-        rivals = (lengths == length) | (starts + lengths == record.size)
-        self._match = match = _Match(int(starts[best]), has_rival=rivals.sum() > 1)
+        self._match = match = _Match(int(starts[best]), has_rival=np.sum(lengths == length) > 1)
         if length == OPENING:
             return []
         part = self._agreeing(match)
         if self._is_replay(match):
             return [part, *self._end(match)]
-        self._match, self._seeking = None, False
+        self._give_up(sums)
         by_chance = self._held and length < PROOF and record.size not in starts + lengths
         return [part._replace(doubtful=not by_chance) for part in self._admit(part.lines)]
+
+    def _give_up(self, sums: Ints) -> None:
+        """Take the input for new, though it may begin with lines that are too old to place."""
+        known, places = self._look_up(sums[:OPENING])
+        self._is_wary |= self._record.is_thinned(places[known]).any()
+        self._match, self._seeking = None, False
 
     def _places(self, sums: Ints) -> tuple[Ints, Ints]:
         """Where in the record the lines may begin, and how many of the opening ones agree there."""
@@ -166,7 +172,9 @@ class Replay:
         is_whole = begins_an_input and ends_an_input and varies and match.length >= PROOF
         is_resumed = begins_an_input and is_last and record.unfinished
         is_long = len(match.phrases) >= PROOF and (begins_an_input or not match.has_rival)
-        is_overlap = is_last and bool(self._held and match.events) and self._n_known >= PROOF
+        following = [*filter(None, self._held)]
+        stays_distinct = self._n_known >= PROOF and len(set(following)) == len(following) > 0
+        is_overlap = is_last and stays_distinct and bool(match.events)
         return is_whole or is_resumed or is_long or (self._never_repeats and (varies or is_overlap))
 
     def _end(self, match: _Match) -> list[Part]:
@@ -182,7 +190,7 @@ class Replay:
             record.starts.append(record.size)
             self._goes_on = True
         record.add(sums)
-        if not (self._seldom_repeats and (known := self._look_up(sums)[0]).any()):
+        if not (self._is_wary and (known := self._look_up(sums)[0]).any()):
             self._streak = 0
             yield Part(lines)
             return

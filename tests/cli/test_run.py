@@ -367,6 +367,12 @@ def test_a_long_stream_is_known_by_a_sample(total, tmp_path, monkeypatch, restar
     assert len(st.load(tmp_path / "state").bookmark["checksums"]) <= 2 * 64 + 32
 
 
+def test_lines_too_old_to_place_stop_the_run(total, monkeypatch):
+    monkeypatch.setattr(checksums, "RECENT", 64)
+    log = receipts(day=2, timed=False) + receipts(200, timed=False)
+    assert "--all-new" in total(log, lines_of(log, 50))
+
+
 def test_the_place_that_an_earlier_release_stored_is_known(total, tmp_path):
     total(receipts(60))
     panel, sums = st.load(tmp_path / "state"), [*map(zlib.crc32, receipts(60).splitlines())]
