@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from streamts.kernels.panel import grouping, strays
+from streamts.kernels.panel import drivers, grouping
 from streamts.kernels.panel.timeline import INVALID, STATUSES
 from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import alerts, frames
@@ -45,8 +44,7 @@ def events(
         if sound is not None:
             rows[~sound] = -1
         grouped = not table.patience  # expiry depends on the order across keys
-        tidy = functools.partial(_tidy, frame, clock, rows, positions, styles)
-        order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped, tidy=tidy)
+        order = schedule(rows, positions, len(table.states), sort=sort, grouped=grouped)
         if new and runner.job.rules.lead is not None:
             first_styles = np.full(len(table.states), styles[0])
             if np.ptp(styles):
@@ -58,15 +56,7 @@ def events(
             table.forget(new[i])
 
 
-def schedule(
-    rows: Ints,
-    positions: Ints,
-    n_rows: int,
-    *,
-    sort: bool,
-    grouped: bool,
-    tidy: Callable[[Ints, Ints], Ints] | None = None,
-) -> Ints:
+def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: bool) -> Ints:
     """The order in which to take events. Those with a negative row are left out.
 
     With `sort`, each row's events go in time order. If `grouped`, they go one row after another.
@@ -74,26 +64,27 @@ def schedule(
     ends, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
     ordered = grouping.group(rows, positions, ends, order) or not sort
     order = order[: ends[-1]]
-    times = tidy(order, ends) if tidy and not ordered else positions
     if not grouped:
         order = np.flatnonzero(rows >= 0)
         ends, ordered = np.array([len(order)]), not sort
     if not ordered:
-        grouping.sort(times, order, ends, np.empty_like(order), np.empty(3 * len(order), np.int64))
-    return order if times is positions else order[rows[order] >= 0]
+        work = np.empty_like(order), np.empty(3 * len(order), np.int64)
+        grouping.sort(positions, order, ends, *work)
+    return order
 
 
-def _tidy(
-    frame: Frame, clock: Clock, rows: Ints, positions: Ints, styles: Ints, order: Ints, ends: Ints
-) -> Ints:
-    """Refuse far strays. Return times to sort by, where others follow the rows they tie with."""
-    marks, width = np.zeros(len(rows), np.int64), int(clock.widths(styles.max()))
-    if not strays.find(positions, order, ends, width, marks):
-        return positions
-    if (far := marks == strays.FAR).any():
-        frame.refuse(far, f"{clock.name} is out of order, and far from its key's other times.")
-        rows[far] = -1
-    return positions + (marks == strays.EARLY)
+def finish(runner: Runner, events: Events, sort: bool) -> None:
+    """Bring the keys of a frame up to date, once all of its rows are in their journals."""
+    lasts = np.full(len(runner.table.states) + 1, -1)  # its last item serves the rows left out
+    lasts[events.rows] = np.arange(len(events.rows))
+    rows = np.flatnonzero((lasts[:-1] >= 0) & (runner.table.column("count") > 0))
+    if sort:
+        latest = np.full(len(lasts), np.iinfo(np.int64).min)
+        np.maximum.at(latest, events.rows, events.positions)
+        ends = events.positions[lasts[rows]]
+        early = ends < latest[rows]
+        runner.on_lines(drivers.end_at, rows[early], ends[early])
+    runner.catch_up(rows, hush=True)
 
 
 def read_future(

@@ -21,14 +21,16 @@ import numpy as np
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel import keyed, timeline, waiting, watch
+from streamts.kernels.panel import keyed, timeline, watch
+from streamts.kernels.panel.journal import STALE
 from streamts.kernels.panel.timeline import STATUSES
-from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan
+from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan, Vector
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time, Times
 
 WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
 WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
+LONG_HISTORY = 64  # steps, beyond which a recent copy is worth its memory
 
 
 class _Zone(NamedTuple):
@@ -41,7 +43,7 @@ class CompiledRunner(BaseRunner):
     def __init__(self, job: Job) -> None:
         job = job if job.model._reads_features else job._replace(features=())
         job.model._check_names(job.features)
-        super().__init__(job, _layout(job, job.model))
+        super().__init__(job, _layout(job, job.model), 1 + (job.rules.history > LONG_HISTORY))
         self._features = Features(job.features)
         self._zone_at = self.table.layout.fields["line.zone"].start
         self._may_lack = job.rules.window > 0 < job.horizon  # a forecast, until a step closes
@@ -95,7 +97,9 @@ class CompiledRunner(BaseRunner):
         table = self.table
         if self.job.in_zone:
             self._follow_zone(row, style)
-        outcome = self._process(self.plan, table.states, table.progress, row, position, style, y)
+        outcome = self._process(
+            self.plan, table.states, table.backups, table.progress, row, position, style, y
+        )
         result["forecast"] = forecasts = self._forecasts.tolist()
         if self._may_lack and forecasts[0] != forecasts[0]:
             result["forecast"] = [None] * self.horizon
@@ -141,8 +145,18 @@ class CompiledRunner(BaseRunner):
     def process_many(self, events: Events, frame: Frame, futures: Cube, out: Results) -> None:
         self._answer(keyed.PROCESS, events, futures, out)
 
-    def advance(self, rows: Ints, time: Time, out: Results) -> None:
-        self._answer(keyed.ADVANCE, _all_at(rows, time), None, out)
+    def answer(self, rows: Ints, out: Results) -> None:
+        self._answer(keyed.ANSWER, _all_at(rows, OWN_TIME), None, out)
+
+    def catch_up(self, rows: Ints, *, hush: bool = False) -> None:
+        """Bring the live copies up to date. With `hush`, their incidents so far raise no alert."""
+        mode, out = keyed.HUSH if hush else keyed.FORECAST, self.new_results(len(rows), 0)
+        self._answer(mode, _all_at(rows, OWN_TIME), None, out)
+
+    def recent_errors(self, rows: Ints) -> Vector:
+        out, futures = self.new_results(len(rows), 1), np.empty((len(rows), 1, len(self.features)))
+        self._answer(keyed.SCORE, _all_at(rows, OWN_TIME), futures, out)
+        return out.forecasts[:, 0]
 
     def forecast_many(self, rows: Ints, starts: Times, futures: Cube | None, out: Results) -> None:
         self._answer(keyed.FORECAST, _all_at(rows, starts), futures, out)
@@ -157,15 +171,17 @@ class CompiledRunner(BaseRunner):
 
     def _run(self, plan: Plan, mode: int, events: Events, futures: Cube, out: Results) -> None:
         outputs = out.outcomes.reshape(-1), *out[1:]
-        keyed.run_many(
-            plan, self.table.states, self.table.progress, mode, *events, futures, *outputs
-        )
+        table = self.table.states, self.table.backups, self.table.progress
+        keyed.run_many(plan, *table, mode, *events, futures, *outputs)
 
     def _share(self, work: Callable[[Plan, Ints], Any], events: Events) -> list[Any]:
         """Do the events of each zone in turn."""
-        order, rows = events.order, events.rows
+        order, rows, cost = events.order, events.rows, self.table.start
+        if not len(events.ys) and len(order):  # a stale copy learns its whole journal
+            stale = self.table.column("learned")[rows] == STALE
+            cost *= 1 + int(np.mean(self.table.column("length")[rows] * stale))
         if not (self.job.in_zone and len(order)):
-            return self._in_threads(work, self.plan, order, rows)
+            return self._in_threads(work, self.plan, order, rows, cost)
         column = self.table.column("zone")
         if len(events.ys):
             new = order[column[rows[order]] == 0][::-1]
@@ -175,20 +191,20 @@ class CompiledRunner(BaseRunner):
         parts = np.split(order, 1 + np.flatnonzero(np.diff(column[rows[order]])))
         plans = [self._in_zone(int(column[rows[part[0]]])).plan for part in parts]
         runs = zip(plans, parts, strict=True)
-        return [done for plan, part in runs for done in self._in_threads(work, plan, part, rows)]
+        return [x for plan, part in runs for x in self._in_threads(work, plan, part, rows, cost)]
 
     def _in_threads(
-        self, work: Callable[[Plan, Ints], Any], plan: Plan, order: Ints, rows: Ints
+        self, work: Callable[[Plan, Ints], Any], plan: Plan, order: Ints, rows: Ints, cost: int
     ) -> list[Any]:
         """Split events, which are grouped by row, among threads. Each has a plan of its own."""
         layout, stop = plan.layout, threading.Event()
-        size = WORDS_PER_CALL // layout.size + 1
+        size = WORDS_PER_CALL // cost + 1
 
         def run(plan: Plan, part: Ints) -> list[Any]:
             starts = itertools.takewhile(lambda _: not stop.is_set(), range(0, len(part), size))
             return [work(plan, part[start : start + size]) for start in starts]
 
-        n_threads = min(_cores(), len(order) * layout.size // WORDS_PER_THREAD)
+        n_threads = min(_cores(), len(order) * cost // WORDS_PER_THREAD)
         if n_threads < 2 or self.table.patience:  # expiry makes each key depend on all the others
             return run(plan, order)
         keyed.run_many.unchecked(plan)  # compiles once, here
@@ -204,17 +220,14 @@ class CompiledRunner(BaseRunner):
 
     def model_of(self, row: int) -> Forecaster:
         model, plan, _ = self._in_zone(int(self.table.states[row, self._zone_at]))
+        self.catch_up(np.array([row]))
         series = plan.layout.view(plan, self.table.states[row])
-        if waiting.shows_pending(series.line):  # a forecast leaves its copy in `spare`
-            out, events = self.new_results(1, 0), _all_at(np.array([row]), OWN_TIME)
-            self._run(plan, keyed.FORECAST, events, np.empty((1, 0, len(self.features))), out)
-            series = plan.layout.view(plan, series.spare)
         return model._twin(self.features, series.model._state.copy())
 
 
 def _layout(job: Job, model: Forecaster) -> Layout:
     n, shares = len(job.features), tuple(job.columns.shares.tolist())
-    line, watcher = timeline.layout(job.rules, n), watch.layout(job.judge, n, job.rules.zero)
+    line, watcher = timeline.layout(job.rules, n), watch.layout(job.judge, n)
     return keyed.layout(line, watcher, model._layout(n), n, job.horizon, shares)
 
 

@@ -13,7 +13,6 @@ import numpy as np
 
 from streamts import state
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel.waiting import DOUBTED
 from streamts.keyed import snapshots
 from streamts.keyed.batches import Runner
 from streamts.keyed.settings import BINDING, MAX_CELLS, describe
@@ -44,6 +43,9 @@ class Keys(Storable):
     _table: Table
     _clock: Clock
     _envelopes: snapshots.KeyEnvelopes
+    _stores_live = (
+        False  # for a store that is read at every event: it is larger, but needs no replay
+    )
 
     @abc.abstractmethod
     def _start(self, model: Any) -> None:
@@ -80,6 +82,7 @@ class Keys(Storable):
         keys, fields = list(self), self._table.layout.fields
         if not (names := [name for name in fields if name.endswith(".n_glitches")]):
             return {}
+        self._runner.catch_up(self._table.used())
         counts = fields[names[0]].of(self._table.states)[self._table.used()]
         return dict(zip(keys, counts.astype(int).tolist(), strict=True))
 
@@ -93,17 +96,17 @@ class Keys(Storable):
         """Drop the keys whose last step, open or not, is earlier than `before`. Return them."""
         position, style = self._clock.read(before)
         rows, column = self._table.used(), self._table.column
-        steps = np.where(column("pending") > DOUBTED, column("pending_step"), column("step"))
-        steps, offsets, styles = (
-            x[rows].astype(int) for x in (steps, column("offset"), column("style"))
-        )
-        lasts = offsets + steps * self._clock.widths(styles)
+        steps, styles = np.maximum(column("head"), column("until"))[rows], column("style")[rows]
+        lasts = self._runner.positions(rows, steps, self._clock)
         return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
 
     @in_turn
-    def _newest(self) -> list[int]:
-        """The position of each key's latest event, if the panel has open steps."""
-        return self._runner.newest(self._clock)[self._table.used()].tolist()
+    def _newest(self) -> list[tuple[float, float]]:
+        """Each key's newest step, and the time of its latest event, if the panel aggregates."""
+        rows = self._table.used()
+        steps = self._table.column("head")[rows]
+        times = self._table.column("entries")[rows, self._runner.read_steps(rows, steps)[0], 3]
+        return list(zip(steps.tolist(), times.tolist(), strict=True))
 
     # Copies and stored state
 
@@ -115,7 +118,9 @@ class Keys(Storable):
         clone = type(self)(**self.settings | (new_params or {}))
         if include_attributes:
             clone.check_fits(self)
-            snapshots.import_all(clone._runner, clone._clock, self.__getstate__())
+            with self._lock:
+                stored = {"version": VERSION} | self._export(live=True)
+            snapshots.import_all(clone._runner, clone._clock, stored)
             clone.bookmark = copy.deepcopy(self.bookmark)
         return clone
 
@@ -131,23 +136,21 @@ class Keys(Storable):
     def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
         """One key's state, for an engine that stores each key apart."""
         row = self._row_of(key)
-        data = self._envelopes.dump(self._table.states[row])
+        data = self._envelopes.dump(row)
         if data is None:
             single = self.clone()
             single._adopt("", self, row)
+            single._stores_live = True
             data = state.dumps(single, allow_pickle=allow_pickle)
             if self._takes_envelopes:
-                self._envelopes.remember(self._table.states[row], data)
+                self._envelopes.remember(row, data)
         return data
 
     @in_turn
     def load_key(self, key: Any, data: bytes, *, allow_pickle: bool = False) -> None:
         """Give `key` the state that `dump_key` stored from a panel with the same model and grid."""
         key = check_key(self.key, key)
-        words = self._envelopes.open(data) if type(data) is bytes else None
-        if words is not None:
-            row = self._table.row_for(key)
-            self._table.states[row] = words
+        if type(data) is bytes and self._envelopes.load(key, data):
             return
         single = state.loads(data, allow_pickle=allow_pickle)
         if not isinstance(single, Keys) or len(single._table.rows) != 1:
@@ -179,24 +182,27 @@ class Keys(Storable):
         self._start(model)
 
     def _adopt(self, key: Key, other: Keys, row: int) -> None:
-        stored = snapshots.export_rows(other._runner, other._clock, np.array([row]))
+        stored = snapshots.export_rows(other._runner, other._clock, np.array([row]), live=True)
         snapshots.import_row(self._runner, self._clock, key, stored | {"version": VERSION})
 
     @in_turn
     def _parts(self) -> dict[str, Any]:
+        return self._export(live=self._stores_live, rings=self._stores_live)
+
+    def _export(self, **options: bool) -> dict[str, Any]:
         keys = list(self)
         return {
             "settings": self.settings,
             "progress": self._table.progress.tolist(),
             "keys": keys,
             "bookmark": self.bookmark,
-            **snapshots.export_rows(self._runner, self._clock, self._table.used()),
+            **snapshots.export_rows(self._runner, self._clock, self._table.used(), **options),
         }
 
     def _assemble(self, stored: dict[str, Any]) -> None:
         settings = stored["settings"]
         if isinstance(model := settings["model"], Forecaster) and model._reads_features:
-            model._check_room(len(settings["features"]), stored["values"].size or MAX_CELLS)
+            model._check_room(len(settings["features"]), stored["checkpoints"].size or MAX_CELLS)
         self.__init__(**settings)  # type: ignore[misc]
         snapshots.import_all(self._runner, self._clock, stored)
         self.bookmark = stored.get("bookmark")

@@ -7,7 +7,7 @@ import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from river.base import unwrap_estimator
@@ -17,38 +17,46 @@ from streamts.base import wrapped
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features, rows_as_dicts
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel import steps, timeline, watch
-from streamts.kernels.panel.timeline import INVALID, STATUSES
-from streamts.kernels.panel.waiting import DOUBTED
+from streamts.kernels.panel import drivers, timeline, watch
+from streamts.kernels.panel.journal import NEVER, STALE, STEP
+from streamts.kernels.panel.keyed import CHECKPOINT
+from streamts.kernels.panel.phase import MEMORY
+from streamts.kernels.panel.timeline import ADD, DUPLICATE, INVALID, LATE, REVISED, STATUSES
 from streamts.kernels.runtime.layout import Ints, Layout, Vector
 from streamts.keyed.frames import REFUSALS, Frame
-from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time, Times
+from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Times
 
-MODEL, LAST = range(2)
-PLACES = {steps.HELD: 2, steps.PENDING: 3}
+Outcome = tuple[int, int, int, int]  # as `keyed.process_one` gives it
+
+
+class Copy(NamedTuple):
+    """A copy of a key's model."""
+
+    held: list[Any]  # the model, and its last value that was not missing
+    watch: Vector
 
 
 class ObjectRunner(BaseRunner):
-    """A row's objects are its model, its last value, and the `y` and `x` of the events put by.
+    """A row's objects are its checkpoint, its live copy, and the features of its steps by number.
 
-    Features may be of any kind, and stay in Python. Those of open steps have to be numbers.
+    Features may be of any kind, and stay in Python. Those to be aggregated have to be numbers.
     """
 
     keeps_objects = True
 
     def __init__(self, job: Job) -> None:
-        self._gathered = Features(job.features if job.rules.window else ())
+        self._gathered = Features(() if job.rules.lead is None else job.features)
         line = timeline.layout(job.rules, len(self._gathered.names))
-        watcher = watch.layout(job.judge, len(job.features), job.rules.zero)
-        super().__init__(job, _layout(line, watcher))
+        watcher = watch.layout(job.judge, len(job.features))
+        super().__init__(job, _layout(line, watcher), 1)
         self._foreign = not isinstance(unwrap_estimator(job.model), Forecaster)
         self._watch_plan = watcher.new_plan()
-        self._watch = slice(line.size, None)  # its words in a row
         view = line.view(self.line_plan, line.new_state())
-        self._event, self._due, self._notes = view.event, view.due, view.notes
+        self._event, self._values = view.event, view.values
         self._at = {name: field.start for name, field in line.fields.items()}
         self._x: Any = None
         self._xs: Any = None
+        self._refusals: dict[tuple[int, float], Exception] = {}  # by row and step
 
     @functools.cached_property
     def _offered(self) -> Vector:
@@ -56,8 +64,10 @@ class ObjectRunner(BaseRunner):
         return layout.view(self._watch_plan, layout.new_state()).judge.course.offered
 
     @functools.cached_property
-    def _admit(self) -> Callable[..., tuple[int, int, int, int]]:
-        return timeline.admit_one.unchecked(self.line_plan)
+    def _entries(self) -> list[Callable[..., Any]]:
+        plan = self.line_plan
+        entries = drivers.admit_one, drivers.settle_one, drivers.survey, drivers.run_after
+        return [functools.partial(entry.unchecked(plan), plan) for entry in entries]
 
     def stage(self, event: Any, xs: Sequence[Any] | None) -> None:
         self._x, self._xs = self._select(event), self._read_future(xs)
@@ -79,8 +89,8 @@ class ObjectRunner(BaseRunner):
 
     def process(
         self, row: int, position: int, style: int, y: float, result: dict[str, Any]
-    ) -> tuple[int, int, int, int]:
-        outcome = self._take(row, position, style, float(y), self._x)
+    ) -> Outcome:
+        outcome = self._take_now(row, position, style, float(y), self._x)
         try:
             forecasts, *quantiles = self._answer(row, self._xs, self.figures)
         except Exception as error:  # the event is learned, whatever became of its forecast
@@ -91,69 +101,123 @@ class ObjectRunner(BaseRunner):
             result[name] = list(quantiles[place])
         return outcome
 
-    def _take(
-        self, row: int, position: int, style: int, y: float, x: Any
-    ) -> tuple[int, int, int, int]:
-        words, kept = self.table.states[row], list(self.table.objects.get(row) or [None] * 4)
-        model, before = kept[MODEL], words.copy()
+    # The journal
+
+    def _line(self, row: int) -> Vector:
+        return self.table.states[row, self.table.start :]
+
+    def _take_now(self, row: int, position: int, style: int, y: float, x: Any) -> Outcome:
+        """Take an event and learn it. If the model refuses it, all is as it was."""
+        line, xs = self._line(row), self._objects(row)[2]
+        before, known = line.copy(), xs.copy()
+        self._refusals.clear()
+        status, at, step = self._admit(row, position, style, y, x, ADD)
+        last = self._catch_up(row)
+        if error := self._refusals.get((row, step)):
+            line[:] = before
+            line[self._at["learned"]] = STALE
+            self.table.objects[row][2] = known
+            raise _refused(error) from error
+        self._settle(row)
+        return status, at, last, int(line.item(self._at["style"]))
+
+    def _objects(self, row: int) -> list[Any]:
+        if row not in self.table.objects:
+            self.table.objects[row] = [None, None, {}]
+        return self.table.objects[row]
+
+    def _admit(
+        self, row: int, position: int, style: int, y: float, x: Any, how: int
+    ) -> tuple[int, int, float]:
+        """Put an event in the journal. Return its status, and its step's position and number."""
+        line, (_, live, xs) = self._line(row), self._objects(row)
         self._event[0] = y
         if self._gathered.names:
-            self._event[1 : steps.WITHIN] = self._gathered.read_known(x or {})
-        outcome = self._admit(self.line_plan, words, self.table.progress, position, style)
-        put_by = PLACES.get(self._notes.item(steps.KEPT))
-        if model is not None and x and (put_by or not all(map(_is_number, x.values()))):
+            self._event[1:] = self._gathered.read_known(x or {})
+        elif live and x and not all(map(_is_number, x.values())):
             try:  # a transformer that fails while it learns may be left half updated
-                wrapped.check_features(model, x)
+                wrapped.check_features(live[0], x)
             except Exception as error:
-                words[:] = before
                 raise _refused(error) from error
-        try:
-            self._catch_up(words, kept, (y, x))
-            if put_by:
-                kept[put_by] = y, x
-        finally:
-            self._keep(row, kept)
-        return outcome
+        status, at = self._entries[0](line, self.table.progress, position, style, how)
+        width = self.job.rules.width if style else self.job.rules.stride
+        step = float((at - int(line.item(self._at["offset"]))) // (width or 1))
+        if self.features and not self._gathered.names and status not in (LATE, INVALID):
+            if line.item(self._at["length"]) == 1 and status == timeline.OK:
+                xs.clear()  # the key may have begun again
+            old = xs.get(step)
+            new = (old | (x or {}) if old and how == ADD else x) or None
+            if new != old and step > line.item(self._at["settled"]):
+                xs[step] = new
+                if step <= line.item(self._at["learned"]):
+                    line[self._at["learned"]] = STALE
+                status = REVISED if status == DUPLICATE else status
+        return status, at, step
 
-    def _keep(self, row: int, kept: list[Any]) -> None:
-        word = self.table.states[row].item
-        model, last, held, pending = kept
-        held, pending = word(self._at["holding"]) and held, word(self._at["pending"]) and pending
-        self.table.objects[row] = model, last, held or None, pending or None
+    def _settle(self, row: int) -> None:
+        line, settle, kept = self._line(row), self._entries[1], self.table.objects[row]
+        if (step := settle(line, False)) > NEVER:
+            words, done = self.table.backups[CHECKPOINT, row], line.item(self._at["settled"])
+            if done == NEVER:
+                kept[0], words[:] = self._fresh(), 0.0
+            self._teach(row, Copy(kept[0], words), done, step)
+            settle(line, True)
+            kept[2].pop(step, None)
+        if len(kept[2]) > line.item(self._at["length"]):  # an entry was dropped
+            rows = np.array([row])
+            steps = self.table.column("entries")[self.table.entry_slots(rows)][:, STEP].tolist()
+            kept[2] = {step: kept[2][step] for step in steps if step in kept[2]}
 
-    def _catch_up(self, words: Vector, kept: list[Any], current: Any = None) -> None:
-        """Learn the steps that the timeline has made due."""
-        if self._notes[steps.AFRESH]:
-            kept[MODEL], kept[LAST], words[self._watch] = copy.deepcopy(self.model), None, 0.0
-        for times, _, source, y, *numbers in self._due[: int(self._notes[steps.N_DUE])].tolist():
-            x = self._select(dict(zip(self.features, numbers, strict=True))) if numbers else None
-            if source >= steps.CURRENT:
-                y, x = current if source == steps.CURRENT else kept[PLACES[source]]
-            for _ in range(int(times)):
+    # The copies
+
+    def _fresh(self) -> list[Any]:
+        return [copy.deepcopy(self.model), None]
+
+    def _live(self, row: int) -> Copy:
+        return Copy(self.table.objects[row][1], self.table.states[row, : self.table.start])
+
+    def _catch_up(self, row: int, last: float | None = None) -> int:
+        """Teach the live copy up to the last closed step, or `last`. Return where the first is."""
+        line, kept, at = self._line(row), self.table.objects[row], self._at["learned"]
+        closed, _, position, begun, stale = self._entries[2](line, *OWN_TIME)
+        last = closed if last is None else last
+        if stale or line.item(at) > last:
+            line[at] = done = line.item(self._at["settled"])
+            kept[1] = self._fresh() if done == NEVER else copy.deepcopy(kept[0])
+            self._live(row).watch[:] = 0.0 if done == NEVER else self.table.backups[CHECKPOINT, row]
+        if begun and (done := line.item(at)) < last:
+            line[at] = STALE  # in case of Ctrl-C
+            line[at] = self._teach(row, self._live(row), done, last)
+        return position
+
+    def _teach(self, row: int, learner: Copy, done: float, last: float) -> float:
+        """As `keyed._teach`. A step that the model refuses is missing, and is noted."""
+        line, xs = self._line(row), self.table.objects[row][2]
+        while done < last:
+            times, done, is_entry = self._entries[3](line, done, last)
+            y, x = self._values.item(0), self._features_of(xs, done) if is_entry else None
+            silent = not is_entry and done == last <= line.item(self._at["until"])
+            for step in range(int(done) - times + 1, int(done) + 1):
                 try:
-                    self._step(words, kept, y, x, source == steps.SILENCE)
+                    self._step(learner, y, x, step, silent)
                 except Exception as error:
-                    if source == steps.CURRENT:  # the step stays open for a corrected event
-                        words[[self._at["step"], self._at["count"]]] -= 1.0
-                        raise _refused(error) from error
-                    self._step(words, kept, math.nan, None, False)  # too late to report
+                    self._refusals[row, float(step)] = error
+                    self._step(learner, math.nan, None, step, False)
+        return done
 
-    def _step(self, words: Vector, kept: list[Any], y: float, x: Any, silent: bool) -> None:
-        model, last = kept[:2]
+    def _features_of(self, xs: dict[float, Any], step: float) -> Any:
+        """Those of the entry that was just read."""
+        if self._gathered.names:
+            return self._select(dict(zip(self.features, self._values[1:].tolist(), strict=True)))
+        return xs.get(step)
+
+    def _step(self, learner: Copy, y: float, x: Any, step: float, silent: bool) -> None:
+        model, last = learner.held
         watched = self.job.judge is not None
         expected = ask(model, x, self._offered) if watched and last is not None else math.nan
-        kept[LAST] = self._learn(model, last, y, x)
+        learner.held[1] = self._learn(model, last, y, x)
         if watched:
-            watch.judge_one(self._watch_plan, words[self._watch], y, expected, silent)
-
-    def _shown(self, row: int, start: Time = OWN_TIME) -> tuple[Vector, Sequence[Any]]:
-        """A row's words and objects as forecasts see them: copies, if they have to go further."""
-        words, kept = self.table.states[row], self.table.objects[row]
-        if start != OWN_TIME or words[self._at["pending"]] > DOUBTED:
-            words, kept = words.copy(), [copy.deepcopy(kept[MODEL]), *kept[1:]]
-            timeline.bring_one(self.line_plan, words, *start)
-            self._catch_up(words, kept)
-        return words, kept
+            watch.judge_one(self._watch_plan, learner.watch, y, expected, step, silent)
 
     def _learn(self, model: Any, last: float | None, y: float, x: Any) -> float | None:
         """Take a step, and return the last value that was not missing."""
@@ -162,21 +226,25 @@ class ObjectRunner(BaseRunner):
         wrapped.learn(model, y, x)
         return y if y == y else last
 
+    # Answers
+
     def _answer(self, row: int, xs: Any, figures: Vector) -> list[Any]:
-        words, kept = self._shown(row)
-        self._report(row, words, figures)
-        return self._forecast(words, kept, self.horizon, xs)
+        """For a live copy that has caught up."""
+        self._report(row, figures)
+        begun = self._line(row).item(self._at["learned"]) > NEVER
+        return self._forecast(self._live(row), self.horizon, xs, begun)
 
-    def _report(self, row: int, shown: Vector, figures: Vector) -> None:
+    def _report(self, row: int, figures: Vector, *, hush: bool = False) -> None:
         if self.job.judge:
-            ours = self.table.states[row, self._watch]
-            watch.report_one(self._watch_plan, ours, shown[self._watch], figures)
+            last, sure, *_ = self._entries[2](self._line(row), *OWN_TIME)
+            words, heard = self._live(row).watch, self.line(row).heard
+            watch.report_one(self._watch_plan, words, heard, last if hush else sure, figures)
 
-    def _forecast(self, words: Vector, kept: Sequence[Any], horizon: int, xs: Any) -> list[Any]:
+    def _forecast(self, learner: Copy, horizon: int, xs: Any, begun: bool) -> list[Any]:
         """A list of forecasts, and then one for each share."""
-        model, last = kept[:2]
-        if self.job.rules.window and not words[self._at["marks"] + steps.STARTED]:
+        if not begun:
             return self._unknown(horizon)
+        model, last = learner.held
         forecasts = wrapped.forecast(model, horizon, xs)
         lists = [[last] * horizon if forecasts is None else [*map(_finite, forecasts)]]
         if shares := self.job.columns.shares.tolist():
@@ -205,50 +273,86 @@ class ObjectRunner(BaseRunner):
     def spread(self, table: list[Any], places: Ints) -> list[Any]:
         return [[(i >= 0 and table[i]) or {} for i in steps] for steps in places.tolist()]
 
-    def _take_nth(self, events: Events, frame: Frame, i: int) -> tuple[int, int, int, int]:
-        row, position, style, y = (column[i].item() for column in events[1:5])
-        try:
-            return self._take(row, position, style, y, events.xs[i])
-        except REFUSALS as error:
-            frame.refuse(i, str(error))
-            return INVALID, position, 0, 0
-
     def learn_many(self, events: Events, frame: Frame) -> Ints:
-        counts = np.zeros(len(STATUSES), np.int64)
+        """The live copies wait until the end, so each refusal is traced back to its row."""
+        statuses, origins = np.full(frame.size, -1), {}
+        self._refusals.clear()
         for i in events.order.tolist():
-            counts[status := self._take_nth(events, frame, i)[0]] += 1
-            if self.job.judge and status != INVALID:
-                self._report(events.rows[i], self._shown(events.rows[i])[0], self.figures)
-        return counts
+            row, position, style, y = (column.item(i) for column in events[1:5])
+            how = events.hows.item(i) if len(events.hows) else ADD
+            try:
+                statuses[i], _, step = self._admit(row, position, style, y, events.xs[i], how)
+                origins[row, step] = i
+                self._settle(row)
+            except REFUSALS as error:
+                statuses[i] = INVALID
+                frame.refuse(i, str(error))
+        self.catch_up(np.unique(events.rows[events.order]))
+        for place in self._refusals.keys() & origins.keys():
+            statuses[origins[place]] = INVALID
+            frame.refuse(origins[place], str(_refused(self._refusals[place])))
+        return np.bincount(statuses[statuses >= 0], minlength=len(STATUSES))
 
     def process_many(self, events: Events, frame: Frame, futures: Any, out: Results) -> None:
         for i in events.order.tolist():
-            out.outcomes[i] = self._take_nth(events, frame, i)
+            row, position, style, y = (column.item(i) for column in events[1:5])
+            try:
+                out.outcomes[i] = self._take_now(row, position, style, y, events.xs[i])
+            except REFUSALS as error:
+                frame.refuse(i, str(error))
             try:
                 if out.outcomes[i, 0] != INVALID:
-                    _write(out, i, self._answer(events.rows[i], futures[i], out.figures[i]))
+                    _write(out, i, self._answer(row, futures[i], out.figures[i]))
             except Exception as error:
                 frame.refuse(i, f"The model could not forecast: {error!r}")
 
-    def advance(self, rows: Ints, time: Time, out: Results) -> None:
-        lasts, styles = self.last_steps(rows, time)
+    def answer(self, rows: Ints, out: Results) -> None:
+        lasts, styles = self.last_steps(rows)
         out.outcomes[:] = np.column_stack([np.full(len(rows), timeline.OK), lasts, lasts, styles])
         for i, row in enumerate(rows.tolist()):
-            kept = list(self.table.objects[row])
-            timeline.bring_one(self.line_plan, self.table.states[row], *time)
-            self._catch_up(self.table.states[row], kept)
-            self._keep(row, kept)
+            self._catch_up(row)
             with contextlib.suppress(Exception):  # one key's model must not stop the others
                 _write(out, i, self._answer(row, None, out.figures[i]))
 
+    def catch_up(self, rows: Ints, *, hush: bool = False) -> None:
+        for row in rows[self.table.column("count")[rows] > 0].tolist():
+            self._catch_up(row)
+            if hush:
+                self._report(row, self.figures, hush=True)
+
     def forecast_many(self, rows: Ints, starts: Times, futures: Any, out: Results) -> None:
         for i, row in enumerate(rows.tolist()):
-            start = starts[0].item(i), starts[1].item(i)
+            self._catch_up(row)
+            line, shown = self._line(row), self._live(row)
+            last, _, _, begun, _ = self._entries[2](line, starts[0].item(i), starts[1].item(i))
+            if begun and (done := line.item(self._at["learned"])) < last:
+                shown = copy.deepcopy(shown)
+                self._teach(row, shown, done, last)
             xs = None if futures is None else futures[i]
-            _write(out, i, self._forecast(*self._shown(row, start), out.forecasts.shape[1], xs))
+            _write(out, i, self._forecast(shown, out.forecasts.shape[1], xs, begun))
+
+    def recent_errors(self, rows: Ints) -> Vector:
+        return np.array([*map(self._recent_error, rows.tolist())])
+
+    def _recent_error(self, row: int) -> float:
+        """As `keyed._score`."""
+        line, errors = self._line(row), []
+        steps = self.table.column("entries")[self.table.entry_slots(np.array([row]))][:, STEP]
+        steps = steps[self.line(row).strays :]
+        steps = steps[steps <= self._entries[2](line, *OWN_TIME)[0]]
+        is_first = line.item(self._at["settled"]) == NEVER  # it has no forecast
+        for step in steps[int(is_first) :][-MEMORY:].tolist():
+            self._catch_up(row, step - 1)
+            self._entries[3](line, step - 1, step)
+            y, x = self._values.item(0), self._features_of(self.table.objects[row][2], step)
+            forecast = self._forecast(self._live(row), 1, x and [x], True)[0][0]
+            errors += [] if forecast is None or y != y else [abs(y - forecast)]
+        line[self._at["learned"]] = STALE
+        return sum(errors) / len(errors) if errors else math.nan
 
     def model_of(self, row: int) -> Any:
-        return copy.deepcopy(self._shown(row)[1][MODEL])
+        self._catch_up(row)
+        return copy.deepcopy(self._live(row).held[0])
 
 
 def _write(out: Results, i: int, lists: list[Any]) -> None:
@@ -258,7 +362,7 @@ def _write(out: Results, i: int, lists: list[Any]) -> None:
 
 @functools.lru_cache(maxsize=64)
 def _layout(line: Layout, watcher: Layout) -> Layout:
-    return Layout("objects", line=line, watch=watcher)
+    return Layout("objects", watch=watcher, line=line)
 
 
 def _refused(error: Exception) -> ValueError:

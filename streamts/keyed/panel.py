@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime as dt
+import functools
 import itertools
 import operator
 import threading
@@ -15,9 +16,8 @@ from streamts.anomaly import IncidentDetector
 from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
-from streamts.kernels.panel import buckets
 from streamts.kernels.panel.timeline import DUPLICATE, INVALID, STATUSES
-from streamts.keyed import alerts, backtesting, batches, frames, settings, snapshots
+from streamts.keyed import alerts, backtesting, batches, frames, restating, settings, snapshots
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.keys import Keys, in_turn
@@ -32,8 +32,9 @@ from streamts.timegrid.clock import Clock
 class Panel(Keys):
     """One forecaster for each key of a stream, kept on event time.
 
-    Each event goes to its nearest step, or is aggregated with the others of its step. A key learns
-    each step once, and one wrong time costs only that event. Threads that share a panel take turns.
+    Each event goes to its nearest step, or is aggregated with the others of its step. A key is what
+    a fresh run over its events, sorted, would be: within its latest `history` steps, a correction
+    or a late value is learned in its place. Threads that share a panel take turns.
 
     Parameters
     ----------
@@ -48,9 +49,14 @@ class Panel(Keys):
         The fields of an event that the panel reads. It ignores any others.
     aggregate
         How the events of a step become one value: "sum", "mean", "count", "min", "max", "first",
-        "last", or "rate" for the increase of a counter. Steps then lie on the usual grid.
+        "last", a percentile such as "p99", or "rate" for the increase of a counter in a step. Steps
+        then lie on the usual grid.
     lateness
-        For how many steps a finished step still takes events.
+        For how many steps a finished step stays open, before the model learns it. After that a sum,
+        a count or a mean changes only through `revise`.
+    history
+        How many of each key's latest steps can still change. By default, 1,024 for an
+        AutoForecaster and otherwise 32.
     absent
         What a step with no event is: "missing" or "zero". By default, zero for a sum or a count.
     calendar, holidays
@@ -87,7 +93,7 @@ class Panel(Keys):
     >>> result["forecast_ds"], result["forecast"]
     (['2025-01-05', '2025-01-06'], [10.0, 21.0])
     >>> panel.process({"unique_id": "A", "ds": "2025-01-01", "y": 11})["status"]
-    'late'
+    'revised'
     """
 
     def __init__(
@@ -102,6 +108,7 @@ class Panel(Keys):
         *,
         aggregate: str | None = None,
         lateness: int = 0,
+        history: int | None = None,
         absent: str | None = None,
         calendar: bool = True,
         holidays: str | None = None,
@@ -121,8 +128,11 @@ class Panel(Keys):
         self.horizon = settings.check_horizon(self, horizon)
         self.key, self.time, self.target = key, time, target
         self.features, self.keep = settings.names(features), settings.names(keep)
-        self.aggregate = settings.check_choice("aggregate", aggregate, buckets.RULES)
         self.lateness = check_count("lateness", lateness, 0, settings.MAX_LATENESS)
+        self.aggregate = settings.check_aggregate(aggregate, self.lateness)
+        self.history = (
+            None if history is None else check_count("history", history, 1, settings.MAX_HISTORY)
+        )
         self.absent = settings.check_choice("absent", absent, ("missing", "zero"))
         self.calendar, self.holidays = bool(calendar), holidays
         self.alerts = settings.check_alerts(alerts)
@@ -179,9 +189,9 @@ class Panel(Keys):
     def process(self, event: Mapping[str, Any], xs: Sequence[Any] | None = None) -> dict[str, Any]:
         """Learn an event, and return its key's forecast in a dict that is ready for JSON.
 
-        `status` is "ok", or says why the event was not taken: "duplicate", "late", "held", or
-        "invalid", which comes with an `error` and no forecast. `xs` holds the features of each
-        step ahead.
+        `status` is "ok", or "revised" for a value that replaces another. Otherwise it says why the
+        event was not learned: "duplicate", "late", "held", or "invalid", which comes with an
+        `error` and no forecast. `xs` holds the features of each step ahead.
         """
         self._lock.acquire()  # quicker than `with`
         try:
@@ -269,9 +279,9 @@ class Panel(Keys):
 
     def _advance(self, time: Any) -> tuple[list[Key], Results]:
         until, keys, rows = self._clock.read(time), list(self), self._table.used()
-        moves = self._runner.last_steps(rows, until)[0] > self._runner.last_steps(rows)[0]
+        moves = self._runner.close(rows, until)
         out = self._runner.new_results(int(moves.sum()), self.horizon)
-        self._runner.advance(rows[moves], until, out)
+        self._runner.answer(rows[moves], out)
         return list(itertools.compress(keys, moves.tolist())), out
 
     # Frames
@@ -283,21 +293,32 @@ class Panel(Keys):
         """Learn a long frame on all cores, and return how many rows had each status.
 
         This equals a loop over `process`, with each key's rows in time order. Without `sort`, they
-        are in the frame's order, and some may be late. With it, a row that is out of order and far
-        from all of its key's others is invalid. `frame` is from pandas, Polars or Arrow, or is a
-        dict of NumPy columns.
+        are in the frame's order, and some may be late. `frame` is from pandas, Polars or Arrow, or
+        is a dict of NumPy columns.
 
-        An open step adds up all that it is given. For frames that overlap, `skip_seen` takes a row
-        for a duplicate unless it is later than all the events that its key already has.
+        With `aggregate`, a frame whose rows add up to steps that the panel has already is taken to
+        restate them, and nothing counts twice. Where frames overlap by less than a step,
+        `skip_seen` takes a row for a duplicate unless it is later than all that its step has.
         """
+        choose = functools.partial(restating.overlap, restates=sort, skip_seen=skip_seen)
+        return self._learn(frame, sort, choose)
+
+    @in_turn
+    def revise(self, frame: Any) -> dict[str, int]:
+        """Replace each step that has a row in `frame`, and return how many rows had each status.
+
+        With `aggregate`, give all the rows of such a step. A null makes its step missing. Steps
+        that are further back than `history` stay as they are, and their rows are late.
+        """
+        return self._learn(frame, True, restating.replace_all)
+
+    def _learn(self, frame: Any, sort: bool, choose: restating.Choice) -> dict[str, int]:
         source = Frame(frame)
         with self._events(source, sort) as events:
-            order = events.order
-            if skip_seen and self._runner.job.rules.window and len(order):
-                seen = self._runner.are_seen(events, self._clock)
-                order = order[~seen[order]]
-            counts = self._runner.learn_many(events._replace(order=order), source)
-        counts[DUPLICATE] += len(events.order) - len(order)
+            chosen = choose(self._runner, self._clock, events)
+            counts = self._runner.learn_many(chosen.events, source)
+            batches.finish(self._runner, events, sort)
+        counts[DUPLICATE] += chosen.n_skipped
         counts[INVALID] += source.size - len(events.order)
         if counts[INVALID]:
             reason = (
@@ -306,7 +327,7 @@ class Panel(Keys):
             warnings.warn(
                 f"{counts[INVALID]:,} of {source.size:,} rows are invalid, and were skipped. "
                 f"For one: {reason}",
-                stacklevel=3,
+                stacklevel=4,
             )
         return dict(zip(STATUSES, counts.tolist(), strict=True))
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.panel import phase, steps, timeline, waiting, watch
+from streamts.kernels.panel import drivers, phase, timeline, watch
+from streamts.kernels.panel.clock import NO_STYLE
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Struct, Vector
 from streamts.keyed.table import Table
 from streamts.time_series.quantiles import Columns
@@ -15,7 +16,8 @@ from streamts.timegrid.clock import Clock
 
 Time = tuple[int, int]  # a position and a style
 Times = tuple[Ints, Ints]  # one of each for every row
-OWN_TIME = 0, waiting.NO_STYLE  # the step after each key's last
+OWN_TIME = 0, NO_STYLE  # the step after each key's last
+AS_THEY_COME = np.empty(0, np.int64)
 
 
 class Job(NamedTuple):
@@ -23,6 +25,7 @@ class Job(NamedTuple):
 
     model: Any
     rules: timeline.Rules
+    aggregate: str
     features: tuple[Any, ...]
     horizon: int
     columns: Columns  # bounds and quantiles
@@ -40,6 +43,7 @@ class Events(NamedTuple):
     styles: Ints
     ys: Vector
     xs: Any  # as the runner's `read_table` gave them
+    hows: Ints = AS_THEY_COME  # see `timeline.ADD`
 
 
 class Results(NamedTuple):
@@ -54,25 +58,31 @@ class BaseRunner:
 
     keeps_objects = False
 
-    def __init__(self, job: Job, layout: Layout) -> None:
+    def __init__(self, job: Job, layout: Layout, n_backups: int) -> None:
         self.job, self.model, self.features, self.horizon = (
             job,
             job.model,
             job.features,
             job.horizon,
         )
-        self.table = Table(layout, job.max_keys)
+        self.table = Table(layout, job.max_keys, n_backups)
         self.line_plan = layout.declared["line"].new_plan()
         self.places = dict(zip(job.columns.names, job.columns.places.tolist(), strict=True))
         self.figures = np.zeros(len(watch.FIGURES) if job.judge else 0)  # of the last `process`
 
     def line(self, row: int) -> Struct:
-        return self.line_plan.layout.view(self.line_plan, self.table.states[row])
+        return self.line_plan.layout.view(
+            self.line_plan, self.table.states[row, self.table.start :]
+        )
+
+    def on_lines(self, entry: Callable[..., None], rows: Ints, *args: Any) -> None:
+        """Call one of the timeline's entries for many rows."""
+        entry(self.line_plan, self.table.states, self.table.start, rows, *args)
 
     def last_steps(self, rows: Ints, start: Time = OWN_TIME) -> Times:
         """The position and the style of the step that each row's forecast from `start` follows."""
         positions = np.empty(len(rows), np.int64)
-        timeline.last_positions(self.line_plan, self.table.states, rows, *start, positions)
+        self.on_lines(drivers.last_positions, rows, *start, positions)
         return positions, self.table.column("style")[rows].astype(np.int64)
 
     def starts(self, rows: Ints, clock: Clock, start: Time | None) -> tuple[Times, Times]:
@@ -92,8 +102,9 @@ class BaseRunner:
         lasts, styles = own
         if not len(rows):
             return OWN_TIME
-        closed = self.last_steps(rows, (int(lasts.min()), int(styles.max())))[0]
-        known = self.table.column("count")[rows] > 1
+        column = self.table.column
+        closed = self.positions(rows, column("clock")[rows] - self.job.rules.window, clock)
+        known = column("count")[rows] > 1
         places, styles = np.append(lasts, closed[known]), np.append(styles, styles[known])
         order, widths = np.argsort(places), clock.widths(styles)
         borne_out = order[1:][np.diff(places[order]) <= phase.MEMORY * widths[order[1:]]]
@@ -102,27 +113,33 @@ class BaseRunner:
         latest = borne_out[-1]
         return int(places[latest] + widths[latest]), int(styles[latest])
 
-    def newest(self, clock: Clock, put_by: str = "") -> Ints:
-        """The position of each row's latest event, or of its "pending" or "held" one.
+    def positions(self, rows: Ints, steps: Any, clock: Clock) -> Ints:
+        """Where a step of each row lies."""
+        offsets, styles = (self.table.column(name)[rows] for name in ("offset", "style"))
+        return offsets.astype(np.int64) + steps.astype(np.int64) * clock.widths(styles)
 
-        Only rows with open steps keep these.
+    def close(self, rows: Ints, time: Time) -> Any:
+        """Close the steps before a time. Return a mask of the rows that have news."""
+        moved = np.zeros(len(rows), np.int64)
+        self.on_lines(drivers.advance, rows, *time, moved)
+        return moved > 0
+
+    def read_steps(self, rows: Ints, steps: Any) -> tuple[Ints, Matrix]:
+        """For a step of each row: its slot in the journal or -1, and its value and features.
+
+        A step that has settled, or had no event, has NaN for each.
         """
-        column = self.table.column
-        words = (
-            (column(f"{put_by}_step"), column(f"{put_by}_event")[:, steps.WITHIN])
-            if put_by
-            else (column("step"), column("marks")[:, steps.NEWEST])
-        )
-        step, within, offset = (x.astype(np.int64) for x in (*words, column("offset")))
-        return offset + step * clock.widths(column("style")) + within
+        width = len(self.line_plan.layout.declared["values"].value)
+        found, values = np.empty(len(rows), np.int64), np.empty((len(rows), width))
+        self.on_lines(drivers.read_steps, rows, np.ascontiguousarray(steps, float), found, values)
+        starts, n_slots = self.table.column("start")[rows], self.table.column("entries").shape[1]
+        return np.where(found < 0, -1, (found + starts.astype(np.int64)) % n_slots), values
 
-    def are_seen(self, events: Events, clock: Clock) -> Any:
-        """Whether each event is no later than its key's latest, or is one that was put by."""
-        column, rows, positions = self.table.column, events.rows, events.positions
-        seen = (column("count")[rows] > 0) & (positions <= self.newest(clock)[rows])
-        for flag, name in [("pending", "pending"), ("holding", "held")]:
-            seen |= (column(flag)[rows] > 0) & (positions == self.newest(clock, name)[rows])
-        return seen
+    def numbers(self, xs: Any, k: int) -> Vector:
+        """The values of a feature in a table that `read_table` gave."""
+        if isinstance(xs, np.ndarray):
+            return xs[:, k]
+        return np.array([(x or {}).get(self.features[k]) for x in xs], float)
 
     def new_results(self, n: int, horizon: int) -> Results:
         shapes = (n, horizon), (n, horizon, len(self.job.columns.shares)), (n, len(self.figures))

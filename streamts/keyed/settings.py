@@ -7,12 +7,15 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from river.base import unwrap_estimator
+
 from streamts.anomaly import IncidentDetector
 from streamts.base.checks import check_count
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.panel import buckets, timeline
+from streamts.kernels.panel import buckets, journal, sketch, timeline
 from streamts.keyed.runner import Job
 from streamts.keyed.seasons import seasons_of
+from streamts.time_series import AutoForecaster, Conformal
 from streamts.time_series.quantiles import Columns, columns
 from streamts.timegrid.clock import Clock
 
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 MAX_HORIZON = 100_000
 MAX_GAP = 1_000_000
 MAX_LATENESS = 100_000
+MAX_HISTORY = 1_000_000
+USUAL_HISTORY, AUTO_HISTORY = 32, 1_024
 MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
 # What the keys have learned means something else under other values of these settings.
 BINDING = (
@@ -42,6 +47,12 @@ def check_choice(name: str, value: Any, choices: Sequence[str]) -> Any:
     if value is not None and value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}, but is {value!r}.")
     return value
+
+
+def check_aggregate(aggregate: Any, lateness: int) -> str | None:
+    if aggregate is not None and buckets.rule_of(aggregate)[0] == buckets.PERCENTILE:
+        check_count("With a percentile, lateness", lateness, 0, MAX_CELLS // sketch.WORDS)
+    return aggregate
 
 
 def check_alerts(alerts: Any) -> bool | IncidentDetector:
@@ -82,8 +93,16 @@ def check_together(panel: Panel) -> None:
         raise ValueError(
             f"features must differ from each other and the target, but are {features}."
         )
-    for name, steps in [("horizon", panel.horizon), ("lateness", panel.lateness)]:
+    spans = {"horizon": panel.horizon, "lateness": panel.lateness, "history": history_of(panel)}
+    for name, steps in spans.items():
         check_count(f"{name} times the features", steps * len(features), 0, MAX_CELLS)
+
+
+def history_of(panel: Panel) -> int:
+    """An AutoForecaster is so large that a long journal adds little to it."""
+    model = unwrap_estimator(panel.model)
+    model = unwrap_estimator(model.model) if isinstance(model, Conformal) else model
+    return panel.history or (AUTO_HISTORY if isinstance(model, AutoForecaster) else USUAL_HISTORY)
 
 
 def job_of(panel: Panel, given: Any, clock: Clock) -> Job:
@@ -97,6 +116,7 @@ def job_of(panel: Panel, given: Any, clock: Clock) -> Job:
         return given._dated(panel.freq, clock.styles[style].zone or None, panel.holidays)
 
     fixed = model is given or grid.local or panel.tz or getattr(model, "tz", None)
+    rule, share = buckets.rule_of(panel.aggregate) if panel.aggregate else (journal.NO_RULE, 0.0)
     rules = timeline.Rules(
         grid.width,
         grid.stride,
@@ -105,12 +125,15 @@ def job_of(panel: Panel, given: Any, clock: Clock) -> Job:
         patience=panel.expire_after or 0,
         periods=sum(seasons_of(model), ()),
         window=panel.lateness + 1 if panel.aggregate or panel.lateness else 0,
-        rule=buckets.RULES.index(panel.aggregate or "first"),
+        history=history_of(panel),
+        rule=rule,
+        share=share,
+        watched=bool(panel.alerts),
         zero=panel.absent == "zero" if panel.absent else panel.aggregate in ("sum", "count"),
     )
     detector = IncidentDetector() if panel.alerts is True else panel.alerts
     judge = detector._layout(0) if detector else None
-    shape = panel.features, panel.horizon, panel._columns
+    shape = panel.aggregate or "", panel.features, panel.horizon, panel._columns
     return Job(model, rules, *shape, judge, panel.max_keys, None if fixed else in_zone)
 
 

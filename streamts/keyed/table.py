@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from streamts.kernels.panel.journal import NEVER, STALE
+from streamts.kernels.panel.keyed import CHECKPOINT
 from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Layout
 
 MAX_KEY_LENGTH = 1_024
-GROWTH = 8  # the matrix grows by one part in this many
+GROWTH = 16  # the matrix grows by one part in this many
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -52,10 +54,16 @@ def are_plain(keys: list[Any]) -> bool:
 
 
 class Table:
-    """Keys stay in order of arrival. A row that no key uses is all zeros."""
+    """Keys stay in order of arrival. A row that no key uses is all zeros.
 
-    def __init__(self, layout: Layout, max_keys: int) -> None:
+    A row is a live copy, and from the word `start` a timeline. `backups` has the other copies. It
+    is a block of its own, so that it takes no memory until a key is old enough to write there.
+    """
+
+    def __init__(self, layout: Layout, max_keys: int, n_backups: int) -> None:
         self.layout, self.max_keys = layout, max_keys
+        self.start = layout.size - layout.declared["line"].size
+        self.backups = np.zeros((n_backups, 0, self.start))
         self.patience = layout.declared["line"].declared["patience"].value
         self.full = f"The limit of {max_keys:,} keys is reached. Raise max_keys, or expire some."
         self.rows: dict[Key, int] = {}
@@ -69,6 +77,15 @@ class Table:
     def column(self, field: str) -> Any:
         """A view of a field of the timeline in every row. Do not keep it: the matrix can move."""
         return self.layout.fields["line." + field].of(self.states)
+
+    def have_checkpoints(self, rows: Any) -> Any:
+        return (self.column("settled")[rows] > NEVER) & (self.column("count")[rows] > 0)
+
+    def entry_slots(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The row and the slot of each entry of these rows' journals, in order."""
+        starts, lengths = (self.column(name)[rows].astype(np.int64) for name in ("start", "length"))
+        slots = np.arange(lengths.sum()) + np.repeat(starts + lengths - lengths.cumsum(), lengths)
+        return np.repeat(rows, lengths), slots % self.column("entries").shape[1]
 
     def used(self) -> Ints:
         return np.fromiter(self.rows.values(), np.int64, len(self.rows))
@@ -99,11 +116,11 @@ class Table:
         self.rows[key] = row
         return row
 
-    def admit(self, keys: Sequence[Key]) -> tuple[list[Key], Ints]:
+    def admit(self, keys: Sequence[Key], *, limited: bool = True) -> tuple[list[Key], Ints]:
         """Let the new ones among `keys` join, while there is room. Return them and their rows."""
         self.sweep()
         new = list(itertools.filterfalse(self.rows.__contains__, dict.fromkeys(keys)))
-        new = new[: max(self.max_keys - len(self.rows), 0)]
+        new = new[: max(self.max_keys - len(self.rows), 0)] if limited else new
         reused, end = min(len(new), len(self._free)), len(self.rows) + len(self._free)
         self._reserve(end + len(new) - reused)
         rows = [*(self._free.pop() for _ in range(reused)), *range(end, end + len(new) - reused)]
@@ -130,9 +147,18 @@ class Table:
 
     def _reserve(self, n_rows: int) -> None:
         have = len(self.states)
-        if n_rows > have:
-            shape = max(n_rows, have + have // GROWTH + 1), self.layout.size
-            try:
-                self.states.resize(shape)  # in place, so that memory never holds two copies
-            except ValueError:  # something else refers to it, such as a traceback or a debugger
-                self.states = np.concatenate([self.states, np.zeros((shape[0] - have, shape[1]))])
+        if n_rows <= have:
+            return
+        shape = max(n_rows, have + have // GROWTH + 1), self.layout.size
+        backups = np.zeros((len(self.backups), shape[0], self.start))
+        old = self.have_checkpoints(slice(None))[:, None]
+        np.copyto(backups[CHECKPOINT, :have], self.backups[CHECKPOINT], where=old)
+        self.column("recent")[self.column("count") > 0] = STALE
+        self.backups = backups
+        if not have:
+            self.states = np.zeros(shape)
+            return
+        try:
+            self.states.resize(shape)  # in place, so that memory never holds two copies
+        except ValueError:  # something else refers to it, such as a traceback or a debugger
+            self.states = np.concatenate([self.states, np.zeros((shape[0] - have, shape[1]))])

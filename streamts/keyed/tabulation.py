@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamts.kernels.panel import buckets
-from streamts.kernels.panel.timeline import OK
+from streamts.kernels.panel.timeline import OK, REVISED
 from streamts.kernels.runtime.layout import Ints, Vector
 from streamts.keyed.frames import Frame
 from streamts.time_series import SeasonalNaive
@@ -43,7 +43,10 @@ def read_steps(panel: Panel, clock: Clock, source: Frame, limit: int) -> tuple[l
     out = runner.new_results(source.size, 0)
     with placer._events(source, True) as events:
         runner.process_many(events, source, runner.read_futures(source, None), out)
-    order = events.order[out.outcomes[events.order, 0] == OK]
+    order = events.order[np.isin(out.outcomes[events.order, 0], [OK, REVISED])]
+    if not panel.aggregate:  # a step's last value stands
+        is_last = np.diff(events.rows[order], append=-1) | np.diff(out.outcomes[order, 1], append=0)
+        order = order[is_last != 0]
     fault = "" if source.faults is None else f" For one: {next(filter(None, source.faults))}"
     if not len(order):
         raise ValueError(f"The frame has no row that can be learned.{fault}")
@@ -56,7 +59,8 @@ def read_steps(panel: Panel, clock: Clock, source: Frame, limit: int) -> tuple[l
     going_on = steps.positions[1:][steps.owners[1:] == steps.owners[:-1]]  # no lone wrong time
     end = going_on.max(initial=steps.positions.min())
     if panel.aggregate:
-        steps, end = _merge(steps, panel.aggregate, clock, runner.job.rules.zero), end - 1
+        times = events.positions[order]
+        steps, end = _merge(steps, times, panel.aggregate, clock, runner.job.rules.zero), end - 1
         steps = steps.take(steps.positions <= end)
     lengths = np.ones(len(steps.ys), int)
     if runner.job.rules.zero:  # each step stands for itself and the absent ones after it
@@ -75,18 +79,22 @@ def read_steps(panel: Panel, clock: Clock, source: Frame, limit: int) -> tuple[l
     return [key_of[row] for row in rows.tolist()], steps._replace(owners=owners)
 
 
-def _merge(steps: Steps, rule: str, clock: Clock, zero: bool) -> Steps:
-    if rule == "rate":  # the sum of a counter's increases, shared with any missing steps before
-        steps = steps.take(steps.ys == steps.ys)
+def _merge(steps: Steps, times: Ints, rule: str, clock: Clock, zero: bool) -> Steps:
+    if rule == "rate":  # the sum of a counter's increases, over the time that they took
+        steps, times = steps.take(steps.ys == steps.ys), times[steps.ys == steps.ys]
         rises = np.where(np.diff(steps.owners, prepend=-1), np.nan, np.diff(steps.ys, prepend=0))
         steps = steps._replace(ys=np.where(rises < 0, steps.ys, rises))
     changed = np.diff(steps.owners, prepend=-1) | np.diff(steps.positions, prepend=0)
     starts = np.flatnonzero(changed)
     merged = steps.take(starts)
     ys = buckets.merge(steps.ys, starts, "sum" if rule == "rate" else rule)
-    if rule == "rate" and not zero:
-        since = np.diff(merged.positions, prepend=0) // clock.widths(merged.styles)
-        ys /= np.where(np.diff(merged.owners, prepend=-1), 1, since)
+    if rule == "rate":
+        widths, is_first = clock.widths(merged.styles), np.diff(merged.owners, prepend=-1) != 0
+        since = times[np.where(is_first, starts, starts - 1)]
+        if zero:  # the steps between have no share of it
+            since += np.where(is_first, 0, np.diff(merged.positions, prepend=0) - widths)
+        took = times[np.append(starts[1:], len(times)) - 1] - since
+        ys *= widths / np.where(took > 0, took, np.nan)
     features = {
         name: buckets.merge(values, starts, "mean" if rule == "rate" else rule, feature=True)
         for name, values in steps.features.items()

@@ -52,9 +52,9 @@ def test_counts_that_fall_to_zero_alert_once_whichever_call_closes_them():
     panel.learn_many({"unique_id": np.zeros(len(times), int), "ds": times})
     twin = panel.clone(include_attributes=True)
     (advanced,) = panel.advance(320)
-    results = [twin.process({"unique_id": 0, "ds": time}) for time in (320, 321, 321)]
-    assert [result["alert"] for result in results] == [False, True, False]
-    for result in advanced, results[1]:
+    results = [twin.process({"unique_id": 0, "ds": time}) for time in [320] * 20]
+    assert [i for i, result in enumerate(results) if result["alert"]] == [15]  # the clock agrees
+    for result in advanced, results[15]:
         assert (result["alert"], result["observed"], result["heading"]) == (True, 0, "down")
 
 

@@ -37,9 +37,9 @@ def test_an_absent_event_is_a_missing_step(model):
 
 @each_kind
 def test_duplicates_and_late_events_teach_nothing(model):
-    panel = st.Panel(model, "h", 2)
+    panel = st.Panel(model, "h", 2, history=8)
     last = feed(panel, [*map(hour, range(20))], CYCLE[:20])[-1]
-    again = feed(panel, [hour(19), hour(3), hour(-100_000)], [99, 99, 99])
+    again = feed(panel, [hour(19), hour(3), hour(-100_000)], [CYCLE[19], 99, 99])
     assert statuses(again) == ["duplicate", "late", "late"]
     assert again[1]["ds"] == hour(3).isoformat()
     for result in again:
@@ -51,14 +51,15 @@ def test_duplicates_and_late_events_teach_nothing(model):
 
 @settings(deadline=None, max_examples=60)
 @given(hs.integers(0, 20), hs.integers(0, 300), hs.integers(0, 300))
-def test_a_replay_leaves_the_state_as_if_sent_once(seed, a, b):
+def test_a_replay_leaves_the_models_as_if_sent_once(seed, a, b):
     events, (restart, crash) = messy_events(seed=seed), sorted((a, b))
     once, twice = (st.Panel(st.SNARIMAX(1, 1, 1), "h") for _ in range(2))
     for item in events:
         once.process(item)
     for item in events[:crash] + events[restart:]:
         twice.process(item)
-    assert st.dumps(twice) == st.dumps(once)
+    assert twice.forecast_many().equals(once.forecast_many())
+    assert [st.dumps(twice[key]) for key in twice] == [st.dumps(once[key]) for key in once]
 
 
 @each_kind
@@ -203,7 +204,7 @@ def test_a_source_returns_after_a_silence_in_phase(model, silence):
 
 @pytest.mark.parametrize("model", [st.SeasonalNaive(2), st.Ensemble([st.SeasonalNaive(2)])])
 def test_a_held_event_is_learned_once_it_is_confirmed(model):
-    results = feed(st.Panel(model, 1, 2), [0, 1, 10**15, 10**15, 10**15 + 1], [1, 2, 3, 9, 4])
+    results = feed(st.Panel(model, 1, 2), [0, 1, 10**15, 10**15, 10**15 + 1], [1, 2, 3, 3, 4])
     assert statuses(results) == ["ok", "ok", "held", "duplicate", "ok"]
     assert results[-1]["forecast"] == pytest.approx([3, 4])
 
@@ -212,7 +213,7 @@ def test_two_wrong_clocks_do_not_confirm_each_other_across_other_events():
     times = [0, 1, 10**6, 2, 10**6 + 1, 3]
     panel = last_value(1)
     assert statuses(feed(panel, times)) == ["ok", "ok", "held", "ok", "held", "ok"]
-    assert statuses(feed(panel, times)) == ["late", "late", "held", "late", "held", "duplicate"]
+    assert statuses(feed(panel, times)) == ["duplicate"] * 6
 
 
 @pytest.mark.parametrize(

@@ -238,7 +238,7 @@ def test_expire_drops_the_keys_that_stopped_before_a_time():
     assert ("A" in panel, "B" in panel) == (False, True)
 
 
-def test_a_key_takes_less_than_a_kilobyte():
+def test_a_key_takes_under_two_and_a_half_kilobytes():
     panel = st.Panel(st.SNARIMAX(2, 1, 1), "h", 12)
     panel.process(event(0))
     tracemalloc.start()
@@ -246,7 +246,7 @@ def test_a_key_takes_less_than_a_kilobyte():
         panel.process(event(0, key=f"sensor-{i}"))
     size = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert size / len(panel) < 1_000
+    assert size / len(panel) < 2_500
 
 
 COPIES = {

@@ -7,7 +7,6 @@ import pytest
 from river import preprocessing
 
 import streamts as st
-from streamts.kernels.panel.steps import N_OPEN
 from tests.keyed.events import START, event, feed, hour, learned, recorder, statuses
 
 each_kind = pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "python"])
@@ -110,9 +109,10 @@ def test_absent_steps_can_be_zero_and_a_null_stays_missing(compiled):
 def test_lateness_alone_puts_events_in_order():
     panel = st.Panel(recorder(True), 1, lateness=2)
     results = feed(panel, [0, 2, 1, 3, 3, 5, 4, 0], [0, 2, 1, 3, 9, 5, 4, 9])
-    assert statuses(results) == ["ok"] * 4 + ["duplicate", "ok", "ok", "late"]
+    assert statuses(results) == ["ok"] * 4 + ["revised", "ok", "ok", "revised"]
+    assert results[-1]["forecast_ds"] == [3]
     panel.advance(6)
-    assert learned(panel, "A", 6) == [0, 1, 2, 3, 4, 5]
+    assert learned(panel, "A", 6) == [9, 1, 2, 9, 4, 5]
 
 
 @each_kind
@@ -162,7 +162,7 @@ def test_a_replay_adds_to_the_open_sum_unless_it_is_skipped(skip_seen, total):
     panel = st.Panel(recorder(True, 2), 10, 2, aggregate="sum")
     rows = pd.DataFrame({"unique_id": "A", "ds": [1, 5, 11, 14, 17], "y": [8, 1, 1, 3, 3]})
     panel.learn_many(rows[:4])
-    panel.learn_many(rows, skip_seen=skip_seen)
+    panel.learn_many(rows[2:], skip_seen=skip_seen, sort=False)
     assert panel.advance(20)[0]["forecast"] == [9, total]
 
 
@@ -233,11 +233,44 @@ def test_one_wrong_time_moves_no_other_keys_forecast(times):
     assert forecasts["forecast"].tolist() == [0, 5, 5]
 
 
-def test_a_stored_key_with_too_many_open_steps_is_refused():
+def test_a_stored_key_with_too_long_a_journal_is_refused():
     panel = st.Panel(st.SeasonalNaive(), "h", aggregate="sum", lateness=1)
     panel.process({"unique_id": "a", "ds": START, "y": 1.0})
     panel.load_key("a", panel.dump_key("a"))
-    table = panel._table
-    table.layout.fields["line.marks"].of(table.states)[0, N_OPEN] = 99
-    with pytest.raises(st.StateError, match="open steps"):
+    panel._table.column("length")[0] = 99
+    with pytest.raises(st.StateError, match="length is out of range"):
         panel.load_key("b", panel.dump_key("a"))
+
+
+@pytest.mark.parametrize("order", ["in time", "shuffled"])
+@pytest.mark.parametrize("scrapes", ["one fails", "every 45 s", "jitter at the minute"])
+def test_a_steady_counter_has_a_steady_rate(scrapes, order):
+    rng = np.random.default_rng(0)
+    seconds = {
+        "one fails": np.delete(np.arange(0, 1_800, 15.0), 43),
+        "every 45 s": np.arange(0, 1_800, 45.0),
+        "jitter at the minute": np.arange(60, 1_860, 60) + rng.uniform(-0.05, 0.05, 30),
+    }[scrapes]
+    if order == "shuffled":
+        seconds = seconds[np.argsort(seconds + rng.uniform(0, 200, len(seconds)))]
+    panel = st.Panel(recorder(True), "min", aggregate="rate", time_unit="s")
+    feed(panel, seconds.tolist(), 100 * seconds)
+    panel.advance(1_800)
+    assert learned(panel, "A", 27) == pytest.approx([6_000] * 27)
+
+
+@each_kind
+@pytest.mark.parametrize("rule", ["p0", "p50", "p99", "p99.9"])
+@pytest.mark.parametrize(("per_step", "error"), [(1, 1e-12), (200, 1e-12), (3_000, 0.035)])
+def test_a_percentile_is_numpys(compiled, rule, per_step, error):
+    rng, n = np.random.default_rng(0), 8 if compiled else 4
+    ys = rng.lognormal(4, 1, (n, per_step)) * np.array([1, -1] * (n // 2))[:, None]
+    order = np.argsort(np.arange(ys.size) + per_step * rng.random(ys.size))
+    rows = {"unique_id": 0 * order, "ds": order, "y": ys.ravel()[order]}
+    panel = st.Panel(recorder(compiled), per_step, aggregate=rule, lateness=1)
+    assert panel.learn_many(rows, sort=False)["ok"] == ys.size
+    panel = st.loads(st.dumps(panel))
+    assert panel.learn_many(rows)["duplicate"] == ys.size
+    panel.advance(ys.size)
+    expected = np.percentile(ys, float(rule[1:]), axis=1)
+    assert learned(panel, 0, n) == pytest.approx(expected, rel=error)

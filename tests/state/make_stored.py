@@ -43,7 +43,7 @@ def examples():
 def outputs(model):
     """What a model says now, as a list of numbers."""
     if isinstance(model, st.Panel):
-        repeated = {"ds": "2025-03-30T00:00", "y": 0}  # learned already, so it changes nothing
+        repeated = {"ds": "2025-03-30T00:00", "y": None}  # learned already, so it changes nothing
         results = [model.process(repeated | {"unique_id": key}, XS) for key in model]
         return [y for r in results for y in [float(r["status"] == "duplicate"), *r["forecast"]]]
     if isinstance(model, st.IncidentDetector):

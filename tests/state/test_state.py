@@ -144,9 +144,7 @@ def test_an_index_out_of_range_is_refused(models, value):
         st.loads(with_value(data, "season.newest", value))
 
 
-@pytest.mark.parametrize(
-    ("field", "value"), [("model.warmup.count", 99), ("line.style", 99), ("line.step", math.nan)]
-)
+@pytest.mark.parametrize(("field", "value"), [("strays", 99), ("style", 99), ("head", math.nan)])
 def test_a_panels_rows_are_checked_too(models, field, value):
     with pytest.raises(st.StateError, match="out of range"):
         st.loads(with_value(st.dumps(models["Panel"]), field, value))

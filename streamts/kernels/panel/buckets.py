@@ -1,26 +1,52 @@
 """Many values made into one, in constant memory and in whatever order they come.
 
-A *bucket* is a short vector, all zeros when it is empty. A value's `time` only orders it.
+A *bucket* is a short vector, all zeros when it is empty. Its TIME is that of its latest value,
+or for "first" of its earliest. A percentile's values go to a `sketch` beside the bucket.
 """
 
 from __future__ import annotations
 
 import math
+import re
 
 import numpy as np
 
+from streamts.kernels.panel import sketch
+from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import bulk_entry, kernel, kernel_with
 from streamts.kernels.runtime.layout import Ints, Vector
 
 RULES = ("sum", "mean", "count", "min", "max", "first", "last", "rate")
-SUM, MEAN, COUNT, MIN, MAX, FIRST, LAST, RATE = range(8)
+SUM, MEAN, COUNT, MIN, MAX, FIRST, LAST, RATE, PERCENTILE = range(9)
 # The words of a bucket. A counter's VALUE is its latest reading, LOST is the sum of the readings
 # that came just before a reset, and PEAK is the highest of those.
 SIZE, VALUE, TIME, EARLIEST, EARLIEST_TIME, LOST, PEAK = range(7)
 
 
+def rule_of(name: str) -> tuple[int, float]:
+    """The number of a rule, and the share of the values that lie below it if it is a percentile.
+
+    >>> rule_of("mean"), rule_of("p97.5")
+    ((1, 0.0), (8, 0.975))
+    """
+    if name in RULES:
+        return RULES.index(name), 0.0
+    if not (isinstance(name, str) and re.fullmatch(r"p(100|[0-9]{1,2}(\.[0-9]+)?)", name)):
+        raise ValueError(
+            f"aggregate must be one of {', '.join(RULES)}, or a percentile such as p50 or p99.9, "
+            f"but is {name!r}."
+        )
+    return PERCENTILE, float(name[1:]) / 100
+
+
 def words(rule: int) -> int:
-    return PEAK + 1 if rule == RATE else TIME + 1 if rule >= FIRST else VALUE + 1
+    return PEAK + 1 if rule == RATE else TIME + 1
+
+
+@kernel
+def counts_repeats(rule: int) -> bool:
+    """Whether a value that comes again changes the bucket, which cannot tell it from a new one."""
+    return rule <= COUNT or rule == PERCENTILE
 
 
 @kernel
@@ -29,23 +55,40 @@ def feature_rule(rule: int) -> int:
 
 
 @kernel_with()
-def add(bucket: Vector, rule: int, value: float, time: float, copies: float) -> None:
+def add(bucket: Vector, rule: int, value: float, time: float) -> None:
     """Missing values are passed over."""
     if value != value:
         return
     empty = bucket[SIZE] == 0.0
-    bucket[SIZE] += copies
-    if rule <= COUNT:
-        bucket[VALUE] += copies * value
-    elif rule <= MAX:
-        if empty or (value < bucket[VALUE]) == (rule == MIN):
-            bucket[VALUE] = value
-    elif rule == RATE and not empty:
-        _add_reading(bucket, value, time)
-    elif empty or (time < bucket[TIME]) == (rule == FIRST):
+    bucket[SIZE] += 1.0
+    if empty:
         bucket[VALUE], bucket[TIME] = value, time
         if rule == RATE:
             bucket[EARLIEST], bucket[EARLIEST_TIME] = value, time
+    elif rule == RATE:
+        _add_reading(bucket, value, time)
+    elif rule == PERCENTILE:
+        bucket[TIME] = max(bucket[TIME], time)
+    elif rule <= MAX:
+        if rule <= COUNT:
+            bucket[VALUE] += value
+        elif (value < bucket[VALUE]) == (rule == MIN):
+            bucket[VALUE] = value
+        bucket[TIME] = max(bucket[TIME], time)
+    elif (time < bucket[TIME]) == (rule == FIRST):
+        bucket[VALUE], bucket[TIME] = value, time
+
+
+@kernel
+def would_change(bucket: Vector, rule: int, value: float, time: float) -> bool:
+    """Whether a value is news to a bucket that does not count repeats."""
+    if value != value or bucket[SIZE] == 0.0:
+        return value == value
+    if rule <= MAX:
+        return value < bucket[VALUE] if rule == MIN else value > bucket[VALUE]
+    if rule == RATE:
+        return time > bucket[TIME] or time < bucket[EARLIEST_TIME]
+    return time < bucket[TIME] if rule == FIRST else time > bucket[TIME]
 
 
 @kernel
@@ -81,19 +124,28 @@ def value_of(bucket: Vector, rule: int) -> float:
 
 
 @kernel
-def increase(bucket: Vector, before: float) -> float:
-    """How much a counter rose since the reading `before`, which is NaN if there was none."""
+def rate(bucket: Vector, before: float, since: float) -> float:
+    """How fast a counter rose from the reading `before` at the time `since`, to its latest.
+
+    With NaN for `before`, it is from the bucket's own earliest reading.
+    """
     if before != before:
-        before = bucket[EARLIEST] if bucket[SIZE] > 1.0 else math.nan
-    return bucket[VALUE] + bucket[LOST] - (0.0 if bucket[EARLIEST] < before else before)
+        before, since = bucket[EARLIEST], bucket[EARLIEST_TIME]
+    rise = bucket[VALUE] + bucket[LOST] - (0.0 if bucket[EARLIEST] < before else before)
+    return rise / (bucket[TIME] - since) if bucket[TIME] > since else math.nan
 
 
 @bulk_entry
-def _merge(values: Vector, edges: Ints, rule: int, bucket: Vector, out: Vector) -> None:
+def _merge(values: Vector, edges: Ints, rule: int, share: float, work: Vector, out: Vector) -> None:
+    bucket, bins = work[: TIME + 1], work[TIME + 1 :]
     for run in range(len(out)):
-        bucket[SIZE] = bucket[VALUE] = 0.0
+        fill(work, 0.0)
         for i in range(edges[run], edges[run + 1]):
-            add(bucket, rule, values[i], float(i), 1.0)
+            add(bucket, rule, values[i], float(i))
+            if rule == PERCENTILE and values[i] == values[i]:
+                sketch.add(bins, values[i], 1.0)
+        if rule == PERCENTILE:
+            bucket[VALUE] = sketch.quantile(bins, bucket[SIZE], share)
         out[run] = value_of(bucket, rule)
 
 
@@ -103,8 +155,9 @@ def merge(values: Vector, starts: Ints, rule: str, *, feature: bool = False) -> 
     >>> merge(np.array([1.0, 2.0, np.nan, 5.0, np.nan]), np.array([0, 2, 4]), "sum")
     array([ 3.,  5., nan])
     """
-    number = RULES.index(rule, 0, RATE)
+    number, share = rule_of(rule)
     number, out = feature_rule(number) if feature else number, np.empty(len(starts))
     edges = np.append(starts, len(values))
-    _merge(np.require(values, float, "C"), edges, number, np.zeros(words(LAST)), out)
+    work = np.zeros(words(LAST) + sketch.WORDS * (number == PERCENTILE))
+    _merge(np.require(values, float, "C"), edges, number, share, work, out)
     return out

@@ -1,4 +1,8 @@
-"""Many series as the rows of one matrix. A row is a timeline, a watch and a compiled forecaster."""
+"""Many series as the rows of one matrix. A row is a watch, a compiled forecaster and a timeline.
+
+The watch and the forecaster are the *live* copy. The other copies, which `journal` describes, lie
+in `backups`. They have the shape of a row's beginning, so the same plan opens them.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +12,11 @@ import math
 import numpy as np
 
 from streamts.kernels.calendar import when
-from streamts.kernels.panel import steps, timeline, waiting, watch
-from streamts.kernels.panel.phase import position_of
-from streamts.kernels.panel.timeline import OK
-from streamts.kernels.panel.waiting import NO_STYLE
+from streamts.kernels.panel import clock, journal, timeline, watch
+from streamts.kernels.panel.clock import last_closed, last_sure
+from streamts.kernels.panel.journal import NEVER, STALE, step_at
+from streamts.kernels.panel.phase import MEMORY, position_of
+from streamts.kernels.panel.timeline import ADD, OK
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import bulk_entry, entry, generic, kernel, kernel_with
@@ -29,7 +34,9 @@ from streamts.kernels.runtime.layout import (
 from streamts.kernels.runtime.simd import prefetch
 from streamts.kernels.runtime.structs import state_of, view
 
-LEARN, PROCESS, ADVANCE, FORECAST = range(4)
+LEARN, PROCESS, ANSWER, FORECAST, HUSH, SCORE = range(6)
+CHECKPOINT, RECENT = range(2)  # the backups
+RECENT_STEPS = 8  # how far the recent copy may fall behind
 
 
 @functools.lru_cache(maxsize=64)
@@ -43,12 +50,12 @@ def layout(
 ) -> Layout:
     return Layout(
         "banded_series" if shares else "series",
-        line=line,
         watch=watcher,
         model=model,
+        line=line,
         marks=Fixed(when.marks(model)),
         shares=Fixed(np.array(shares, float)),
-        spare=scratch(line.size + watcher.size + model.size),
+        spare=scratch(watcher.size + model.size),
         # One event's input and output. Each array passed as an argument would slow the call.
         x=scratch(n_features),
         xs=scratch(horizon, n_features),
@@ -74,9 +81,9 @@ def _predict_banded(series: Struct, xs: Matrix, forecasts: Vector, table: Matrix
 
 
 @kernel_with()
-def _forecast(series: Struct, xs: Matrix, forecasts: Vector, table: Matrix) -> None:
-    if steps.has_closed(series.line):
-        _predict(series, xs, forecasts, table)
+def _forecast(copy: Struct, begun: bool, xs: Matrix, forecasts: Vector, table: Matrix) -> None:
+    if begun:
+        _predict(copy, xs, forecasts, table)
     else:
         fill(forecasts, math.nan)
         for row in range(len(table)):
@@ -84,79 +91,137 @@ def _forecast(series: Struct, xs: Matrix, forecasts: Vector, table: Matrix) -> N
 
 
 @kernel_with()
-def _learn(series: Struct, y: float, x: Vector, step: int, silent: bool) -> None:
+def _learn(copy: Struct, line: Struct, y: float, x: Vector, step: float, silent: bool) -> None:
     """Every step comes through here, with a value or without."""
-    if len(series.marks) and series.line.style:
-        when.seek(series.marks, state_of(series.model), position_of(series.line, step))
-    watch.observe(series.watch, series.model, y, x, silent)
-    verbs.learn(series.model, y, x)
+    if len(copy.marks) and line.style:
+        when.seek(copy.marks, state_of(copy.model), position_of(line, step))
+    watch.observe(copy.watch, copy.model, y, x, step, silent)
+    verbs.learn(copy.model, y, x)
 
 
 @kernel_with()
-def _catch_up(series: Struct) -> None:
-    """Learn the steps that the timeline has made due."""
-    notes = series.line.notes
-    if notes[steps.AFRESH]:
-        fill(state_of(series.watch), 0.0)
-        fill(state_of(series.model), 0.0)
-    for i in range(int(notes[steps.N_DUE])):
-        run = series.line.due[i]
-        end, silent = int(run[steps.LAST]) + 1, run[steps.SOURCE] == steps.SILENCE
-        for step in range(end - int(run[steps.TIMES]), end):
-            _learn(series, run[steps.Y], run[steps.X :], step, silent)
+def _teach(copy: Struct, line: Struct, done: float, last: float) -> float:
+    """Teach a copy the steps after `done`, up to `last`. Return the last that it has learned."""
+    if not journal.has_begun(line, last):
+        return done
+    i, values = journal.first_due(line, done), line.values
+    while done < last:
+        times, done, following = journal.next_run(line, i, done, last)
+        silent = following == i and done == last and last <= line.until
+        for back in range(times - 1, -1, -1):
+            _learn(copy, line, values[0], values[1:], done - back, silent)
+        i = following
+    return done
+
+
+@kernel_with()
+def _copy(source: Vector, target: Vector, size: int) -> None:
+    for k in range(size):
+        target[k] = source[k]
+
+
+@kernel
+def _settle(plan: Plan, line: Struct, checkpoint: Vector) -> None:
+    """Move the oldest entry from the journal to the checkpoint."""
+    step = step_at(line, 0)
+    if line.settled == NEVER:
+        fill(checkpoint, 0.0)
+    if step == line.settled + 1.0 and not line.spans:  # the usual case, by a shorter way
+        words = line.entries[journal.slot(line, 0)]
+        _learn(view(plan, checkpoint), line, words[1], words[2:], step, False)
+    else:
+        _teach(view(plan, checkpoint), line, line.settled, step)
+    journal.pop(line)
+
+
+@kernel_with()
+def _catch_up(series: Struct, backups: Cube, row: int, last: float, keeps_recent: bool) -> None:
+    """Make the live copy what the checkpoint would be, if it were taught up to `last`."""
+    line, live, size = series.line, state_of(series), len(series.spare)
+    if clock.is_stale(line, last):
+        if len(backups) > RECENT and line.recent <= last:
+            _copy(backups[RECENT, row], live, size)
+            line.learned = line.recent
+        else:
+            if line.settled == NEVER:
+                fill(live[:size], 0.0)
+            else:
+                _copy(backups[CHECKPOINT, row], live, size)
+            line.learned, line.recent = line.settled, STALE
+    if keeps_recent and len(backups) > RECENT:
+        n = journal.count_to(line, min(last_sure(line), last - 1.0))
+        mark = step_at(line, n - 1) if n > line.strays else NEVER
+        is_due = line.recent == STALE or mark - line.recent >= RECENT_STEPS
+        if is_due and line.learned <= mark and mark > NEVER:
+            line.learned = line.recent = _teach(series, line, line.learned, mark)
+            _copy(live, backups[RECENT, row], size)
+    line.learned = _teach(series, line, line.learned, last)
 
 
 @kernel
 def _take(
-    series: Struct, progress: Ints, position: int, style: int, y: float, x: Vector
+    line: Struct, progress: Ints, position: int, style: int, y: float, x: Vector, how: int
 ) -> tuple[int, int]:
-    """Learn an event if it is news. Return its status and its step's position."""
-    line = series.line
-    if timeline.take_next(line, position, style, y):
-        _learn(series, y, x, int(line.step), False)
-        return OK, position_of(line, int(line.step))
+    """Put an event in the journal. Return its status and its step's position."""
+    if timeline.take_next(line, position, style, y, x):
+        return OK, position_of(line, line.head)
     line.event[0] = y
     for k in range(len(x)):
         line.event[1 + k] = x[k]
-    outcome = timeline.admit(line, progress, position, style)
-    _catch_up(series)
-    return outcome
+    return timeline.admit(line, progress, position, style, how)
 
 
-@kernel
-def _shown(plan: Plan, series: Struct, position: int, style: int) -> Struct:
-    """The series as forecasts see it: a copy, if it has to go further than it has."""
-    if style == NO_STYLE and not waiting.shows_pending(series.line):
-        return series
-    words, spare = state_of(series), series.spare
-    for k in range(len(spare)):
-        spare[k] = words[k]
-    copy = view(plan, spare)
-    waiting.bring_to(copy.line, position, style)
-    _catch_up(copy)
-    return copy
+@kernel_with()
+def _score(
+    series: Struct, backups: Cube, row: int, forecasts: Vector, table: Matrix, xs: Matrix
+) -> float:
+    """The mean absolute error of the forecasts of the latest entries, each from the step before."""
+    line, total, count = series.line, 0.0, 0
+    end = journal.count_to(line, last_closed(line))
+    for i in range(max(end - MEMORY, line.strays), end):
+        _catch_up(series, backups, row, step_at(line, i) - 1.0, False)
+        journal.read(line, i)
+        for k in range(xs.shape[1]):
+            xs[0, k] = line.values[1 + k]
+        _forecast(series, line.learned > NEVER, xs, forecasts, table)
+        error = abs(line.values[0] - forecasts[0])
+        if error == error:
+            total, count = total + error, count + 1
+    line.learned = STALE if line.until > NEVER else line.learned  # its gaps were no silences
+    return total / count if count else math.nan
 
 
 @entry
 def process_one(
-    plan: Plan, states: Matrix, progress: Ints, row: int, position: int, style: int, y: float
+    plan: Plan,
+    states: Matrix,
+    backups: Cube,
+    progress: Ints,
+    row: int,
+    position: int,
+    style: int,
+    y: float,
 ) -> tuple[int, int, int, int]:
     """Take an event and answer, through the plan's scratch space.
 
     Return the event's status and position, and its key's last position and style.
     """
     series = view(plan, states[row])
-    status, at = _take(series, progress, position, style, y, series.x)
-    shown = _shown(plan, series, 0, NO_STYLE)
-    _forecast(shown, series.xs, series.forecasts, series.table)
-    watch.report(series.watch, shown.watch, series.figures)
-    return status, at, position_of(shown.line, steps.last_closed(shown.line)), series.line.style
+    line = series.line
+    status, at = _take(line, progress, position, style, y, series.x, ADD)
+    if clock.must_settle(line):
+        _settle(plan, line, backups[CHECKPOINT, row])
+    _catch_up(series, backups, row, last_closed(line), True)
+    _forecast(series, line.learned > NEVER, series.xs, series.forecasts, series.table)
+    watch.report(series.watch, line.heard, last_sure(line), series.figures)
+    return status, at, position_of(line, last_closed(line)), line.style
 
 
 @bulk_entry
 def run_many(
     plan: Plan,
     states: Matrix,
+    backups: Cube,
     progress: Ints,
     mode: int,
     order: Ints,
@@ -165,6 +230,7 @@ def run_many(
     styles: Ints,
     ys: Vector,
     xs: Matrix,
+    hows: Ints,
     futures: Cube,
     outcomes: Ints,
     forecasts: Matrix,
@@ -173,9 +239,10 @@ def run_many(
 ) -> None:
     """Go through the events that `order` lists. One entry, as each is compiled by itself.
 
-    LEARN counts each status in `outcomes`, and lets alerts go unheard. PROCESS gives each event
-    the four `outcomes` and the answer of `process_one`. ADVANCE does so for times alone, and
-    FORECAST forecasts from them on a copy. A single item in `futures` serves every event.
+    LEARN counts each status in `outcomes`, and leaves the live copies behind. PROCESS gives each
+    event the four `outcomes` and the answer of `process_one`. The other modes take no event. ANSWER
+    answers, FORECAST forecasts from a time, HUSH catches up and lets alerts go unheard, and SCORE
+    gives the recent error as the one forecast. A single item in `futures` serves every event.
     """
     for j in range(len(order)):
         i, soon = order[j], order[min(j + 8, len(order) - 1)]
@@ -184,23 +251,36 @@ def run_many(
         prefetch(styles, soon)
         prefetch(ys, soon)
         prefetch(xs, soon)
-        series = view(plan, states[rows[i]])
+        row = rows[i]
+        series = shown = view(plan, states[row])
         line, status, at = series.line, OK, 0
         if mode <= PROCESS:
-            status, at = _take(series, progress, positions[i], styles[i], ys[i], xs[i])
-        elif mode == ADVANCE:
-            waiting.bring_to(line, positions[i], styles[i])
-            _catch_up(series)
-            at = position_of(line, steps.last_closed(line))
+            how = hows[i] if len(hows) else ADD
+            status, at = _take(line, progress, positions[i], styles[i], ys[i], xs[i], how)
+            if clock.must_settle(line):
+                _settle(plan, line, backups[CHECKPOINT, row])
         if mode == LEARN:
             outcomes[status] += 1
-            if not len(series.figures):
-                continue
-        shown = _shown(plan, series, positions[i], styles[i] if mode == FORECAST else NO_STYLE)
+            continue
+        if mode == SCORE:
+            forecasts[i, 0] = _score(series, backups, row, forecasts[i], tables[i], futures[i])
+            continue
+        last = last_closed(line)
+        _catch_up(series, backups, row, last, mode <= ANSWER)
+        if mode == HUSH:
+            watch.report(series.watch, line.heard, last, series.figures)
+            continue
+        done = line.learned
         if mode != FORECAST:
-            watch.report(series.watch, shown.watch, series.figures if mode == LEARN else figures[i])
-        if mode != LEARN:
-            _forecast(shown, futures[min(i, len(futures) - 1)], forecasts[i], tables[i])
-            last = position_of(shown.line, steps.last_closed(shown.line))
-            outcomes[4 * i], outcomes[4 * i + 1] = status, at
-            outcomes[4 * i + 2], outcomes[4 * i + 3] = last, line.style
+            watch.report(series.watch, line.heard, last_sure(line), figures[i])
+        elif clock.last_before(line, positions[i], styles[i]) > last:
+            last = clock.last_before(line, positions[i], styles[i])
+            _copy(state_of(series), series.spare, len(series.spare))
+            shown = view(plan, series.spare)
+            done = _teach(shown, line, done, last)
+        _forecast(shown, done > NEVER, futures[min(i, len(futures) - 1)], forecasts[i], tables[i])
+        outcomes[4 * i + 2], outcomes[4 * i + 3] = position_of(line, last), line.style
+        outcomes[4 * i], outcomes[4 * i + 1] = (
+            status,
+            at if mode == PROCESS else outcomes[4 * i + 2],
+        )

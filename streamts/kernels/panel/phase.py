@@ -7,7 +7,8 @@ a time was written. Style 0 is a plain number, and all others are times.
 
 from __future__ import annotations
 
-from streamts.kernels.panel.steps import NEWEST
+import math
+
 from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Struct
@@ -15,7 +16,6 @@ from streamts.kernels.runtime.layout import Struct
 MINUTE = 60_000_000
 QUARTER_HOUR, HOUR = 15 * MINUTE, 60 * MINUTE
 MEMORY = 16  # events that show a key's habits; also the ratio within which gaps are alike
-SUDDEN = 3.0  # times the usual time between events
 
 
 @kernel
@@ -24,8 +24,8 @@ def width_of(line: Struct, style: int) -> int:
 
 
 @kernel
-def position_of(line: Struct, step: int) -> int:
-    return line.offset + step * width_of(line, line.style)
+def position_of(line: Struct, step: float) -> int:
+    return int(line.offset) + int(step) * width_of(line, line.style)
 
 
 @kernel
@@ -34,11 +34,11 @@ def _nearest(position: int, width: int) -> int:
 
 
 @rare_kernel
-def step_of(line: Struct, position: int, style: int, offset: int) -> int:
+def step_of(line: Struct, position: int, style: int) -> int:
+    since, width = position - int(line.offset), width_of(line, style)
     if line.spans:
-        return (position - offset + (line.lead if style else 0)) // width_of(line, style)
-    drift = int(line.drift) if offset == line.offset and (style > 0) == (line.style > 0) else 0
-    return _nearest(position - offset - drift, width_of(line, style))
+        return (since + (line.lead if style else 0)) // width
+    return _nearest(since - int(line.drift), width)
 
 
 @rare_kernel
@@ -46,7 +46,7 @@ def offset_for(line: Struct, position: int, style: int, exact: bool) -> int:
     """Where steps fall, judging by one event, which may be known to be `exact`."""
     width = width_of(line, style)
     if line.spans:
-        return line.offset if style else 0
+        return int(line.offset) if style else 0
     if style == 0:
         return position % width
     unit = HOUR if width % HOUR == 0 else width
@@ -61,29 +61,50 @@ def offset_for(line: Struct, position: int, style: int, exact: bool) -> int:
     return _nearest(position, unit) * unit % width
 
 
+@rare_kernel
+def begin(line: Struct, position: int, style: int) -> int:
+    """Let a key's first event say where its steps fall. Return its step."""
+    line.offset = offset_for(line, position, style, position % MINUTE == 0)
+    line.phased = line.spans
+    return _anchor(line, position, style)
+
+
+@rare_kernel
+def place(line: Struct, position: int, style: int) -> int:
+    """An event's step. Until two events have been near each other, it may move the key's grid."""
+    step, before = step_of(line, position, style), int(line.votes[0])
+    if line.phased or step == before:
+        return step
+    width, own = width_of(line, style), offset_for(line, position, style, position % MINUTE == 0)
+    if abs(step - before) > MEMORY and (own - int(line.offset)) % width:  # either may be wrong
+        _shift(line, own, width)
+        line.phased = line.length > 2
+        return _anchor(line, position, style)
+    first = position_of(line, before) + int(line.drift)  # this event shows if that was exact
+    _shift(line, offset_for(line, first, style, (position - first) % width == 0), width)
+    line.drift, line.phased = first - position_of(line, before), 1
+    placed = step_of(line, position, style)
+    return max(placed, before + 1) if step > before else min(placed, before - 1)
+
+
 @kernel
-def confirm_offset(line: Struct, first_step: int, position: int, style: int) -> None:
-    """A key's second event shows whether its first was exact."""
-    width = width_of(line, style)
-    first = position_of(line, first_step) + int(line.drift)
-    line.offset = offset_for(line, first, style, (position - first) % width == 0)
-    step = _nearest(first - line.offset, width)
-    line.step += step - first_step
-    line.pending_step += (step - first_step) * (line.pending > 0)
-    line.drift = first - position_of(line, step)
+def _anchor(line: Struct, position: int, style: int) -> int:
+    line.drift = 0.0
+    step = step_of(line, position, style)
+    if not line.spans:
+        line.drift = position - position_of(line, step)
+    return step
+
+
+@kernel
+def _shift(line: Struct, offset: int, width: int) -> None:
+    """Move the grid by half a step at most, so that the steps so far keep their numbers."""
+    away = int(line.offset) - offset
+    line.offset = offset + (_nearest(away, width) * width if 2 * abs(away) > width else 0)
+    line.learned = line.recent = math.inf  # they were learned at other times
 
 
 @kernel
 def follow_drift(line: Struct, late_by: int, width: int) -> None:
     if late_by != line.drift:
         line.drift = clip(line.drift + (late_by - line.drift) / line.count, -width / 2, width / 2)
-
-
-@kernel
-def breaks_pace(line: Struct, position: int) -> bool:
-    """Whether an event on a span comes long after the latest, for this key. Also learn the pace."""
-    pause = position - position_of(line, int(line.step)) - line.marks[NEWEST]
-    sudden = line.count == MEMORY and pause > SUDDEN * line.pace
-    if pause > 0.0:
-        line.pace += (min(pause, width_of(line, line.style)) - line.pace) / line.count
-    return sudden

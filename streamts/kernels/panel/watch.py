@@ -10,7 +10,6 @@ from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import entry, generic, kernel, kernel_with
 from streamts.kernels.runtime.layout import (
     Array,
-    Fixed,
     Index,
     Layout,
     Plan,
@@ -22,58 +21,59 @@ from streamts.kernels.runtime.structs import view
 
 FIGURES = ("observed", "expected", "score", "heading", "cause", "incident", "alert")
 OBSERVED, EXPECTED, SCORE, HEADING, CAUSE, INCIDENT, ALERT = range(len(FIGURES))
+# The words of a timeline's `heard`: the last step that was reported, and the last one that is known
+# to lie in an incident that has had its alert.
+REPORTED, COVERED = range(2)
 
 
 @functools.lru_cache(maxsize=64)
-def layout(judge: Layout | None, n_features: int, zero: bool) -> Layout:
+def layout(judge: Layout | None, n_features: int) -> Layout:
     if judge is None:
         return Layout("unwatched")
     return Layout(
         "watched",
         started=Index(2),  # whether the model has had a value
         opened=int,  # incidents so far
-        reported=int,
+        opened_at=float,  # the step that opened the last
         latest=Array(ALERT),  # the figures of the last step
         opening=Array(ALERT),  # and of the last that opened an incident
-        zero=Fixed(zero),  # whether a step with no event is
         judge=judge,
         xs=scratch(course.STEPS, n_features),
     )
 
 
 @generic
-def observe(watch: Struct, model: Struct, y: float, x: Vector, silent: bool) -> None:
+def observe(watch: Struct, model: Struct, y: float, x: Vector, step: float, silent: bool) -> None:
     """Judge the step that `model` is about to learn."""
 
 
 @generic
-def report(watch: Struct, shown: Struct, out: Vector) -> None:
-    """Write the figures of `shown`, which is `watch` or a copy that has gone further.
+def report(watch: Struct, heard: Vector, sure: float, out: Vector) -> None:
+    """Write the figures of the last step, or of the one that opened an incident if that is news.
 
-    An event may close many steps, and a pending step is judged twice. Counting makes each incident
-    one alert, which comes with the figures of the step that opened it. Where absent steps are
-    zero, one wrong time looks like an outage, so a fall that only the copy has seen has to wait.
+    An event may close many steps, and a rebuilt watch judges old steps again, so `heard` makes each
+    incident one alert. An incident that opened after the step `sure` has to wait.
     """
 
 
 @observe.register("unwatched")
-def _overlook(watch: Struct, model: Struct, y: float, x: Vector, silent: bool) -> None:
+def _overlook(watch: Struct, model: Struct, y: float, x: Vector, step: float, silent: bool) -> None:
     pass
 
 
 @report.register("unwatched")
-def _report_nothing(watch: Struct, shown: Struct, out: Vector) -> None:
+def _report_nothing(watch: Struct, heard: Vector, sure: float, out: Vector) -> None:
     pass
 
 
 @observe.register("watched")
-def _observe(watch: Struct, model: Struct, y: float, x: Vector, silent: bool) -> None:
+def _observe(watch: Struct, model: Struct, y: float, x: Vector, step: float, silent: bool) -> None:
     for k in range(len(x)):
         watch.xs[0, k] = x[k]
     expected = _offer(watch, model, 1)
     if not len(x) and course.side_of(watch.judge.records, y - expected):
         _offer(watch, model, course.STEPS)
-    _judge(watch, y, expected, silent)
+    _judge(watch, y, expected, step, silent)
 
 
 @kernel_with()
@@ -84,7 +84,7 @@ def _offer(watch: Struct, model: Struct, steps: int) -> float:
 
 
 @kernel_with()
-def _judge(watch: Struct, y: float, expected: float, silent: bool) -> None:
+def _judge(watch: Struct, y: float, expected: float, step: float, silent: bool) -> None:
     judge, latest = watch.judge, watch.latest
     expected = expected if watch.started else math.nan
     detector.step(judge, y, expected, watch.xs.size > 0)
@@ -95,32 +95,37 @@ def _judge(watch: Struct, y: float, expected: float, silent: bool) -> None:
     latest[HEADING], latest[CAUSE] = judge.heading, judge.cause
     watch.started = watch.started or y == y
     if judge.alert:
-        watch.opened += 1
+        watch.opened, watch.opened_at = watch.opened + 1, step
         for k in range(len(latest)):
             watch.opening[k] = latest[k]
 
 
 @report.register("watched")
 @kernel
-def _report(watch: Struct, shown: Struct, out: Vector) -> None:
-    if watch.zero and shown.opened > watch.opened and shown.opening[HEADING] == detector.DOWN:
-        shown = watch
-    alert = shown.opened > watch.reported
+def _report(watch: Struct, heard: Vector, sure: float, out: Vector) -> None:
+    opened_at = watch.opened_at if watch.opened else -math.inf
+    is_open = watch.latest[INCIDENT] > 0.0 and opened_at <= sure
+    alert = heard[COVERED] < opened_at <= sure and (is_open or opened_at > heard[REPORTED])
     for k in range(ALERT):
-        out[k] = shown.opening[k] if alert else shown.latest[k]
-    if not shown.started:
+        out[k] = watch.opening[k] if alert else watch.latest[k]
+    if not watch.started:
         out[OBSERVED] = out[EXPECTED] = math.nan
-    out[ALERT], watch.reported = alert, shown.opened
+    out[INCIDENT], out[ALERT] = alert or is_open, alert
+    heard[REPORTED] = max(heard[REPORTED], sure)
+    if alert or is_open:
+        heard[COVERED] = max(heard[COVERED], sure if is_open else opened_at)
 
 
 # Entries for models that are not compiled.
 
 
 @entry
-def judge_one(plan: Plan, state: Vector, y: float, expected: float, silent: bool) -> None:
-    _judge(view(plan, state), y, expected, silent)
+def judge_one(
+    plan: Plan, state: Vector, y: float, expected: float, step: float, silent: bool
+) -> None:
+    _judge(view(plan, state), y, expected, step, silent)
 
 
 @entry
-def report_one(plan: Plan, state: Vector, shown: Vector, out: Vector) -> None:
-    _report(view(plan, state), view(plan, shown), out)
+def report_one(plan: Plan, state: Vector, heard: Vector, sure: float, out: Vector) -> None:
+    _report(view(plan, state), heard, sure, out)

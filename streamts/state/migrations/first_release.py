@@ -61,12 +61,6 @@ def _thin_intervals(stored: Stored, layout: Layout) -> None:
     stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
 
 
-_JOIN_HELD = (
-    derive("line.held_event", lambda y, x: np.column_stack([y, x]), "held_y", "held_x"),
-    drop("held_y", "held_x"),
-)
-
-
 def _add_constant(stored: Stored, layout: Layout) -> None:
     """Give ANFIS's linear model the weight of SNARIMAX's constant, at its prior."""
     priors = layout.declared["baseline"].declared["fixed_priors"]
@@ -112,8 +106,6 @@ MIGRATIONS: list[Migration] = [
     (2, "clock", rename("", "inner")),
     (2, "intervals", _thin_intervals),
     (2, "trailed_conformal", resize("ys", "values", "known")),
-    (2, "series", *_JOIN_HELD),
-    (2, "banded_series", *_JOIN_HELD),
     (2, "Panel", derive("objects", lambda rows: [(*row, None) for row in rows], "objects")),
     (2, "no_exogenous", drop("")),
     (2, "exogenous", first_effects.convert_exogenous, drop("moments", "flags", "input_squares")),

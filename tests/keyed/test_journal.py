@@ -1,0 +1,260 @@
+"""A key is what a fresh run over its events, sorted, would be."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from river import preprocessing
+
+import streamts as st
+from tests.keyed.events import event, feed, hour, learned, recorder, statuses
+
+each_kind = pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "python"])
+pytestmark = pytest.mark.filterwarnings("ignore:xs lacks")
+ARIMA = st.SNARIMAX(2, 1, 1)
+
+
+def troubled(rng, n):
+    """Steps and values with gaps, disorder, corrections, times that are ahead, and replays."""
+    steps = np.cumsum(rng.choice([1, 1, 1, 1, 1, 2, 5], n))
+    order = np.argsort(np.arange(n) + rng.integers(0, 12, n) * (rng.random(n) < 0.2), kind="stable")
+    events = []
+    for step in steps[order].tolist():
+        events.append((step, float(rng.integers(100))))
+        luck = rng.random()
+        if luck < 0.1:
+            events.append((events[-rng.integers(1, min(len(events), 6) + 1)][0], -5.0 - luck))
+        elif luck < 0.13:
+            events.append((step + int(rng.choice([2, 3, 7, 40, 365, 1_500, 10**6])), 1e3))
+        elif luck < 0.15:
+            events += events[rng.integers(len(events)) :][-150:]
+    return events + [(int(steps[-1]) + i, 1.0) for i in (1, 2, 3)]
+
+
+def through_every_door(panel, events, rng):
+    """Give the events one at a time or in frames, and store the panel or its key between."""
+    for part in np.array_split(np.arange(len(events)), 6):
+        items = [events[i] for i in part]
+        if rng.random() < 0.6:
+            for item in items:
+                panel.process(item)
+        else:
+            panel.learn_many(pd.DataFrame(items), sort=False)
+        if rng.random() < 0.5:
+            panel = st.loads(st.dumps(panel, allow_pickle=True), allow_pickle=True)
+        else:
+            panel.load_key("A", panel.dump_key("A", allow_pickle=True), allow_pickle=True)
+    return panel
+
+
+@pytest.mark.parametrize("seed", range(36))
+def test_a_troubled_stream_ends_as_a_fresh_run_over_its_sorted_events(seed):
+    rng, absent = np.random.default_rng(seed), [None, "zero"][seed % 2]
+    model = preprocessing.StandardScaler() | ARIMA if seed % 9 == 0 else ARIMA
+    pairs = troubled(rng, 120)
+    panel = st.Panel(model, 1, features="temp", absent=absent, history=[40, 80][seed % 4 // 2])
+    panel = through_every_door(panel, [event(t, y, temp=y % 7) for t, y in pairs], rng)
+
+    values, fresh = dict(pairs), model.clone()
+    last = panel.forecast_many()["ds"][0] - 1
+    assert 0 <= last - pairs[-1][0] <= 7  # a time that is a little ahead passes for a true one
+    for t in range(min(values), last + 1):
+        if t in values:
+            fresh.learn_one(y=values[t], x={"temp": values[t] % 7})
+        else:
+            getattr(fresh, "_last_step", fresh).learn_one(y=0.0 if absent else None)
+    xs = [{"temp": 1.0}] * 3
+    assert panel["A"].forecast(3, xs) == fresh.forecast(3, xs)
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("rule", ["max", "last"])
+def test_so_does_one_of_raw_events(seed, rule):
+    rng = np.random.default_rng(seed)
+    pairs = [(t, float(t * 7 % 11)) for t, _ in troubled(rng, 200)]
+    panel = st.Panel(recorder(True), 3, aggregate=rule)
+    panel = through_every_door(panel, [event(t, y) for t, y in pairs], rng)
+    end = pairs[-1][0] // 3 + 1
+    panel.advance(3 * end)
+    steps = pd.Series(dict(sorted(pairs))).groupby(lambda t: t // 3).agg(rule)
+    expected = steps.reindex(range(steps.index[0], end)).ffill().tolist()
+    assert learned(panel, "A", len(expected)) == expected
+
+
+@each_kind
+@pytest.mark.parametrize("door", ["process", "learn_many", "revise"])
+def test_a_value_that_came_at_sixty_percent_is_revised(compiled, door):
+    panel = st.Panel(recorder(compiled), 1)
+    feed(panel, range(50), [*range(48), 28.8, 49])
+    if door == "process":
+        assert panel.process(event(48, 48))["status"] == "revised"
+    else:
+        counts = getattr(panel, door)(pd.DataFrame([event(t, t) for t in (47, 48)]))
+        assert (counts["duplicate"], counts["revised"]) == (1, 1)
+    assert learned(panel, "A", 50) == list(range(50))
+
+
+@each_kind
+def test_only_the_latest_steps_can_change(compiled):
+    panel = st.Panel(recorder(compiled), 1, history=5)
+    feed(panel, range(20))
+    assert statuses(feed(panel, [14, 15], [-1, -1])) == ["late", "revised"]
+
+
+@each_kind
+def test_a_null_leaves_a_value_alone_unless_it_is_a_revision(compiled):
+    panel = st.Panel(recorder(compiled), 1)
+    feed(panel, range(4))
+    assert panel.process(event(2, None))["status"] == "duplicate"
+    assert panel.revise(pd.DataFrame([event(2, np.nan)]))["revised"] == 1
+    assert learned(panel, "A", 4) == [0, 1, 1, 3]
+
+
+@pytest.mark.parametrize("model", [ARIMA, preprocessing.StandardScaler() | ARIMA], ids=str)
+def test_a_feature_can_be_corrected(model):
+    events = [event(t, np.sin(t), temp=np.cos(t)) for t in range(40)]
+    panel, clean = (st.Panel(model, 1, features="temp") for _ in range(2))
+    clean.learn_many(pd.DataFrame(events))
+    panel.learn_many(pd.DataFrame([*events[:30], events[30] | {"temp": 9.0}, *events[31:]]))
+    again = [panel.process(events[30]), panel.process(event(30, np.sin(30)))]
+    assert statuses(again) == ["revised", "duplicate"]
+    assert panel.forecast_many().equals(clean.forecast_many())
+
+
+@each_kind
+def test_ten_values_come_twenty_steps_late(compiled):
+    times = [*range(100), *range(110, 130), *range(100, 110)]
+    panel = st.Panel(recorder(compiled), 1)
+    results = feed(panel, times, times)
+    assert {(r["status"], *r["forecast_ds"]) for r in results[-10:]} == {("ok", 130)}
+    assert learned(panel, "A", 130) == list(range(130))
+
+
+def test_four_partitions_one_after_another():
+    times = [t for first in range(4) for t in range(first, 400, 4)]
+    panel = st.Panel(recorder(True), 1, history=400)
+    feed(panel, times, times)
+    assert learned(panel, "A", 400) == list(range(400))
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.1])
+def test_events_from_a_fast_clock_count_in_the_minute_that_they_name(share):
+    tenths = np.arange(600 * 200)
+    tenths += 3_000 * (np.random.default_rng(0).random(len(tenths)) < share)
+    panel = st.Panel(st.SeasonalNaive(), 600, aggregate="count", alerts=True)
+    rows = {"unique_id": 0 * tenths, "ds": tenths}
+    results = panel.process_many(rows, sort=False)
+    assert set(results["status"]) == {"ok"} and not results["alert"].any()
+    counter = st.Panel(recorder(True), 600, aggregate="count")
+    counter.learn_many(rows, sort=False)
+    counter.advance(600 * 200)
+    assert learned(counter, 0, 200) == np.bincount(tenths // 600)[:200].tolist()
+
+
+@pytest.mark.parametrize("aggregate", [None, "sum"])
+@pytest.mark.parametrize("year", [365, 8_760])
+@pytest.mark.parametrize("history", [None, 1_024])
+def test_twenty_events_a_year_ahead_cost_only_themselves(aggregate, year, history):
+    times = [t + year * (50 <= t < 70) for t in range(400)]
+    panel = st.Panel(recorder(True), 1, aggregate=aggregate, absent="missing", history=history)
+    results = feed(panel, times, np.arange(400.0))
+    assert set(statuses(results[70:])) == {"ok"}
+    assert [r["forecast_ds"][0] + bool(aggregate) for r in results[71:]] == [*range(72, 401)]
+    panel.advance(400)
+    assert learned(panel, "A", 400) == [49 if 50 <= t < 70 else t for t in range(400)]
+
+
+def test_true_events_take_back_the_steps_that_a_wrong_clock_had_claimed():
+    times = [*range(50), *range(150, 170), *range(50, 200)]
+    results = feed(st.Panel(st.SeasonalNaive(), 1, history=500), times, np.arange(220.0))
+    assert [result["forecast_ds"] for result in results[-50:]] == [[t] for t in range(151, 201)]
+
+
+@each_kind
+@pytest.mark.parametrize("aggregate", [None, "sum"])
+def test_an_advance_to_2052_is_undone(compiled, aggregate):
+    panel = st.Panel(recorder(compiled), "h", aggregate=aggregate, max_gap=20)
+    feed(panel, [*map(hour, range(50))])
+    panel.advance("2052-01-01")
+    assert set(statuses(feed(panel, [*map(hour, range(50, 60))], range(50, 60)))) == {"ok"}
+    panel.advance(hour(60))
+    assert learned(panel, "A", 60) == list(range(60))
+
+
+def test_a_lone_event_between_two_long_gaps_is_learned():
+    panel = st.Panel(st.HoltWinters(0.001, guard=False), 1, aggregate="sum", absent="missing")
+    alone, times = panel.clone({"max_gap": 10**5}), [*range(20), 1_200, *range(30_000, 30_003)]
+    for each in panel, alone:
+        feed(each, times, [1.0] * 20 + [1e3, 1.0, 1.0, 1.0])
+    assert panel["A"].forecast(1) == pytest.approx(alone["A"].forecast(1))
+    assert panel["A"].forecast(1)[0] > 1.5
+
+
+def receipts(start, stop, keys="AB"):
+    return pd.DataFrame([event(hour(t), 1.0, key) for t in range(start, stop) for key in keys])
+
+
+@each_kind
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [(0, 240), (0, 240)],
+        [(0, 230), (0, 240)],
+        [(0, 230), (100, 240)],
+        [(0, 240), (0, 100)],
+        [(0, 216), (216, 240), (216, 240)],
+        [(0, 220), (220, 230), (230, 240)],
+    ],
+    ids=str,
+)
+def test_frames_of_receipts_that_overlap_count_each_once(compiled, frames):
+    panel = st.Panel(recorder(compiled), "D", aggregate="sum")
+    for span in frames:
+        panel.learn_many(receipts(*span))
+    panel.advance(hour(240))
+    assert learned(panel, "A", 10) == learned(panel, "B", 10) == [24] * 10
+
+
+def test_like_batches_with_dates_only_add_up_and_stragglers_restate_nothing():
+    panel = st.Panel(recorder(True), 1, aggregate="count")
+    for days in [[0] * 50 + [1] * 10, [1] * 10, [0] * 16 + [1] * 30]:
+        panel.learn_many({"unique_id": [0] * len(days), "ds": days})
+    panel.advance(2)
+    assert learned(panel, 0, 2) == [50, 50]
+
+
+@each_kind
+def test_revise_replaces_closed_sums(compiled):
+    panel = st.Panel(recorder(compiled), "D", aggregate="sum", history=4)
+    panel.learn_many(receipts(0, 240, "A"))
+    rows = pd.concat([receipts(0, 3, "A"), receipts(168, 175, "A"), receipts(192, 216, "A")])
+    counts = panel.revise(rows)
+    assert (counts["late"], counts["revised"], counts["duplicate"]) == (3, 7, 24)
+    panel.advance(hour(240))
+    assert learned(panel, "A", 10) == [24] * 7 + [7, 24, 24]
+
+
+def test_a_replay_of_sums_across_a_long_gap_is_late():
+    times = [*range(10), *range(500, 503)]
+    panel = st.Panel(recorder(True), 1, aggregate="count")
+    feed(panel, times)
+    assert set(statuses(feed(panel, times[:-1]))) == {"late"}
+
+
+@each_kind
+def test_a_correction_raises_no_second_alert_but_can_raise_a_first(compiled):
+    ys = (6 + np.random.default_rng(0).normal(0, 0.3, 302)).tolist()
+    panel = st.Panel(recorder(compiled, 1), 1, alerts=True)
+    feed(panel, range(302), ys)
+    results = feed(panel, [301, 301, 295, 302], [500, 600, 6, 600])
+    assert [result["alert"] for result in results] == [True, False, False, False]
+
+
+def test_a_key_moves_to_a_panel_with_a_longer_history():
+    short = st.Panel(recorder(True), 1, history=4)
+    feed(short, range(10))
+    long = short.clone({"history": 50})
+    long.load_key("A", short.dump_key("A"))
+    feed(long, [*range(10, 40), 6], [*range(10, 40), -1])
+    assert learned(long, "A", 40) == [-1 if t == 6 else t for t in range(40)]
+    with pytest.raises(st.StateError, match="history=34"):
+        short.load_key("A", long.dump_key("A"))
