@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import streamts
-from streamts.cli import models, stored
+from streamts.cli import alerting, models, stored
 from streamts.cli.lines import Lines
 from streamts.cli.messages import CommandError, count, note, report_warning
 
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _SETTINGS = (
     *("freq", "horizon", "key", "time", "target", "features"),
     *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
-    *("aggregate", "lateness", "absent", "calendar", "holidays", "quantiles", "alerts", "keep"),
+    *("aggregate", "lateness", "absent", "calendar", "holidays", "quantiles", "keep"),
 )
 _LIKELY_STEPS = 3_000  # a stream's length is not known, so default seasons are those that fit this
 _SAVING_SHARE = 0.1  # timed checkpoints of a large state take at most this share of the run
@@ -74,6 +74,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-calendar", dest="calendar", action="store_const", const=False, help="ignore dates")
     models.add_quantiles_argument(add, "to give in each result")
     add("--alerts", action="store_const", const=True, help="score each step, and raise incidents")
+    alerting.add_arguments(add)
     models.add_model_arguments(parser)
 
     add = parser.add_argument_group("the state").add_argument
@@ -156,7 +157,9 @@ def _panel(args: argparse.Namespace) -> Panel:
     from streamts.timegrid import frequency
 
     given = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
-    if (panel := stored.load(args)) is not None:
+    panel = stored.load(args)
+    given["alerts"] = alerting.alerts(args, False if panel is None else panel.alerts)
+    if panel is not None:
         panel = _changed(panel, given, args.state)
         note(f"Carrying on from {args.state}, with {count(len(panel), 'key')}.")
         return panel

@@ -77,6 +77,14 @@ def test_each_line_gets_the_result_of_process(run):
     assert f"Read {len(events)} lines" in err
 
 
+def test_flags_set_the_detector(run, tmp_path):
+    flags = "--sensitivity=2", "--direction=up", "--state", tmp_path / "state"
+    _, (result,), _ = run(as_lines([event(0)]), *FLAGS, *flags)
+    detector = st.load(tmp_path / "state").alerts
+    assert (detector.sensitivity, detector.direction, result["alert"]) == (2, "up", False)
+    assert run(as_lines([event(1)]), *flags)[0] == 0
+
+
 def test_flags_name_the_fields_and_the_clock(run):
     flags = "--key=id --time=at --value=v --time-unit=ms --tz=Asia/Tokyo --freq=D --model=naive"
     _, (result,), _ = run(b'{"id": 5, "at": 1735657200000, "v": 2}', *flags.split())
