@@ -83,6 +83,8 @@ def run(args: argparse.Namespace) -> None:
     _learn(panel, past.events if panel.aggregate and past.events else past)
     asked = panel if threshold is None else _for_crossing(panel, args.levels)
     forecasts = _forecast(asked, future, horizon, end)
+    if threshold is None:
+        forecasts = _while_open(forecasts, past)
     if args.plot:
         figures.plot_forecasts(args.plot, past, forecasts, threshold)
     if threshold is None:
@@ -246,6 +248,13 @@ def _forecast(panel: Panel, future: Grid, horizon: int, end: int | None) -> dict
     if any((values != values).any() for values in columns.values()):
         note("Some bounds are left empty, since the history is too short to give them.")
     return {"unique_id": keys, "ds": times, **columns}
+
+
+def _while_open(forecasts: dict[str, Any], past: Grid) -> dict[str, Any]:
+    from streamts.tables import blanks
+
+    is_open = ~blanks.closed(past, forecasts["unique_id"], forecasts["ds"])
+    return {name: values[is_open] for name, values in forecasts.items()}
 
 
 def _columns(forecasts: dict[str, Any], grid: Grid) -> dict[str, list[Any]]:

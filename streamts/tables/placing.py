@@ -7,6 +7,7 @@ import datetime as dt
 
 import numpy as np
 
+from streamts.tables import blanks
 from streamts.tables.grid import Grid, runs
 from streamts.tables.messages import TableError, count, listing, note, quote, warn
 from streamts.tables.table import Options, Table
@@ -26,10 +27,9 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
     grid, wall, is_sorted = _sorted(table)
     absent = options.absent or ("zero" if repeats in ("sum", "count") else "missing")
     grid.absent = 0.0 if absent == "zero" else np.nan
-    gaps = np.diff(grid.times)[np.diff(grid.codes) == 0]
-    gaps = gaps[gaps > 0]
+    paced, gaps = blanks.pace(grid, dated=table.times.dated)
     dated = table.times.dated
-    grid.freq = _check_frequency(freq, dated) if freq else _infer(wall, gaps, dated)
+    grid.freq = _check_frequency(freq, dated) if freq else _infer(wall[paced], gaps, dated)
     if dated and not freq and absent == "missing":
         grid.freq = _with_opening_hours(grid, wall)
     east = 0
@@ -43,6 +43,8 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
     else:
         east = int((wall - grid.times)[np.argmax(grid.times)])
 
+    if not (resamples or (repeats and freq)):  # where every row has a step that contains it
+        grid = blanks.on_steps(grid)
     given = grid.times
     grid.steps, grid.times = snapping.nearest_steps(step, given, grid.codes, east)
     is_uneven = np.median(np.abs(grid.times - given)) > step.duration / 10
@@ -170,7 +172,7 @@ def _repeated(grid: Grid, given: Ints, unused: list[str], *, is_sorted: bool) ->
         return TableError(f"{problem}. Pass a finer --freq, or {_RULES}.")
     advice = []
     if unused:
-        advice.append(f"If these are several series, pass --key with one of {listing(unused)}.")
+        advice.append("If these are several series, pass --key.")
     if grid.dated and grid.zone is None and not grid.step.local:
         advice.append("If the clocks went back, pass --tz.")
     if np.array_equal(grid.y[rows], grid.y[rows + 1], equal_nan=True):
@@ -179,6 +181,8 @@ def _repeated(grid: Grid, given: Ints, unused: list[str], *, is_sorted: bool) ->
         advice.append(f"{'Otherwise pass' if advice else 'Pass'} {_RULES}.")
     else:
         advice.append("If the numbers start again, as the hours of a day do, pass --time none.")
+    if unused:
+        advice.append(f"The columns for --key are {listing(unused)}.")
     return TableError(f"The time {first} is repeated{whose}. {' '.join(advice)}")
 
 
@@ -217,5 +221,12 @@ def _merge(grid: Grid, rule: str) -> Grid:
         note(f"Merged {count(n_repeats, 'row')} with others of the same step, taking the {rule}.")
     merged = grid.take(starts)
     merged.y = merge(grid.y, starts, rule)
+    if rule == "sum":
+        is_short = np.logical_or.reduceat(np.isnan(grid.y), starts) & ~np.isnan(merged.y)
+        if is_short.any():
+            warn(
+                f"The sums of {count(int(is_short.sum()), 'step')} lack a value, so may be too "
+                "low. Fill in those values, or pass --repeats mean."
+            )
     merged.features = {n: merge(x, starts, rule, feature=True) for n, x in grid.features.items()}
     return merged

@@ -158,7 +158,7 @@ def test_advice_on_repeats_fits_their_cause(refusal):
     hours = refusal(table("hour,load", "{t.hour},{y}", HOURS))
     assert "--time none" in hours and "--repeats" not in hours
     areas = table("ds,area,y", "{t:%F},1,{y}") + table("", "{t:%F},2,{i}")
-    assert "--key with one of 'area'" in refusal(areas)
+    assert "--key are 'area'" in refusal(areas)
     minutes = np.random.default_rng(0).integers(0, 50_000, 400).tolist()
     events = table(row=ROW, times=[START + dt.timedelta(minutes=m) for m in minutes])
     assert "Pass --freq" in refusal(events) and "Pass --freq" in refusal(events, "--repeats", "sum")

@@ -110,6 +110,7 @@ def test_the_remedy_comes_before_a_long_list_of_columns(refusal):
     names = [f"The {'very ' * 9}long name of sensor {chr(65 + i)}" for i in range(20)]
     text = table(f"ds,{','.join(names)}", "{t:%F}" + ",{y}" * 20)
     assert refusal(text).index("--value") < 100
+    assert refusal(text + text.partition("\n")[2], "--value", "1").index("--repeats") < 200
 
 
 def registers():
