@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _SETTINGS = (
     *("freq", "horizon", "key", "time", "target", "features"),
-    *("tz", "time_unit", "max_gap", "expire_after", "max_keys"),
+    *("tz", "time_unit", "max_gap", "expire_after", "max_keys", "history"),
     *("aggregate", "lateness", "absent", "calendar", "holidays", "quantiles", "keep"),
 )
 _LIKELY_STEPS = 3_000  # a stream's length is not known, so default seasons are those that fit this
@@ -61,14 +61,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the steps").add_argument
     add(
         "--aggregate",
-        choices=["sum", "mean", "count", "min", "max", "first", "last", "rate"],
-        help="make one value of the events of a step; rate is a counter's increase",
+        metavar="RULE",
+        help="make one value of the events of a step: their sum, mean, count, min, max, first or "
+        "last, a percentile such as p99, or rate for a counter's increase",
     )
     add("--lateness", type=int, metavar="N", help="steps for which a finished one takes events")
     add(
         "--absent",
         choices=["missing", "zero"],
         help="a step with no event (default: zero for sum and count, otherwise missing)",
+    )
+    add(
+        "--history",
+        type=models.positive,
+        metavar="N",
+        help="steps that can still be corrected (default: 1024 for auto, otherwise 32)",
     )
     add("--holidays", metavar="COUNTRY", help="such as US or ES-MD")
     add("--no-calendar", dest="calendar", action="store_const", const=False, help="ignore dates")

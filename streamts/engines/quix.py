@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = ["forecast", "read"]
 
 _MAX_DEPTH = 254  # of the JSON that Quix can write
+_REGROUPED_HISTORY = 1_024  # steps. In a backlog, one partition's events all come before another's
 _UNKEYED = (
     "The message has no key, so its series could be split across partitions. "
     "Read the topic with group_by set to the key field."
@@ -115,6 +116,8 @@ def forecast(
         raise ValueError(f"ttl must be a timedelta above zero, but is {ttl!r}.")
     dumps(panel, allow_pickle=allow_pickle)  # refuses now what could not be stored later
 
+    if panel.history is None and any("repartition__" in topic.name for topic in sdf.topics):
+        panel = panel.clone({"history": _REGROUPED_HISTORY})
     offsets = quix_offsets.Offsets()
 
     def answer(event: Any) -> list[dict[str, Any]]:

@@ -111,6 +111,7 @@ def _share_out(
         share = template.clone()
         for name in members:
             share.load_key(name, panel.dump_key(keys[name], allow_pickle=True), allow_pickle=True)
+        share._stores_live = True
         shares[bucket] = dumps(share, allow_pickle=allow_pickle)
     return shares
 

@@ -86,6 +86,7 @@ class Buckets(StatefulProcessor):
         else:
             frame = self.process(panel, rows)
         frames = [frame.iloc[i : i + _ROWS_AT_ONCE] for i in range(0, len(frame), _ROWS_AT_ONCE)]
+        panel._stores_live = True  # or every micro-batch would learn each journal again
         return frames, dumps(panel, allow_pickle=self.allow_pickle)
 
     def _restore(self, buckets: int, data: bytes) -> Panel:

@@ -138,6 +138,17 @@ def test_what_is_repartitioned_twice_counts_once(cluster, tmp_path):
     assert sum(result["status"] == "duplicate" for result in results) == 100
 
 
+def test_a_backlog_over_partitions_is_learned_in_order(cluster, tmp_path):
+    events, keys = make_events(n_keys=1, n_steps=433), itertools.cycle("abcdefgh")
+    cluster.send("events", events, key=lambda event: next(keys))
+    with application(cluster.address, tmp_path) as app:
+        quix.forecast(quix.read(app, "events", group_by="unique_id"), make_panel())
+        results = app.run(count=len(events), timeout=PATIENCE)
+    assert [result["ds"] for result in results] != [event["ds"] for event in events]
+    assert {result["status"] for result in results} == {"ok"}
+    assert results[-1]["forecast"] == uninterrupted(events)[-1]["forecast"]
+
+
 def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
     """One application serves every case, because joining a consumer group takes seconds."""
     plain = make_events(n_keys=3, n_steps=30)
