@@ -38,9 +38,10 @@ def test_a_glitch_on_a_feast_does_not_come_back(day, glitch):
     assert daily_forecasts(y, 7, "2020-06-01")[at + 30 :] == pytest.approx(100, rel=0.1)
 
 
-def test_a_huge_peak_that_came_twice_is_believed():
+def test_a_huge_peak_that_came_twice_is_believed_despite_a_glitch():
     days = pd.date_range("2021-01-01", "2023-12-24")
     y = np.random.default_rng(0).normal(100, 3, len(days)) * np.where(days.dayofyear == 358, 30, 1)
+    y[[500, 900]] = -9999
     assert daily_forecasts(y, 1)[-2, 0] == pytest.approx(3000, rel=0.3)
 
 
@@ -81,9 +82,10 @@ def test_a_running_total_never_falls(make, seed):
 
 
 @each
-def test_a_glitch_is_no_new_total(make):
+@pytest.mark.parametrize("glitches", [[999], [2**32], [2**32, 2**32]])
+def test_a_glitch_is_no_new_total(make, glitches):
     model = make()
-    model.learn_many([*range(100, 200), 2**32])
+    model.learn_many([*range(100, 200), *glitches])
     assert model.forecast(1)[0] == pytest.approx(201, abs=25)
 
 
@@ -118,3 +120,10 @@ def test_a_lone_peak_may_come_back_a_season_later():
     model = st.SNARIMAX(0, 0, 0, m=12, sd=1, guard=False)
     model.learn_many([1, 2] * 5 + [1, 500] + [1, 2] * 2)
     assert max(model.forecast(8)) == pytest.approx(500, rel=0.01)
+
+
+def test_a_seasonal_peak_grows_with_the_series():
+    months, model = np.arange(60), st.AutoForecaster(12, 12)
+    y = 100 * 2 ** (months / 12) * np.where(months % 12 == 11, 4, 1)
+    model.learn_many(y[:-1])
+    assert model.forecast(1)[0] == pytest.approx(y[-1], rel=0.1)

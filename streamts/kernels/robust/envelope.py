@@ -19,8 +19,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamts.kernels.robust import warmup
-from streamts.kernels.robust.runs import FAR, REAL, SETTLED, agree
+from streamts.kernels.robust import totals, warmup
+from streamts.kernels.robust.runs import FAR, REAL, SETTLED
 from streamts.kernels.running import FAST, SLOW, clip, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
@@ -55,12 +55,13 @@ def marks_layout(
         streak=int,  # values in a row that set one
         widening=float,  # the share by which the last of them widened the range
         growth=float,  # the lesser of that and the one before
-        outlier=float,  # the latest lone value that was far beyond the series' size
+        record_at=int,
+        under=float,  # lone values that were far beyond the series' size, or 0
+        over=float,
         outlier_at=int,
-        rises=int,  # before the first fall
-        fallen=int,
         fractional=int,  # whether any value has not been a whole number
         dust=int,  # tiny values in a row, before any other
+        total=totals.LAYOUT,
     )
 
 
@@ -94,21 +95,20 @@ def observe(marks: Struct, came: float) -> float:
     if marks.count == 0:
         if y != y:
             return y
-        marks.low = marks.high = marks.last = y
+        marks.low = marks.high = marks.total.value = y
     if y == 0.0:
         marks.dust = marks.dust + 1 if came else 0
     marks.count += 1
     keep = 1.0 - _record_rate(marks)
     marks.fall *= keep
     marks.rise *= keep
+    if not marks.total.fallen:
+        totals.observe(marks.total, y)
     if marks.low <= y <= marks.high:
         marks.streak = 0
     elif y != y or not _widen(marks, y):
         marks.gap += 1
         return y
-    if not marks.fallen:
-        marks.fallen = y < marks.last
-        marks.rises += y > marks.last
     if not marks.fractional:
         marks.fractional = y != np.rint(y)
     marks.gap, marks.last = 0, y
@@ -123,19 +123,24 @@ def _record_rate(marks: Struct) -> float:
 
 @rare_kernel
 def _widen(marks: Struct, y: float) -> bool:
-    """Move the marks out to a record. Return False for an outlier that nothing has confirmed."""
-    fall, rise = max(marks.low - y, 0.0), max(y - marks.high, 0.0)
-    if fall + rise > FAR * _size(marks) > 0.0 and marks.count > warmup.STEPS:
-        confirmed = agree(y, marks.outlier) or marks.outlier_at == marks.count - 1
-        marks.outlier, marks.outlier_at = y, marks.count
-        if not confirmed:
+    """Move the marks out to a record. Return False for an outlier that nothing has confirmed.
+
+    Of two outliers on one side, the lesser is confirmed.
+    """
+    if max(marks.low - y, y - marks.high) > FAR * _size(marks) > 0.0 and marks.count > warmup.STEPS:
+        marks.low = min(marks.low, max(y, marks.under)) if marks.under else marks.low
+        marks.high = max(marks.high, min(y, marks.over)) if marks.over else marks.high
+        if max(marks.low - y, y - marks.high) > FAR * _size(marks):
+            marks.under, marks.over = min(marks.under, y), max(marks.over, y)
+            marks.outlier_at = marks.count
             return False
+    fall, rise = max(marks.low - y, 0.0), max(y - marks.high, 0.0)
     marks.fall += _record_rate(marks) * fall
     marks.rise += _record_rate(marks) * rise
     width = marks.high - marks.low
     widening = (fall + rise) / width if width else 0.0
     marks.growth, marks.widening = min(widening, marks.widening) if marks.streak else 0.0, widening
-    marks.streak += 1
+    marks.streak, marks.record_at = marks.streak + 1, marks.count
     marks.low, marks.high = min(marks.low, y), max(marks.high, y)
     return True
 
@@ -144,7 +149,8 @@ def _widen(marks: Struct, y: float) -> bool:
 def _trend(marks: Struct, steps: int) -> tuple[float, float]:
     """How far a trend may go below and above the range in `steps`. It is the furthest of three:
 
-    - Twice the pace of recent records, kept up for good.
+    - Twice the pace of recent records, kept up for good. It counts from the last record if that
+      may have been the season's peak.
     - Twice the range over the time that it took, kept up for twice that time. That allows for a
       steady trend that is making up for a setback.
     - Where record follows record, compound growth, for as long again as it has lasted, up to
@@ -152,8 +158,9 @@ def _trend(marks: Struct, steps: int) -> tuple[float, float]:
     """
     width = marks.high - marks.low
     steady = width * min(steps * rate_after(marks.count, marks.slowest), 2.0)
-    below = PACE_ROOM * max(steps * marks.fall, steady)
-    above = PACE_ROOM * max(steps * marks.rise, steady)
+    since = steps + min(marks.count - marks.record_at, marks.longest - 1)
+    below = PACE_ROOM * max(since * marks.fall, steady)
+    above = PACE_ROOM * max(since * marks.rise, steady)
     if marks.streak >= REAL:
         power = min(steps, marks.streak) * math.log1p(marks.growth)
         compound = width * min(math.expm1(min(power, FAR)), FAR)
@@ -168,22 +175,12 @@ def _trend(marks: Struct, steps: int) -> tuple[float, float]:
 def _range(marks: Struct, step: int, room: float) -> tuple[float, float]:
     """The plausible range `step` steps ahead. An outlier in the first season may be its peak."""
     low, high = marks.low, marks.high
-    may_be_peak = marks.outlier_at <= marks.longest and abs(marks.outlier) < PEAK * _size(marks)
-    if (
-        marks.outlier
-        and may_be_peak
-        and (marks.count + step - marks.outlier_at) % marks.period == 0
-    ):
-        low, high = min(low, marks.outlier), max(high, marks.outlier)
+    in_phase = (marks.count + step - marks.outlier_at) % marks.period == 0
+    if in_phase and 0 < marks.outlier_at <= marks.longest and marks.over < PEAK * _size(marks):
+        high = max(high, marks.over)
     below, above = _trend(marks, marks.gap + step)
     room += marks.margin * (marks.high - marks.low)
     return low - below - room, high + above + room
-
-
-@kernel
-def is_total(marks: Struct) -> bool:
-    """Whether it has risen too often, without a fall, for that to be chance."""
-    return not marks.fallen and marks.rises >= 2 * REAL
 
 
 @kernel
@@ -196,7 +193,7 @@ def lowest(marks: Struct) -> float:
 @kernel_with()
 def confine(marks: Struct, room: float, out: Vector) -> None:
     """Bring a forecast into the envelope, which is `room` wider. NaN becomes the last value."""
-    floor, total = lowest(marks), marks.last if is_total(marks) else -math.inf
+    floor, total = lowest(marks), totals.so_far(marks.total)
     for step in range(len(out)):
         value = out[step]
         if marks.count and not marks.low <= value <= marks.high:
@@ -205,7 +202,7 @@ def confine(marks: Struct, room: float, out: Vector) -> None:
             if marks.crosses_zero and marks.low > 0.0:
                 floor = min(floor, marks.low - PACE_ROOM * (marks.gap + step + 1) * marks.fall)
         out[step] = clip(max(value, total), floor, marks.ceiling)
-        total = out[step] if is_total(marks) else total
+        total = out[step] if total > -math.inf else total
 
 
 @kernel_with()
@@ -226,11 +223,11 @@ def confine_quantiles(marks: Struct, room: float, shares: Vector, table: Matrix)
 def keep_to_support(marks: Struct, floor: float, whole: bool, table: Matrix) -> None:
     """Make each column of quantiles a path that the series could take."""
     for i in range(table.shape[1]):
-        total = marks.last if is_total(marks) else -math.inf
+        total = totals.so_far(marks.total)
         for step in range(len(table)):
             value = np.rint(table[step, i]) + 0.0 if whole else table[step, i]
             table[step, i] = clip(total if value < total else value, floor, marks.ceiling)
-            total = table[step, i] if is_total(marks) and value == value else total
+            total = table[step, i] if total > -math.inf and value == value else total
 
 
 @verbs.learn.register("envelope")

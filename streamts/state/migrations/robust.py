@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from streamts.kernels.robust.runs import SETTLED
 from streamts.kernels.runtime.layout import Layout
 from streamts.state.migrations import second_holidays
 from streamts.state.migrations.steps import Migration, Stored, drop, put, rename, take
@@ -30,7 +31,13 @@ def _wrap_in_envelope(stored: Stored, layout: Layout) -> None:
     outermost = min((name for name in stored if name.endswith("negative")), key=len, default="")
     if outermost and "core." not in outermost:
         low = np.where(stored[outermost], np.minimum(low, BELOW_ZERO), np.maximum(low, 0.0))
-    marks = {"count": count, "last": last, "low": low, "high": high, "fallen": 1.0 * (count > 1)}
+    marks = {"count": count, "last": last, "low": low, "high": high, "gap": stored[f"{guard}gap"]}
+    marks |= {"total.fallen": 1.0 * (count > 1), "total.value": last, "record_at": count}
+    if f"{guard}bounds.records" in stored:  # running means, which tell of a streak if near 1
+        streak = -SETTLED * np.log(np.maximum(1 - stored[f"{guard}bounds.records"], 1e-9))
+        share = np.minimum(stored[f"{guard}bounds.growth"], 0.5)
+        growth = share / (1 - share)
+        marks |= {"streak": np.floor(streak), "growth": growth, "widening": growth}
     marks |= {name: stored[f"{guard}bounds.{name}"] for name in ("fall", "rise")}
     rename("", "inner")(stored, layout)
     put(stored, "marks", marks | {"fractional": 1.0 * fractional})
@@ -39,8 +46,8 @@ def _wrap_in_envelope(stored: Stored, layout: Layout) -> None:
 def _mark_support(stored: Stored, layout: Layout) -> None:
     negative = stored.pop("negative")
     marks = {"count": np.ones(len(negative)), "low": BELOW_ZERO * negative}
-    marks["fallen"] = 1.0 * (stored["spread.clock"] > 1)
-    marks["fractional"] = take(stored, "fractional").get("", marks["fallen"])
+    marks["total.fallen"] = 1.0 * (stored["spread.clock"] > 1)
+    marks["fractional"] = take(stored, "fractional").get("", marks["total.fallen"])
     put(stored, "marks", marks)
 
 
