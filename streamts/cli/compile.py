@@ -55,7 +55,7 @@ def _try_panel(stored: Any) -> None:
     numeric = isinstance(panel.freq, int) or panel.time_unit
     time, before = (1_000, 0) if numeric else (dt.datetime(2025, 1, 1), dt.datetime(2024, 1, 1))
     event = dict.fromkeys([*panel.keep, *panel.features, panel.target], 1.0)
-    event |= {panel.key: 0, panel.time: time}
+    event |= dict.fromkeys(panel.key_fields, 0) | {panel.time: time}
     frame = {name: np.array([value] * 2) for name, value in event.items()}
     frame[panel.time][1] = before  # so that it has to be sorted
     panel.process(event)

@@ -13,7 +13,7 @@ from streamts.engines import quix_offsets, quix_store
 from streamts.engines.panels import as_duplicate, snapshot
 from streamts.keyed import Panel
 from streamts.keyed.frames import REFUSALS
-from streamts.keyed.table import check_key
+from streamts.keyed.naming import key_in
 from streamts.state import dumps
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ def forecast(
         if message_key is None:
             return [panel.refuse(event, _UNKEYED)]
         try:
-            key = check_key(panel.key, event[panel.key])
+            key = key_in(panel.key, event)
         except (*REFUSALS, LookupError):
             return [panel.process(event)]  # which says what is wrong with it
         slot = f"{name}|{key!a}".encode()

@@ -13,6 +13,7 @@ from streamts.kernels.panel.timeline import OK
 from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.keyed import batches, frames
 from streamts.keyed.frames import Frame
+from streamts.keyed.naming import as_columns
 from streamts.keyed.runner import Events
 from streamts.keyed.tabulation import read_steps
 
@@ -42,7 +43,7 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
     horizon = check_count("horizon", panel.horizon, 1)
     warmup = horizon if warmup is None else check_count("warmup", warmup, 1)
     m = check_count("m", m, 1, MAX_PERIOD)
-    if clash := {"cutoff", "step", "n"} & {panel.key, panel.time, panel.target}:
+    if clash := {"cutoff", "step", "n"} & {*panel.key_fields, panel.time, panel.target}:
         raise ValueError(f"A backtest has a column {clash.pop()!r} of its own. Rename yours.")
     plain = {
         "aggregate": None,
@@ -98,7 +99,7 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
     origins = batches.long_frame({"forecast": truths[:, :1]}, panel.key, names, clock, before, kind)
     return Backtest(
         _with_cutoffs(forecasts, origins, panel),
-        frames.write({panel.key: batches.key_column(keys)} | scores, kind),
+        frames.write(as_columns(panel.key, keys) | scores, kind),
     )
 
 
@@ -128,8 +129,9 @@ def _tally(values: Vector, scored: Any, owners: Ints, n_keys: int) -> Matrix:
 def _with_cutoffs(forecasts: Any, origins: Any, panel: Panel) -> Any:
     each = np.repeat(np.arange(len(origins[panel.time])), panel.horizon)
     if isinstance(forecasts, dict):
-        return {panel.key: None, "cutoff": origins[panel.time][each]} | forecasts
+        return dict.fromkeys(panel.key_fields) | {"cutoff": origins[panel.time][each]} | forecasts
     table = nw.from_native(forecasts, eager_only=True)
     cutoffs = nw.from_native(origins, eager_only=True).get_column(panel.time)[each]
     table = table.with_columns(cutoff=nw.maybe_reset_index(cutoffs))
-    return table.select(panel.key, "cutoff", *table.columns[1:-1]).to_native()
+    others = table.columns[len(panel.key_fields) : -1]
+    return table.select(*panel.key_fields, "cutoff", *others).to_native()

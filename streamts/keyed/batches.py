@@ -15,9 +15,9 @@ from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import alerts, frames
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import Frame
+from streamts.keyed.naming import Key, Name, as_columns, fields_of
 from streamts.keyed.objects import ObjectRunner
 from streamts.keyed.runner import Events, Results
-from streamts.keyed.table import Key
 from streamts.timegrid.clock import DATE, NUMBER, Clock
 from streamts.timegrid.frequency import DAY
 
@@ -26,7 +26,7 @@ Runner = CompiledRunner | ObjectRunner
 
 @contextlib.contextmanager
 def events(
-    runner: Runner, clock: Clock, frame: Frame, key: str, target: str | None, sort: bool
+    runner: Runner, clock: Clock, frame: Frame, key: Name, target: str | None, sort: bool
 ) -> Iterator[Events]:
     """Read a frame, and give its new keys rows. Those that learn nothing lose them again."""
     table = runner.table
@@ -88,14 +88,14 @@ def finish(runner: Runner, events: Events, sort: bool) -> None:
 
 
 def read_future(
-    runner: Runner, clock: Clock, key: str, lasts: tuple[Ints, Ints], horizon: int, future: Any
+    runner: Runner, clock: Clock, key: Name, lasts: tuple[Ints, Ints], horizon: int, future: Any
 ) -> tuple[Any, dict[Key, tuple[int, int]]]:
     """The features of the steps after `lasts`, found by key and time in the frame `future`.
 
     Also return the keys that only `future` has, each with the step before its first.
     """
     frame = Frame(future)
-    frame.require([key, clock.name, *runner.features])
+    frame.require([*fields_of(key), clock.name, *runner.features])
     codes, keys = frame.keys(key)
     positions, styles = frame.times(clock)
     table: Any = runner.read_table(frame)
@@ -137,14 +137,9 @@ def forecast_columns(runner: Runner, out: Results) -> dict[str, Any]:
     return {"forecast": out.forecasts} | columns
 
 
-def key_column(keys: list[Key]) -> Any:
-    whole = bool(keys) and all(type(k) is int and k < 2**63 for k in keys)
-    return np.array(keys, np.int64 if whole else object)
-
-
 def long_frame(
     columns: dict[str, Matrix],
-    key: str,
+    key: Name,
     keys: list[Key],
     clock: Clock,
     lasts: tuple[Ints, Ints],
@@ -161,10 +156,8 @@ def long_frame(
     if zones - {None} and NUMBER not in used:
         zone = zones.pop() if len(zones) == 1 else "UTC"
 
-    head = {
-        key: np.repeat(key_column(keys), horizon),
-        clock.name: times,
-    }
+    head = {name: np.repeat(parts, horizon) for name, parts in as_columns(key, keys).items()}
+    head[clock.name] = times
     flat = {name: values.reshape(-1) for name, values in columns.items()}
     return frames.write(head | flat, kind, clock.name, zone)
 

@@ -15,7 +15,7 @@ from streamts.base.checks import LARGEST, check_number
 from streamts.base.features import is_frame, is_time
 from streamts.kernels.runtime.layout import Ints, Vector
 from streamts.keyed.distinct import as_list, factorize
-from streamts.keyed.table import are_plain, check_key
+from streamts.keyed.naming import Name, are_plain, check_key
 from streamts.timegrid.clock import Clock
 from streamts.timegrid.zones import Zone, is_zone, offset_text
 
@@ -74,8 +74,14 @@ class Frame:
         """A mask of the rows without a fault, or None if that is all of them."""
         return None if self.faults is None else np.equal(self.faults, np.array(None))
 
-    def keys(self, name: str) -> tuple[Ints, list[Any]]:
+    def keys(self, name: Name) -> tuple[Ints, list[Any]]:
         """The distinct keys in order of arrival, and each row's place among them."""
+        if not isinstance(name, str):
+            codes, keys = np.zeros(self.size, np.int64), list[Any]([()])
+            for places, parts in map(self.keys, name):
+                codes, pairs = factorize(codes * len(parts) + places)
+                keys = [(*keys[pair // len(parts)], parts[pair % len(parts)]) for pair in pairs]
+            return codes, keys
         codes, keys = factorize(self.columns[name])
         if are_plain(keys):
             return codes, keys

@@ -15,8 +15,9 @@ from streamts import state
 from streamts.base.forecaster import Forecaster
 from streamts.keyed import snapshots
 from streamts.keyed.batches import Runner
+from streamts.keyed.naming import Key, Name, check_key, fields_of, fit
 from streamts.keyed.settings import BINDING, MAX_CELLS, describe
-from streamts.keyed.table import Key, Table, check_key
+from streamts.keyed.table import Table
 from streamts.state.container import VERSION
 from streamts.state.models import Storable, is_ours
 from streamts.state.settings import check_same
@@ -36,7 +37,7 @@ def in_turn(method: Method) -> Method:
 
 class Keys(Storable):
     model: Any
-    key: str
+    key: Name
     bookmark: Any
     _compiled: bool
     _runner: Runner
@@ -50,6 +51,11 @@ class Keys(Storable):
     @abc.abstractmethod
     def _start(self, model: Any) -> None:
         """Begin with no keys."""
+
+    @property
+    def key_fields(self) -> tuple[str, ...]:
+        """The names of the fields that make up a key."""
+        return fields_of(self.key)
 
     @in_turn
     def __len__(self) -> int:
@@ -120,6 +126,7 @@ class Keys(Storable):
             clone.check_fits(self)
             with self._lock:
                 stored = {"version": VERSION} | self._export(live=True)
+            clone._check_keys(stored["keys"])
             snapshots.import_all(clone._runner, clone._clock, stored)
             clone.bookmark = copy.deepcopy(self.bookmark)
         return clone
@@ -139,7 +146,7 @@ class Keys(Storable):
         data = self._envelopes.dump(row)
         if data is None:
             single = self.clone()
-            single._adopt("", self, row)
+            single._adopt("" if isinstance(self.key, str) else ("",) * len(self.key), self, row)
             single._stores_live = True
             data = state.dumps(single, allow_pickle=allow_pickle)
             if self._takes_envelopes:
@@ -170,6 +177,10 @@ class Keys(Storable):
     def check_fits(self, other: Keys) -> None:
         """Raise `StateError` unless the keys of `other` could carry on here."""
         check_same({name: getattr(self, name) for name in BINDING}, other.settings)
+
+    def _check_keys(self, keys: list[Any]) -> None:
+        if not fit(self.key, keys):
+            raise state.StateError(f"The stored keys do not have the fields of key={self.key!r}.")
 
     def _take_on_members(self, model: Forecaster) -> None:
         """A key carries on with the pool that it was stored with, which all rows must share."""
@@ -204,6 +215,7 @@ class Keys(Storable):
         if isinstance(model := settings["model"], Forecaster) and model._reads_features:
             model._check_room(len(settings["features"]), stored["checkpoints"].size or MAX_CELLS)
         self.__init__(**settings)  # type: ignore[misc]
+        self._check_keys(stored["keys"])
         snapshots.import_all(self._runner, self._clock, stored)
         self.bookmark = stored.get("bookmark")
 

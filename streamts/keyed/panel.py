@@ -7,7 +7,7 @@ import itertools
 import operator
 import threading
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,9 +21,9 @@ from streamts.keyed import alerts, backtesting, batches, frames, restating, sett
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.keys import Keys, in_turn
+from streamts.keyed.naming import Key, as_columns, as_fields, check_key, check_name, key_in
 from streamts.keyed.objects import ObjectRunner
 from streamts.keyed.runner import Events, Results
-from streamts.keyed.table import Key, check_key
 from streamts.time_series.quantiles import check_quantiles
 from streamts.timegrid import frequency
 from streamts.timegrid.clock import Clock
@@ -46,7 +46,8 @@ class Panel(Keys):
     horizon
         How many steps `process` forecasts.
     key, time, target, features
-        The fields of an event that the panel reads. It ignores any others.
+        The fields of an event that the panel reads. It ignores any others. With a list of fields as
+        `key`, such as `["store", "dept"]`, each key is a tuple, and results keep its fields apart.
     aggregate
         How the events of a step become one value: "sum", "mean", "count", "min", "max", "first",
         "last", a percentile such as "p99", or "rate" for the increase of a counter in a step. Steps
@@ -101,7 +102,7 @@ class Panel(Keys):
         model: Any,
         freq: str | int | dt.timedelta,
         horizon: int = 1,
-        key: str = "unique_id",
+        key: str | Sequence[str] = "unique_id",
         time: str = "ds",
         target: str = "y",
         features: Sequence[str] = (),
@@ -126,7 +127,7 @@ class Panel(Keys):
         self.quantiles = check_quantiles(quantiles)
         self._columns = settings.columns_of(self.model, self.quantiles)
         self.horizon = settings.check_horizon(self, horizon)
-        self.key, self.time, self.target = key, time, target
+        self.key, self.time, self.target = check_name(key), time, target
         self.features, self.keep = settings.names(features), settings.names(keep)
         self.lateness = check_count("lateness", lateness, 0, settings.MAX_LATENESS)
         self.aggregate = settings.check_aggregate(aggregate, self.lateness)
@@ -158,21 +159,33 @@ class Panel(Keys):
         self._stages = bool(self._runner.features) or not self._compiled
         self._adds = bool(self.keep or self.alerts)
         self._value = None if self.aggregate == "count" else self.target
-        self._needed = [self.key, self.time, *filter(None, [self._value])]
+        self._needed = [*self.key_fields, self.time, *filter(None, [self._value])]
         self._ahead = "forecast_" + self.time
-        pick: Any = operator.itemgetter(*self._needed)
+        blank = dict.fromkeys([*self.key_fields, self.time, "status", self._ahead, "forecast"])
         self._per_event = (  # one look-up for all that `process` needs
-            pick if self._value else lambda event: (*pick(event), 1.0),
+            self._picker(),
             self._clock.read,
             self._table.rows.get,
             self._runner.process,
             self._clock.labels,
-            {self.key: None, self.time: None, "status": "ok", self._ahead: None, "forecast": None},
+            blank | {"status": "ok"},
             self.key,
             self.time,
             self._ahead,
         )
         self._last_frame: frames.Kind | None = None
+
+    def _picker(self) -> Callable[[Any], Any]:
+        """A function that gives an event's key, time and value."""
+        key, time, value = self.key, self.time, self._value
+        if not isinstance(key, str):
+            return lambda event: (
+                [event[x] for x in key],
+                event[time],
+                event[value] if value else 1.0,
+            )
+        pick = operator.itemgetter(*self._needed)
+        return pick if value else lambda event: (*pick(event), 1.0)
 
     @property
     def lists(self) -> tuple[str, ...]:
@@ -198,8 +211,10 @@ class Panel(Keys):
             pick, read, find, run, labels, blank, key_name, time_name, ahead = self._per_event
             result: dict[str, Any] = blank.copy()
             key, time, y = pick(event)
-            if type(key) is not str and type(key) is not int:
-                key = check_key(self.key, key)
+            if type(key) is str or type(key) is int:
+                result[key_name] = key
+            else:
+                result |= as_fields(key_name, key := check_key(key_name, key))
             position, style = read(time)
             if not isinstance(y, float) or not -LARGEST <= y <= LARGEST:
                 y = check_number(self.target, y)
@@ -212,7 +227,6 @@ class Panel(Keys):
             status, at, last, last_style = run(row, position, style, y, result)
             if status == INVALID:
                 raise ValueError(self._clock.mixture)
-            result[key_name] = key
             result[time_name], result[ahead] = labels(last, last_style, at - last)
             if status:  # it may be on another grid, or in another style
                 result[self.time], result["status"] = labels(at, style)[0], STATUSES[status]
@@ -233,19 +247,22 @@ class Panel(Keys):
     @in_turn
     def refuse(self, event: Any, error: str) -> dict[str, Any]:
         """The result for an event that is invalid, which is not learned."""
-        key = time = None
+        result = dict.fromkeys([*self.key_fields, self.time])
         if not hasattr(event, "keys"):
             error = f"An event must be a dict, but this is a {type(event).__name__}."
         else:
             if absent := [n for n in self._needed if n not in event]:
                 error = f"The event has no field {', '.join(map(repr, absent))}."
+            for name in self.key_fields:
+                with contextlib.suppress(*REFUSALS, LookupError):
+                    result[name] = key_in(name, event)
             with contextlib.suppress(*REFUSALS, LookupError):
-                key = check_key(self.key, event[self.key])
+                key = key_in(self.key, event)
                 if key in self._table.rows and not self._runner.line(self._table.rows[key]).count:
                     self.forget(key)  # its model refused its first event
             with contextlib.suppress(*REFUSALS, LookupError):
-                time = self._clock.labels(*self._clock.read(event[self.time]))[0]
-        result = {self.key: key, self.time: time, "status": "invalid"}
+                result[self.time] = self._clock.labels(*self._clock.read(event[self.time]))[0]
+        result["status"] = "invalid"
         result |= {name: [] for name in [self._ahead, *self.lists]}
         result |= {name: False if kind is bool else None for name, kind in self.scalars.items()}
         result |= {name: event.get(name) if hasattr(event, "get") else None for name in self.keep}
@@ -262,7 +279,7 @@ class Panel(Keys):
         lists = {name: np.where(x == x, x, np.array(None)).tolist() for name, x in lists.items()}
         results = []
         for i, (_, at, last, style) in enumerate(out.outcomes.tolist()):
-            result = {self.key: keys[i], self.time: self._clock.labels(at, style)[0]}
+            result = as_fields(self.key, keys[i]) | {self.time: self._clock.labels(at, style)[0]}
             result |= {"status": "ok", self._ahead: self._clock.labels(last, style)[1]}
             result |= {name: rows[i] for name, rows in lists.items()}
             self._add_fields(result, out.figures[i], {})
@@ -275,7 +292,8 @@ class Panel(Keys):
         keys, out = self._advance(time)
         results = batches.result_columns(self._runner, self._clock, out.outcomes[:, 3], out, None)
         kept = {name: np.full(len(keys), None) for name in self.keep}
-        return {self.key: np.array(keys, object)} | results | kept
+        named = {name: x.astype(object) for name, x in as_columns(self.key, keys).items()}
+        return named | results | kept
 
     def _advance(self, time: Any) -> tuple[list[Key], Results]:
         until, keys, rows = self._clock.read(time), list(self), self._table.used()

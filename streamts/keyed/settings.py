@@ -83,11 +83,11 @@ def check_horizon(panel: Panel, horizon: Any) -> int:
 
 def check_together(panel: Panel) -> None:
     """Refuse settings that are sound alone, but clash."""
-    read, keep, features = (panel.key, panel.time, panel.target), panel.keep, panel.features
-    if not all(isinstance(name, str) for name in read) or len(set(read)) < 3:
-        raise ValueError(f"key, time and target must be three different names, not {read}.")
+    read, keep, features = (*panel.key_fields, panel.time, panel.target), panel.keep, panel.features
+    if not all(isinstance(name, str) for name in read) or len(set(read)) < len(read):
+        raise ValueError(f"key, time and target must have different names, not {read}.")
     own = {"status", "error", "forecast_" + panel.time, *panel.lists, *panel.scalars}
-    if clash := own & {*read[:2], *keep} or {*read[:2]} & {*keep}:
+    if clash := own & {*read[:-1], *keep} or {*read[:-1]} & {*keep}:
         raise ValueError(f"Results have a field {clash.pop()!r} of their own. Rename yours.")
     if panel.target in features or len(set(features)) < len(features):
         raise ValueError(

@@ -17,8 +17,8 @@ from streamts.kernels.panel.journal import NEVER, STALE, STEP
 from streamts.kernels.panel.keyed import CHECKPOINT
 from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Layout, Matrix, Vector
+from streamts.keyed.naming import Key
 from streamts.keyed.runner import BaseRunner
-from streamts.keyed.table import Key
 from streamts.state import fields
 from streamts.state.container import Envelopes, StateError
 from streamts.timegrid.clock import NAIVE, Clock
@@ -132,8 +132,6 @@ def _import(runner: BaseRunner, clock: Clock, stored: dict[str, Any], keys: list
 
 def import_all(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) -> None:
     """Fill an empty panel."""
-    if not set(map(type, stored["keys"])) <= {str, int}:
-        raise StateError("The state was altered: its keys do not match its rows.")
     _import(runner, clock, stored, stored["keys"])
     runner.table.progress[:] = stored["progress"]
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import numbers
-import re
-import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,42 +12,9 @@ from streamts.kernels.panel.journal import NEVER, STALE
 from streamts.kernels.panel.keyed import CHECKPOINT
 from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Layout
+from streamts.keyed.naming import Key
 
-MAX_KEY_LENGTH = 1_024
 GROWTH = 16  # the matrix grows by one part in this many
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
-
-Key = str | int
-
-
-def check_key(name: str, key: Any) -> Key:
-    """`key` as a built-in str or int."""
-    if isinstance(key, str):
-        if len(key) > MAX_KEY_LENGTH:
-            raise ValueError(
-                f"{name} has {len(key):,} characters; the limit is {MAX_KEY_LENGTH:,}."
-            )
-        if not key.isascii() and _SURROGATE.search(key):
-            raise ValueError(f"{name} is not valid Unicode: {reprlib.repr(key)}.")
-        return str.__str__(key)
-    if type(key) is np.int64:
-        return int(key)
-    # A column of whole numbers turns into floats when one is missing.
-    exact = isinstance(key, float) and key.is_integer() and abs(key) < 2**53
-    whole = exact or isinstance(key, numbers.Integral)
-    if not whole or isinstance(key, bool) or not -(2**63) <= key < 2**64:
-        shown = "larger" if type(key) is int else reprlib.repr(key)
-        raise ValueError(f"{name} must be text or a 64-bit whole number, but is {shown}.")
-    return int(key)
-
-
-def are_plain(keys: list[Any]) -> bool:
-    """A quick test that the usual kinds of key pass, and `check_key` would leave as they are."""
-    kinds = set(map(type, keys))
-    if kinds == {str}:
-        return max(map(len, keys)) <= MAX_KEY_LENGTH and all(map(str.isascii, keys))
-    return kinds == {int} and min(keys) >= -(2**63) and max(keys) < 2**64
 
 
 class Table:
