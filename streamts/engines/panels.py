@@ -14,6 +14,11 @@ def snapshot(panel: Any) -> Panel:
             f"panel must be a Panel, but is a {type(panel).__name__}. "
             "Wrap the model: Panel(model, freq, horizon)."
         )
+    if "affected" in panel.scalars:
+        raise ValueError(
+            "An engine keeps each key apart, so it cannot take alert_by. Group its alerts "
+            "further down the stream."
+        )
     return panel.clone(include_attributes=True)
 
 

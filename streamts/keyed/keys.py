@@ -12,12 +12,15 @@ from typing import Any, Self, TypeVar, cast
 import numpy as np
 
 from streamts import state
+from streamts.anomaly import IncidentDetector
 from streamts.base.forecaster import Forecaster
-from streamts.keyed import snapshots
+from streamts.kernels.panel.journal import NEVER, STALE
+from streamts.keyed import alerts, snapshots
 from streamts.keyed.batches import Runner
 from streamts.keyed.naming import Key, Name, check_key, fields_of, fit
 from streamts.keyed.settings import BINDING, MAX_CELLS, describe
 from streamts.keyed.table import Table
+from streamts.keyed.waves import Waves
 from streamts.state.container import VERSION
 from streamts.state.models import Storable, is_ours
 from streamts.state.settings import check_same
@@ -39,6 +42,9 @@ class Keys(Storable):
     model: Any
     key: Name
     bookmark: Any
+    alerts: bool | IncidentDetector
+    _detector: IncidentDetector | None
+    _waves: Waves | None
     _compiled: bool
     _runner: Runner
     _table: Table
@@ -127,9 +133,30 @@ class Keys(Storable):
             with self._lock:
                 stored = {"version": VERSION} | self._export(live=True)
             clone._check_keys(stored["keys"])
+            alerts.refit(stored, self._detector, clone._detector, clone._export(live=True))
             snapshots.import_all(clone._runner, clone._clock, stored)
+            if clone.alerts and not self.alerts:
+                clone._start_detectors()
+            if clone._waves and clone.settings["alert_by"] == self.settings["alert_by"]:
+                clone._waves.load(stored["waves"])
             clone.bookmark = copy.deepcopy(self.bookmark)
         return clone
+
+    def _start_detectors(self) -> None:
+        """They learn what the journals have, and raise no alert for it."""
+        rows = self._table.used()
+        self._table.column("learned")[rows], self._table.column("heard")[rows] = STALE, NEVER
+        self._runner.catch_up(rows, hush=True)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The settings of alerts can change, and the keys keep what they have learned."""
+        if name not in ("alerts", "alert_by") or "_lock" not in vars(self):
+            return super().__setattr__(name, value)
+        with self._lock:
+            changed = vars(self.clone({name: value}, include_attributes=True))
+            vars(self).update(
+                changed | {name: vars(self)[name] for name in ("_lock", "_last_frame")}
+            )
 
     def __repr__(self) -> str:
         return f"Panel({describe(self.settings)})"
@@ -163,6 +190,8 @@ class Keys(Storable):
         if not isinstance(single, Keys) or len(single._table.rows) != 1:
             raise state.StateError("The state is not that of one key. Store it with dump_key.")
         self.check_fits(single)
+        if repr(single._detector) != repr(self._detector):
+            single.alerts = self.alerts
         if self._compiled and self.model._key() != single.model._key():
             self._take_on_members(single.model)
         self._adopt(key, single, 0)
@@ -207,6 +236,7 @@ class Keys(Storable):
             "progress": self._table.progress.tolist(),
             "keys": keys,
             "bookmark": self.bookmark,
+            "waves": self._waves.dump() if self._waves else [],
             **snapshots.export_rows(self._runner, self._clock, self._table.used(), **options),
         }
 
@@ -218,6 +248,8 @@ class Keys(Storable):
         self._check_keys(stored["keys"])
         snapshots.import_all(self._runner, self._clock, stored)
         self.bookmark = stored.get("bookmark")
+        if self._waves:
+            self._waves.load(stored["waves"])
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)

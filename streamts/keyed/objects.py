@@ -193,16 +193,18 @@ class ObjectRunner(BaseRunner):
     def _teach(self, row: int, learner: Copy, done: float, last: float) -> float:
         """As `keyed._teach`. A step that the model refuses is missing, and is noted."""
         line, xs = self._line(row), self.table.objects[row][2]
+        mutes = self.table.column("mutes")[row]
         while done < last:
             times, done, is_entry = self._entries[3](line, done, last)
             y, x = self._values.item(0), self._features_of(xs, done) if is_entry else None
             silent = not is_entry and done == last <= line.item(self._at["until"])
             for step in range(int(done) - times + 1, int(done) + 1):
+                muted = watch.is_muted(mutes, step)
                 try:
-                    self._step(learner, y, x, step, silent)
+                    self._step(learner, y, x, step, silent, muted)
                 except Exception as error:
                     self._refusals[row, float(step)] = error
-                    self._step(learner, math.nan, None, step, False)
+                    self._step(learner, math.nan, None, step, False, muted)
         return done
 
     def _features_of(self, xs: dict[float, Any], step: float) -> Any:
@@ -211,13 +213,15 @@ class ObjectRunner(BaseRunner):
             return self._select(dict(zip(self.features, self._values[1:].tolist(), strict=True)))
         return xs.get(step)
 
-    def _step(self, learner: Copy, y: float, x: Any, step: float, silent: bool) -> None:
+    def _step(
+        self, learner: Copy, y: float, x: Any, step: float, silent: bool, muted: bool
+    ) -> None:
         model, last = learner.held
         watched = self.job.judge is not None
         expected = ask(model, x, self._offered) if watched and last is not None else math.nan
-        learner.held[1] = self._learn(model, last, y, x)
+        learner.held[1] = self._learn(model, last, math.nan if muted else y, x)
         if watched:
-            watch.judge_one(self._watch_plan, learner.watch, y, expected, step, silent)
+            watch.judge_one(self._watch_plan, learner.watch, y, expected, step, silent, muted)
 
     def _learn(self, model: Any, last: float | None, y: float, x: Any) -> float | None:
         """Take a step, and return the last value that was not missing."""

@@ -23,7 +23,7 @@ from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.keys import Keys, in_turn
 from streamts.keyed.naming import Key, as_columns, as_fields, check_key, check_name, key_in
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.runner import Events, Results
+from streamts.keyed.runner import OWN_TIME, Events, Results
 from streamts.time_series.quantiles import check_quantiles
 from streamts.timegrid import frequency
 from streamts.timegrid.clock import Clock
@@ -65,7 +65,11 @@ class Panel(Keys):
     quantiles
         Such as `(0.5, 0.95)`, which results then have as `q_50` and `q_95`.
     alerts
-        True, or an `IncidentDetector` with other settings, to judge each step.
+        True, or an `IncidentDetector` with other settings, to judge each step. It is told the steps
+        in a day and a week. Assign to `panel.alerts` to change it at any time.
+    alert_by
+        Fields of the key that name a group, or `[]` for the whole panel. The keys of a group that
+        fail together then give one alert, whose field `affected` counts them.
     keep
         Fields of an event to copy to its result.
     tz
@@ -115,6 +119,7 @@ class Panel(Keys):
         holidays: str | None = None,
         quantiles: Sequence[float] = (),
         alerts: bool | IncidentDetector = False,
+        alert_by: str | Sequence[str] | None = None,
         keep: Sequence[str] = (),
         tz: str | None = None,
         time_unit: str | None = None,
@@ -137,6 +142,7 @@ class Panel(Keys):
         self.absent = settings.check_choice("absent", absent, ("missing", "zero"))
         self.calendar, self.holidays = bool(calendar), holidays
         self.alerts = settings.check_alerts(alerts)
+        self.alert_by = settings.check_alert_by(self, alert_by)
         self.tz, self.time_unit = None if tz is None else str(tz), time_unit
         self.max_gap = check_count("max_gap", max_gap, 0, settings.MAX_GAP)
         self.expire_after = (
@@ -151,6 +157,7 @@ class Panel(Keys):
     def _start(self, model: Any) -> None:
         grid = frequency.parse(self.freq)
         self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
+        self._detector, self._waves = alerts.detector_of(self.alerts, grid), settings.waves_of(self)
         job = settings.job_of(self, model, self._clock)
         self._compiled = isinstance(model, Forecaster) and model._adapter is None
         self._runner = CompiledRunner(job) if self._compiled else ObjectRunner(job)
@@ -195,7 +202,8 @@ class Panel(Keys):
     @property
     def scalars(self) -> dict[str, type]:
         """The fields that `alerts` adds to a result, and their types."""
-        return dict(alerts.KINDS) if self.alerts else {}
+        counts = {"affected": int} if settings.waves_of(self) else {}
+        return alerts.KINDS | counts if self.alerts else {}
 
     # Events
 
@@ -231,7 +239,12 @@ class Panel(Keys):
             if status:  # it may be on another grid, or in another style
                 result[self.time], result["status"] = labels(at, style)[0], STATUSES[status]
             if self._adds:
-                self._add_fields(result, self._runner.figures, event)
+                figures = self._runner.figures
+                if self._waves:
+                    lasts, widths = np.array([last]), self._clock.widths([last_style])
+                    counts = self._waves.merge([key], lasts, widths, figures[None], whole=False)
+                    result["affected"] = counts.item()
+                self._add_fields(result, figures, event)
             return result
         except (*REFUSALS, LookupError, AttributeError) as error:
             return self.refuse(event, str(error))
@@ -275,6 +288,7 @@ class Panel(Keys):
         Return a result for each key that moved on. Its time is the last step that closed.
         """
         keys, out = self._advance(time)
+        counts = self._merge_alerts(keys, out)
         lists = batches.forecast_columns(self._runner, out)
         lists = {name: np.where(x == x, x, np.array(None)).tolist() for name, x in lists.items()}
         results = []
@@ -282,6 +296,7 @@ class Panel(Keys):
             result = as_fields(self.key, keys[i]) | {self.time: self._clock.labels(at, style)[0]}
             result |= {"status": "ok", self._ahead: self._clock.labels(last, style)[1]}
             result |= {name: rows[i] for name, rows in lists.items()}
+            result |= {name: column.item(i) for name, column in counts.items()}
             self._add_fields(result, out.figures[i], {})
             results.append(result)
         return results
@@ -290,10 +305,11 @@ class Panel(Keys):
     def advance_many(self, time: Any) -> dict[str, Any]:
         """As `advance`, with the key and the columns that `process_many` gives."""
         keys, out = self._advance(time)
+        counts = self._merge_alerts(keys, out)
         results = batches.result_columns(self._runner, self._clock, out.outcomes[:, 3], out, None)
         kept = {name: np.full(len(keys), None) for name in self.keep}
         named = {name: x.astype(object) for name, x in as_columns(self.key, keys).items()}
-        return named | results | kept
+        return named | results | counts | kept
 
     def _advance(self, time: Any) -> tuple[list[Key], Results]:
         until, keys, rows = self._clock.read(time), list(self), self._table.used()
@@ -301,6 +317,36 @@ class Panel(Keys):
         out = self._runner.new_results(int(moves.sum()), self.horizon)
         self._runner.answer(rows[moves], out)
         return list(itertools.compress(keys, moves.tolist())), out
+
+    # Alerts
+
+    @in_turn
+    def mute(self, until: Any, key: Any = None) -> None:
+        """Begin a maintenance window for a key, or for all that the panel has.
+
+        Steps that have not closed, and come before the one of `until`, raise no alert and are not
+        learned. Their results still have `observed`. Call it again to move the window's end.
+        """
+        if not self.alerts:
+            raise ValueError("mute needs a panel with alerts. Set panel.alerts = True.")
+        time, column = self._clock.read(until), self._table.column
+        rows = self._table.used() if key is None else np.array([self._row_of(key)])
+        (closed, styles), (ends, _) = (self._runner.last_steps(rows, t) for t in (OWN_TIME, time))
+        if ((styles > 0) != (time[1] > 0)).any():
+            raise ValueError(f"until must be of the same kind as {self.time}, but is {until!r}.")
+        offsets, widths = column("offset")[rows].astype(np.int64), self._clock.widths(styles)
+        windows = column("mutes")[rows]
+        alerts.mute(windows, (closed - offsets) // widths, (ends - offsets) // widths)
+        column("mutes")[rows] = windows
+
+    def _merge_alerts(self, keys: Sequence[Any], out: Results) -> dict[str, Any]:
+        """Leave one alert for the keys that fail together. Return the column that counts them."""
+        if not self._waves:
+            return {}
+        statuses, _, lasts, styles = out.outcomes.T
+        out.figures[statuses == INVALID] = np.nan
+        widths = self._clock.widths(styles)
+        return {"affected": self._waves.merge(keys, lasts, widths, out.figures, whole=True)}
 
     # Frames
 
@@ -367,9 +413,15 @@ class Panel(Keys):
         out = self._runner.new_results(source.size, self.horizon)
         with self._events(source, sort) as events:
             self._runner.process_many(events, source, futures, out)
+        counts = {}
+        if self._waves:
+            keys = {row: key for key, row in self._table.rows.items()}
+            counts = self._merge_alerts([*map(keys.get, events.rows.tolist())], out)
         kept = {name: np.asarray(source.columns[name]) for name in self.keep}
         styles, faults = events.styles, source.faults
-        return batches.result_columns(self._runner, self._clock, styles, out, faults) | kept
+        return (
+            batches.result_columns(self._runner, self._clock, styles, out, faults) | counts | kept
+        )
 
     def backtest(
         self, frame: Any, *, warmup: int | None = None, m: int = 1

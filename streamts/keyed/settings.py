@@ -15,6 +15,7 @@ from streamts.base.forecaster import Forecaster
 from streamts.kernels.panel import buckets, journal, sketch, timeline
 from streamts.keyed.runner import Job
 from streamts.keyed.seasons import seasons_of
+from streamts.keyed.waves import Waves
 from streamts.time_series import AutoForecaster, Conformal
 from streamts.time_series.quantiles import Columns, columns
 from streamts.timegrid.clock import Clock
@@ -31,7 +32,7 @@ MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
 # What the keys have learned means something else under other values of these settings.
 BINDING = (
     *("model", "freq", "features", "tz", "aggregate", "lateness", "absent"),
-    *("calendar", "holidays", "alerts"),
+    *("calendar", "holidays"),
 )
 
 
@@ -59,6 +60,18 @@ def check_alerts(alerts: Any) -> bool | IncidentDetector:
     if not (isinstance(alerts, bool | IncidentDetector) and not getattr(alerts, "model", None)):
         raise ValueError("alerts must be True, False or an IncidentDetector with no model.")
     return fresh(alerts)
+
+
+def check_alert_by(panel: Panel, alert_by: Any) -> tuple[str, ...] | None:
+    if alert_by is not None and not set(names(alert_by)) <= set(names(panel.key)):
+        raise ValueError(f"alert_by must name fields of the key {panel.key!r}, not {alert_by!r}.")
+    return None if alert_by is None else names(alert_by)
+
+
+def waves_of(panel: Panel) -> Waves | None:
+    if not panel.alerts or panel.alert_by is None:
+        return None
+    return Waves([names(panel.key).index(name) for name in panel.alert_by])
 
 
 def columns_of(model: Any, quantiles: Sequence[float]) -> Columns:
@@ -131,8 +144,7 @@ def job_of(panel: Panel, given: Any, clock: Clock) -> Job:
         watched=bool(panel.alerts),
         zero=panel.absent == "zero" if panel.absent else panel.aggregate in ("sum", "count"),
     )
-    detector = IncidentDetector() if panel.alerts is True else panel.alerts
-    judge = detector._layout(0) if detector else None
+    judge = panel._detector._layout(0) if panel._detector else None
     shape = panel.aggregate or "", panel.features, panel.horizon, panel._columns
     return Job(model, rules, *shape, judge, panel.max_keys, None if fixed else in_zone)
 

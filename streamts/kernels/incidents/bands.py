@@ -9,6 +9,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from streamts.kernels.running import sort_into
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Struct, Vector
@@ -24,6 +26,7 @@ FIELDS = {
     "level": float,  # the median hour of the last day
     "expected": float,
     "sway": float,  # how far the series usually moves around this slot
+    "weekly": Array(2),  # the band as the earlier weeks alone give it
     "band": Array(2),
     "core": Array(2),
     "changes": Array(WEEKS),  # of the level, since each earlier week
@@ -38,6 +41,17 @@ def at(ring: Vector, position: int) -> float:
 
 
 @kernel
+def around(ring: Vector, position: int, reach: int) -> tuple[float, float]:
+    """The highest and the lowest entry within `reach` of a position, or NaN."""
+    high, low, first = -math.inf, math.inf, max(position - reach, 0)
+    i = first % len(ring)
+    for _ in range(first, position + reach + 1):
+        value, i = ring[np.uint64(i)], i + 1 if i + 1 < len(ring) else 0
+        high, low = value if value > high else high, value if value < low else low
+    return (high, low) if high >= low else (math.nan, math.nan)
+
+
+@kernel
 def outside(y: float, high: float, low: float) -> float:
     return y - high if y > high else y - low if y < low else 0.0
 
@@ -45,8 +59,7 @@ def outside(y: float, high: float, low: float) -> float:
 @rare_kernel
 def close_slot(profile: Struct, mean: float) -> None:
     past = profile.past
-    high, low, _ = _precedents(profile, 0)
-    miss = outside(mean, high, low)
+    miss = outside(mean, profile.weekly[0], profile.weekly[1])
     past.slots[profile.slot % len(past.slots)] = mean
     past.misses[profile.slot % len(past.misses)] = miss
     if mean != mean or not profile.known or profile.hours < HOURS:
@@ -87,7 +100,7 @@ def open_hour(profile: Struct) -> None:
 def open_slot(profile: Struct, in_incident: bool) -> int:
     """Set the band, and return how many earlier weeks have a value for this slot."""
     found, band, core, weeks = profile.found, profile.band, profile.core, 0
-    band[0], band[1], profile.sway = _precedents(profile, 0)
+    profile.weekly[0], profile.weekly[1], profile.sway = _precedents(profile, 0)
     core[0], core[1] = _median(profile, found[TOPS], WEEKS), _median(profile, found[BOTTOMS], WEEKS)
     for week in range(WEEKS):
         value = at(profile.past.slots, profile.slot - (week + 1) * profile.days * profile.per_day)
@@ -98,10 +111,9 @@ def open_slot(profile: Struct, in_incident: bool) -> int:
     # What both of the last two days did at this time is usual too, such as a new nightly job.
     over = under = math.inf
     for day in range(1, 3):
-        high, low = _range(profile, profile.past.misses, profile.slot - day * profile.per_day)
+        high, low = around(profile.past.misses, profile.slot - day * profile.per_day, profile.slack)
         over, under = min(over, high if high > 0.0 else 0.0), min(under, -low if low < 0.0 else 0.0)
-    band[0] += over
-    band[1] -= under
+    band[0], band[1] = profile.weekly[0] + over, profile.weekly[1] - under
 
     for way in range(2):
         if not in_incident:  # an outage at opening time is no change of the clocks
@@ -121,23 +133,12 @@ def _precedents(profile: Struct, shift: int) -> tuple[float, float, float]:
     found = profile.found
     for week in range(WEEKS):
         slot = profile.slot + shift - (week + 1) * profile.days * profile.per_day
-        high, low = _range(profile, profile.past.slots, slot)
+        high, low = around(profile.past.slots, slot, profile.slack)
         top, bottom = _today(profile, week, high), _today(profile, week, low)
         found[HIGHS, week], found[LOWS, week] = max(high, top), -min(low, bottom)
         found[TOPS, week], found[BOTTOMS, week] = top, bottom
         found[SWAYS, week] = max(high - low, top - bottom)
     return _second(profile, HIGHS), -_second(profile, LOWS), _second(profile, SWAYS)
-
-
-@kernel_with()
-def _range(profile: Struct, ring: Vector, slot: int) -> tuple[float, float]:
-    """The highest and the lowest entry near a slot, or NaN."""
-    high, low = -math.inf, math.inf
-    for near in range(slot - profile.slack, slot + profile.slack + 1):
-        value = at(ring, near)
-        if value == value:
-            high, low = max(high, value), min(low, value)
-    return (high, low) if high >= low else (math.nan, math.nan)
 
 
 @kernel

@@ -96,7 +96,7 @@ def remember(profile: Struct, y: float, grain: float, abnormal: int) -> None:
     if not profile.days:
         return
     if not profile.steps:
-        profile.expected = math.nan
+        profile.expected = profile.weekly[0] = profile.weekly[1] = math.nan
     profile.steps += 1
     profile.troubled = profile.troubled or abnormal > 0
     if abnormal >= LASTS * profile.width:
@@ -108,6 +108,17 @@ def remember(profile: Struct, y: float, grain: float, abnormal: int) -> None:
             profile.counts[period] += 1.0
     if profile.steps + 1e-6 >= (profile.slot + 1) * profile.width:
         _next_slot(profile, grain, abnormal > 0)
+
+
+@rare_kernel
+def skip(profile: Struct, steps: float, grain: float) -> None:
+    """Let many steps go missing, a slot at a time. Whole weeks are left out, so none is lost."""
+    if profile.days:
+        end = profile.steps + round(steps % (profile.width * profile.per_day * profile.days))
+        while profile.steps < end:
+            last = math.ceil((profile.slot + 1) * profile.width - 1e-6)
+            profile.steps = max(min(last, end) - 1, profile.steps)
+            remember(profile, math.nan, grain, 0)
 
 
 @rare_kernel

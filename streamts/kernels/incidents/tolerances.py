@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.incidents.bands import at, outside
+from streamts.kernels.incidents.bands import around, outside
 from streamts.kernels.running import CLIP, rate_after, sort_into
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Struct, Vector
@@ -96,19 +96,15 @@ def close_hour(profile: Struct, seen: bool, in_incident: bool) -> None:
 
 @rare_kernel
 def open_hour(profile: Struct) -> None:
-    past, found, usual = profile.past, profile.found[0], profile.usual
+    past, usual = profile.past, profile.usual
     profile.burst = 0.0
     for side in range(2):
         for span in range(N_SPANS):
-            for day in range(DAYS):
-                hour = profile.hour - (day + 1) * profile.hours
-                found[day] = _around(past.peaks[side, span], hour)
-            n = sort_into(profile.ordered, found, DAYS)
-            usual[side, span] = profile.ordered[n - 1 - n // 8] if n >= FEWEST_DAYS else math.inf
+            usual[side, span] = _usual_peak(profile, past.peaks[side, span])
         # A weekly job may be shorter or more uneven than a slot shows.
         week = profile.days * profile.hours
-        last = _around(past.extremes[side], profile.hour - week)
-        earlier = _around(past.extremes[side], profile.hour - 2 * week)
+        last = around(past.extremes[side], profile.hour - week, 1)[0]
+        earlier = around(past.extremes[side], profile.hour - 2 * week, 1)[0]
         both = earlier if earlier < last else last
         if both > usual[side, 0]:
             profile.burst = max(profile.burst, both - usual[side, 0])
@@ -128,10 +124,16 @@ def open_slot(profile: Struct, grain: float) -> None:
 
 
 @kernel
-def _around(peaks: Vector, hour: int) -> float:
-    """The highest peak of an hour and its neighbours, or NaN."""
-    highest = math.nan
-    for near in range(hour - 1, hour + 2):
-        peak = at(peaks, near)
-        highest = peak if peak > highest or highest != highest else highest
-    return highest
+def _usual_peak(profile: Struct, peaks: Vector) -> float:
+    """Around this hour, the third highest of the DAYS; of fewer, the second or the highest."""
+    first = second = third = 0.0
+    days = 0
+    for day in range(1, DAYS + 1):
+        peak = around(peaks, profile.hour - day * profile.hours, 1)[0]
+        if peak == peak:
+            days += 1
+            third, second = max(third, min(peak, second)), max(second, min(peak, first))
+            first = max(first, peak)
+    if days < FEWEST_DAYS:
+        return math.inf
+    return first if days < 8 else second if days < 16 else third

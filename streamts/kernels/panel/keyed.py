@@ -95,7 +95,7 @@ def _learn(copy: Struct, line: Struct, y: float, x: Vector, step: float, silent:
     """Every step comes through here, with a value or without."""
     if len(copy.marks) and line.style:
         when.seek(copy.marks, state_of(copy.model), position_of(line, step))
-    watch.observe(copy.watch, copy.model, y, x, step, silent)
+    y = watch.observe(copy.watch, copy.model, y, x, step, silent, line.mutes)
     verbs.learn(copy.model, y, x)
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from streamts.kernels.panel import buckets, clock, journal, phase
 from streamts.kernels.panel.journal import NEVER, NO_RULE, count_to, step_at
 from streamts.kernels.panel.phase import MEMORY, position_of, width_of
+from streamts.kernels.panel.watch import MUTES
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import (
@@ -80,6 +81,7 @@ def layout(rules: Rules, n_features: int) -> Layout:
         behind=Index(2),  # whether the last event was turned away or old, as in a replay
         votes=Array(2 if rules.rule == NO_RULE else MEMORY),  # the latest events' steps
         heard=Array(2 * rules.watched),  # how far alerts have been given: see `watch.report`
+        mutes=Array(MUTES * rules.watched, 2),
         event=scratch(1 + n_features),
         **journal.fields(slots, rules.window, rules.rule, n_features),
     )
