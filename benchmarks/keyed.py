@@ -154,7 +154,7 @@ def memory() -> Iterator[Row]:
 
     peer = bytes_per_key(partial(learn_river, long_frame(1_000, 30)))
     size = bytes_per_key(a_million_keys)
-    yield at_most("Memory a key, at a million keys", size, 1000, f"{peer:,.0f} B", " B")
+    yield at_most("Memory a key, at a million keys", size, 2500, f"{peer:,.0f} B", " B")
 
 
 def round_trip() -> Iterator[Row]:

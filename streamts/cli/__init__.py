@@ -20,7 +20,7 @@ from typing import NoReturn
 from streamts import __version__
 from streamts.cli.messages import CommandError, report_error, report_warning
 
-COMMANDS = ("forecast", "evaluate", "detect", "datasets", "run", "watch", "compile")
+COMMANDS = ("forecast", "evaluate", "detect", "datasets", "run", "watch", "inspect", "compile")
 _INTERRUPTED = 130  # what shells report for SIGINT and SIGPIPE
 _PIPE_CLOSED = 141
 

@@ -11,12 +11,13 @@ Rows at the end that have no value supply the features of the steps ahead.
 from __future__ import annotations
 
 import argparse
+import collections
 import datetime as dt
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import streamts
-from streamts.cli import figures, inputs, models, stored, writing
+from streamts.cli import figures, inputs, models, resuming, stored, writing
 from streamts.cli.messages import CommandError, count, listing, note, progress, report_warning
 from streamts.cli.stored import misfit
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from streamts.keyed import Panel
     from streamts.tables.grid import Grid
 
-_ONLY_KEY = 0  # of a table that has no keys; those of other tables are text
 _MAX_GAP = 100_000  # steps. A row further on than this needs another after it to be believed.
 _LONGEST_SEARCH = 5_000  # steps in which to look for a crossing, unless --horizon says
 _PARTS = 50  # into which learning is cut, to show progress
@@ -72,15 +72,18 @@ def run(args: argparse.Namespace) -> None:
         ranged = bool(args.quantiles) or threshold is not None
         model = models.build_model(args.model, periods, horizon, args.levels, ranged=ranged)
         panel = _new_panel(model, past, usual, args)
+        panel.bookmark = resuming.choices(args, periods, horizon)
     else:
         reach = min(getattr(panel.model, "_reach", panel.horizon), _LONGEST_SEARCH)
         horizon = horizon or (panel.horizon if threshold is None else reach)
         _check_fits(panel, past, horizon, args.state)
+        panel = resuming.with_new_seasons(panel, past, args)
     note(f"Forecasting {count(horizon, 'step')} with {models.describe(panel.model)}.")
     if past.features and not panel.model._reads_features:
         report_warning("This model takes no features. To use them, pass --model auto or snarimax.")
 
-    _learn(panel, past.events if panel.aggregate and past.events else past)
+    rows = past.events if panel.aggregate and past.events else past
+    _learn(panel, resuming.whole_steps(panel, rows, args.repeats))
     asked = panel if threshold is None else _for_crossing(panel, args.levels)
     forecasts = _forecast(asked, future, horizon, end)
     if threshold is None:
@@ -158,6 +161,7 @@ def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -
     return streamts.Panel(
         *(model, grid.freq, horizon, key, time, target, [*grid.features]),
         aggregate=args.repeats if args.state and grid.events else None,  # keeps the open step
+        history=resuming.history_for(grid, args),
         absent="zero" if grid.absent == 0 else "missing",
         holidays=args.holidays,
         quantiles=quantiles,
@@ -167,7 +171,7 @@ def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -
 
 
 def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
-    if len(panel) and (_ONLY_KEY in panel) != (grid.keys is None):
+    if len(panel) and (resuming.ONLY_KEY in panel) != (grid.keys is None):
         has = "keys, and the input has none" if grid.keys is None else "no keys, unlike the input"
         raise misfit(path, f"has {has} (see --key)")
     if [name.casefold() for name in panel.features] != [name.casefold() for name in grid.features]:
@@ -178,37 +182,22 @@ def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
         raise misfit(path, f"has intervals for {count(reach, 'step')}, short of --horizon")
 
 
-def _frame(panel: Panel, grid: Grid) -> dict[str, Any]:
-    import numpy as np
-
-    from streamts.keyed.frames import Instants
-
-    keys = np.array([_ONLY_KEY]) if grid.keys is None else np.array(grid.keys, object)
-    times = grid.times.view("M8[us]") if grid.dated else grid.times
-    return {
-        panel.key: keys[grid.codes],
-        panel.time: times.view(Instants) if grid.is_utc else times,
-        panel.target: grid.y,
-        **dict(zip(panel.features, grid.features.values(), strict=True)),
-    }
-
-
 def _learn(panel: Panel, past: Grid) -> None:
-    n_rows, n_old, is_fresh, n_glitches = len(past.y), 0, not len(panel), panel.n_glitches
-    if not n_rows:
+    if not (n_rows := len(past.y)):
         return
+    is_fresh, n_glitches, tally = not len(panel), panel.n_glitches, collections.Counter[str]()
     with progress("Learning", n_rows) as bar:
         # A part has to hold many series to keep every core busy.
         n_series = len(past.lengths())
         n_parts = min(_PARTS, n_series // 16 or _PARTS) if is_fresh and not bar.disable else 1
         size = max(-(-n_rows // n_parts), 10_000)
         for start in range(0, n_rows, size):
-            part = _frame(panel, past.take(slice(start, start + size)))
+            part = resuming.frame(panel, past.take(slice(start, start + size)))
             counts = panel.learn_many(part, skip_seen=not is_fresh)
-            n_old += counts["duplicate"] + counts["late"]
+            tally.update(counts)
             bar.update(sum(counts.values()))
-    if n_old:
-        note(f"Learned {count(n_rows - n_old, 'new row')}; {n_old:,} were no newer than the state.")
+    if tally["revised"] or tally["duplicate"] or tally["late"]:
+        note(resuming.changes(tally, aggregated=bool(panel.aggregate)))
     held = {key: n - n_glitches.get(key, 0) for key, n in panel.n_glitches.items()}
     if held := {key: n for key, n in held.items() if n > 0}:
         whose = f" in {listing([*map(str, held)])}" if past.keys else ""
@@ -239,7 +228,7 @@ def _forecast(panel: Panel, future: Grid, horizon: int, end: int | None) -> dict
     known = np.array([key in panel for key in future.keys] if future.keys else [len(panel) > 0])
     future = future.take(known[future.codes])
     with progress("Forecasting"):
-        ahead = _frame(panel, future) if len(future.y) else None
+        ahead = resuming.frame(panel, future) if len(future.y) else None
         columns = panel.forecast_many(horizon, ahead, start=start, backend="numpy")
     keys, times = columns.pop(panel.key), columns.pop(panel.time)
     times = times.astype("M8[us]").view("i8") if future.dated else times

@@ -21,6 +21,7 @@ from streamts.cli.messages import (
     quote,
     report_warning,
 )
+from streamts.cli.resuming import no_rows
 
 if TYPE_CHECKING:
     from streamts.keyed import Panel
@@ -133,6 +134,9 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
 
     With a `state` to carry on from, the input may hold future rows alone.
     """
+    import numpy as np
+
+    from streamts.tables.messages import NoRows
     from streamts.tables.placing import place
     from streamts.tables.table import Options, Roles, read_table
 
@@ -162,10 +166,19 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
         importing.start()
         try:
             table = read_table(source, options, earlier)
+        except NoRows:
+            if state is None:
+                raise
+            note("The table has no rows, so the forecasts are from the state alone.")
+            return Series(no_rows(state), no_rows(state), [1])
         finally:
             importing.join()
         grid = place(table, options, resamples=resamples)
-    past, future = grid.split()
+    past, future = grid.split(state or ())
+    if grid.keys and (resuming or len(past.y)):
+        empty = np.setdiff1d(future.codes, past.key_codes() if len(past.y) else []).astype(int)
+        if names := [grid.keys[code] for code in empty if grid.keys[code] not in (state or ())]:
+            report_warning(f"Left out the series that have no values: {listing(names)}.")
     if not len(past.y):
         if resuming:
             return Series(past, future, [1])
@@ -173,9 +186,6 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
     _describe(past, future)
     if args.absent is None:
         _question_absent(past, are_readings=args.repeats not in (None, "sum", "count"))
-    if grid.keys and not resuming and (empty := set(future.codes.tolist()) - set(past.key_codes())):
-        names = [grid.keys[code] for code in sorted(empty)]
-        report_warning(f"Left out the series that have no values: {listing(names)}.")
     return Series(past, future, sorted(set(periods or past.periods())))
 
 

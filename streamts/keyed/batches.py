@@ -146,7 +146,7 @@ def long_frame(
     kind: frames.Kind,
 ) -> Any:
     """One row for each key and step ahead."""
-    horizon, styles = columns["forecast"].shape[1], lasts[1]
+    horizon, styles = next(iter(columns.values())).shape[1], lasts[1]
     times = clock.times(clock.ahead(*lasts, horizon), styles).reshape(-1)
     used = set(np.flatnonzero(np.bincount(styles)).tolist())
     if used == {DATE} and not (times.view(np.int64) % DAY).any():

@@ -112,14 +112,6 @@ class Keys(Storable):
         lasts = self._runner.positions(rows, steps, self._clock)
         return self._table.forget_where((lasts < position) & ((styles == 0) == (style == 0)))
 
-    @in_turn
-    def _newest(self) -> list[tuple[float, float]]:
-        """Each key's newest step, and the time of its latest event, if the panel aggregates."""
-        rows = self._table.used()
-        steps = self._table.column("head")[rows]
-        times = self._table.column("entries")[rows, self._runner.read_steps(rows, steps)[0], 3]
-        return list(zip(steps.tolist(), times.tolist(), strict=True))
-
     # Copies and stored state
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Self:

@@ -17,7 +17,16 @@ from streamts.base.checks import LARGEST, check_count, check_number
 from streamts.base.forecaster import Forecaster
 from streamts.base.wrapped import check_forecaster
 from streamts.kernels.panel.timeline import DUPLICATE, INVALID, STATUSES
-from streamts.keyed import alerts, backtesting, batches, frames, restating, settings, snapshots
+from streamts.keyed import (
+    alerts,
+    backtesting,
+    batches,
+    frames,
+    journals,
+    restating,
+    settings,
+    snapshots,
+)
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.keys import Keys, in_turn
@@ -423,6 +432,33 @@ class Panel(Keys):
             batches.result_columns(self._runner, self._clock, styles, out, faults) | counts | kept
         )
 
+    @in_turn
+    def relearn(self, model: Any = None, **settings: Any) -> Panel:
+        """A new panel, with another model or other settings, that has learned this one's journals.
+
+        It needs no source, and this panel is left as it is. Steps that are further back than
+        `history` are not in the journals, so the new panel does without them, with a warning.
+        """
+        return journals.relearn(self, settings if model is None else settings | {"model": model})
+
+    @in_turn
+    def summary(self, *, backend: str | None = None) -> Any:
+        """A frame with a row for each key: the last step that it has learned, `count` and `mae`.
+
+        `count` is how many of its steps have had an event. `mae` is the mean absolute error of its
+        forecasts one step ahead, over the latest 16 of those. With `alerts`, `incident` says
+        whether one is open. `backend` is as for `forecast_many`.
+        """
+        return journals.summary(self, self._kind(backend))
+
+    def _kind(self, backend: str | None) -> frames.Kind:
+        if backend not in (None, "numpy", *frames.BACKENDS):
+            raise ValueError(
+                f"backend must be numpy, {', '.join(frames.BACKENDS)}, not {backend!r}."
+            )
+        kind = self._last_frame or frames.Kind(frames.default_backend(), "ns")
+        return frames.Kind(backend or kind.backend, kind.time_unit)
+
     def backtest(
         self, frame: Any, *, warmup: int | None = None, m: int = 1
     ) -> backtesting.Backtest:
@@ -458,10 +494,7 @@ class Panel(Keys):
         gets rows with no forecast.
         """
         horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
-        if backend not in (None, "numpy", *frames.BACKENDS):
-            raise ValueError(
-                f"backend must be numpy, {', '.join(frames.BACKENDS)}, not {backend!r}."
-            )
+        kind = self._kind(backend)
         keys, runner, clock = list(self), self._runner, self._clock
         rows, futures = self._table.used(), None
         starts, lasts = runner.starts(rows, clock, None if start is None else clock.read(start))
@@ -472,7 +505,5 @@ class Panel(Keys):
             keys += new
         out = runner.new_results(len(keys), horizon)
         runner.forecast_many(rows, starts, futures, out)
-        kind = self._last_frame or frames.Kind(frames.default_backend(), "ns")
-        kind = frames.Kind(backend or kind.backend, kind.time_unit)
         lists = batches.forecast_columns(runner, out)
         return batches.long_frame(lists, self.key, keys, clock, lasts, kind)

@@ -123,7 +123,9 @@ def overlap(
     replaced = np.zeros(len(steps.rows), bool)
     if restates and steps.restate():
         # A table may begin or end part way through a step.
-        is_edge = (np.diff(steps.rows, prepend=-1) != 0) | (np.diff(steps.rows, append=-1) != 0)
-        replaced, skip_seen = ~(is_edge & steps.is_known & (steps.surplus < 0)), True
+        is_first = np.diff(steps.rows, prepend=-1) != 0
+        is_last = np.diff(steps.rows, append=-1) != 0
+        is_partial = np.where(steps.is_known, steps.surplus < 0, is_first)
+        replaced, skip_seen = ~(is_partial & (is_first | is_last)), True
     is_seen = steps.is_known[steps.of] & (steps.times <= steps.newest[steps.of])
     return steps.chosen(events, replaced, is_seen & skip_seen)

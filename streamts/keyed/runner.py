@@ -91,20 +91,18 @@ class BaseRunner:
         Where silent steps are zeros, they are known as far as the panel has come.
         """
         own = self.last_steps(rows)
-        time = start or (self._present(rows, own, clock) if self.job.rules.zero else OWN_TIME)
+        time = start or (self._present(rows, clock) if self.job.rules.zero else OWN_TIME)
         lasts = own[0] if time == OWN_TIME else self.last_steps(rows, time)[0]
         moves = lasts > own[0]
         starts = np.where(moves, time[0], OWN_TIME[0]), np.where(moves, time[1], OWN_TIME[1])
         return starts, (np.where(moves, lasts, own[0]), own[1])
 
-    def _present(self, rows: Ints, own: Times, clock: Clock) -> Time:
+    def _present(self, rows: Ints, clock: Clock) -> Time:
         """The step after the latest that a second event bears out, as one time may be wrong."""
-        lasts, styles = own
-        if not len(rows):
-            return OWN_TIME
-        column = self.table.column
-        closed = self.positions(rows, column("clock")[rows] - self.job.rules.window, clock)
-        known = column("count")[rows] > 1
+        column, window = self.table.column, self.job.rules.window
+        lasts = self.positions(rows, column("head")[rows] - window, clock)
+        closed = self.positions(rows, column("clock")[rows] - window, clock)
+        styles, known = column("style")[rows].astype(np.int64), column("count")[rows] > 1
         places, styles = np.append(lasts, closed[known]), np.append(styles, styles[known])
         order, widths = np.argsort(places), clock.widths(styles)
         borne_out = order[1:][np.diff(places[order]) <= phase.MEMORY * widths[order[1:]]]

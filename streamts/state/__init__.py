@@ -10,6 +10,8 @@
 from __future__ import annotations
 
 import os
+import threading
+import weakref
 from typing import Any
 
 from streamts.state import container, models
@@ -21,6 +23,8 @@ __all__ = ["StateError", "dumps", "load", "loads", "save"]
 
 _ENVELOPES = container.Envelopes()  # each leads to a model to copy
 _MAX_ENVELOPED = 125_000  # words
+_WRITERS = weakref.WeakValueDictionary[str, Any]()  # a lock for each file that is being saved
+_WRITERS_LOCK = threading.Lock()
 
 
 def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
@@ -32,11 +36,12 @@ def dumps(model: Any, *, allow_pickle: bool = False) -> bytes:
         outline = _outline_of(model)
         if outline is not None and (data := _ENVELOPES.seal(outline, model._state)):
             return data
-        data = b"".join(pieces := _pieces(model, allow_pickle))
-        if outline is not None and len(pieces) == 4:  # so the state is the whole payload
-            twin = model._twin(model._features.names)
-            _ENVELOPES.remember(outline, data, len(model._state), twin)
-        return data
+        twin = None if outline is None else model._twin(model._features.names)
+        header, payload = _snapshot(model, allow_pickle)
+    data = b"".join(container.pack(header, payload))
+    if twin is not None and len(payload) == 1:  # so the state is the whole payload
+        _ENVELOPES.remember(outline, data, len(twin._state), twin)
+    return data
 
 
 def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
@@ -65,8 +70,10 @@ def loads(data: bytes, *, allow_pickle: bool = False) -> Any:
 
 def save(model: Any, path: str | os.PathLike[str], *, allow_pickle: bool = False) -> None:
     """As `dumps`, to a file. After a crash, the file holds the old state or the new, whole."""
-    with _lock_of(model):
-        write_atomically(path, _pieces(model, allow_pickle))
+    with _WRITERS_LOCK:
+        turn = _WRITERS.setdefault(os.path.realpath(path), threading.RLock())
+    with turn:  # so that an older state cannot overtake a newer one
+        write_atomically(path, container.pack(*_snapshot(model, allow_pickle)))
 
 
 def load(path: str | os.PathLike[str], *, allow_pickle: bool = False) -> Any:
@@ -88,6 +95,8 @@ def _outline_of(model: Any) -> Any:
     return outline if outline is not None and len(model._state) < _MAX_ENVELOPED else None
 
 
-def _pieces(model: Any, allow_pickle: bool) -> list[Any]:
+def _snapshot(model: Any, allow_pickle: bool) -> tuple[Any, list[Any]]:
+    """A header and a payload that are copies. Other threads wait only while those are made."""
     encoder = Encoder(model, allow_pickle)
-    return container.pack(encoder.encode(model), encoder.payload)
+    with _lock_of(model):
+        return encoder.encode(model), encoder.payload

@@ -69,9 +69,9 @@ class Encoder:
         if models.is_ours(value):
             with value._lock:
                 parts = value._parts()
-                if value is not self.root and (values := parts["values"]).ndim == 2:
-                    parts["values"] = values.copy()  # the root alone stays locked until written
-                elif value is not self.root and not (parts.get("features") or values.any()):
+                values = parts["values"]
+                is_fresh = values.ndim == 1 and not (parts.get("features") or values.any())
+                if is_fresh and value is not self.root:
                     del parts["fields"], parts["values"]  # it only lends its settings
                 return {"model": [type(value).__name__, self._members(parts)]}
         name = _name(value)

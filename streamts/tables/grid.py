@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import numpy as np
@@ -111,12 +111,19 @@ class Grid:
         rows = zip(*(values.tolist() for values in self.features.values()), strict=True)
         return [dict(zip(self.features, x, strict=True)) for x in rows] or None
 
-    def split(self) -> tuple[Grid, Grid]:
-        """The rows up to the last value of each series, and those after it."""
+    def split(self, known: Container[str] = ()) -> tuple[Grid, Grid]:
+        """The rows up to the last value of each series, and those after it.
+
+        Where absent steps are zero, blank rows before the table's end are missing values, and
+        belong to the past. That holds for a series with no value too, if it is a `known` one.
+        """
         starts, stops = runs(self.codes)
         rows = np.arange(len(self.y))
         last = np.maximum.reduceat(np.where(np.isnan(self.y), -1, rows), starts)
         is_past = rows <= np.repeat(last, stops - starts)
+        if self.absent == 0 and self.end is not None and self.keys:
+            has_past = (last >= 0) | [self.keys[code] in known for code in self.codes[starts]]
+            is_past |= np.repeat(has_past, stops - starts) & (self.times <= self.end)
         return self if is_past.all() else self.take(is_past), self.take(~is_past)
 
     def key_codes(self) -> list[int]:

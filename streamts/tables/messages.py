@@ -16,6 +16,10 @@ class TableError(ValueError):
     """A refusal. Its message names the cause, and the option that settles it as a flag."""
 
 
+class NoRows(TableError):
+    """The table is a header alone."""
+
+
 def quote(value: object) -> str:
     """A name or a cell, quoted for a message, and cut short if it is long."""
     text = str(value)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from streamts.tables import vocabulary
 from streamts.tables.cells import Cells, literal
-from streamts.tables.messages import TableError, count, note, quote
+from streamts.tables.messages import NoRows, TableError, count, note, quote
 
 _EDGE = 1_000  # rows at each end that may be titles or footers
 _SAMPLE = 300
@@ -125,7 +125,7 @@ class _Layout:
         sample = [row for row in sample if {Kind.NUMBER, Kind.TIME} & set(map(kind_of, row.cells))]
         sample = [row for row in sample if not row.is_comment] or sample
         if not sample:
-            raise _no_data()
+            raise _no_data() if n_rows > 1 else NoRows("The table has a header, but no rows.")
         columns = list(zip(*(row.cells for row in sample), strict=True))
         kinds = {i: usual_kind(texts) for i, texts in enumerate(columns) if _is_usual(texts)}
         self.used = list(kinds)

@@ -180,13 +180,22 @@ def test_an_advance_to_2052_is_undone(compiled, aggregate):
     assert learned(panel, "A", 60) == list(range(60))
 
 
+def test_a_key_that_stays_silent_keeps_no_other_in_2052():
+    panel = st.Panel(st.SeasonalNaive(), "h", absent="zero")
+    for key in "ABC":
+        feed(panel, [*map(hour, range(5))], key=key)
+    panel.advance("2052-01-01")
+    assert feed(panel, [hour(5)])[0]["status"] == "ok"
+    assert panel.forecast_many()["ds"][0] == hour(6)
+    assert len(panel.advance(hour(7))) == 3
+    assert panel.forecast_many()["ds"].tolist() == [hour(7)] * 3
+
+
 def test_a_lone_event_between_two_long_gaps_is_learned():
-    panel = st.Panel(st.HoltWinters(0.001, guard=False), 1, aggregate="sum", absent="missing")
-    alone, times = panel.clone({"max_gap": 10**5}), [*range(20), 1_200, *range(30_000, 30_003)]
-    for each in panel, alone:
-        feed(each, times, [1.0] * 20 + [1e3, 1.0, 1.0, 1.0])
-    assert panel["A"].forecast(1) == pytest.approx(alone["A"].forecast(1))
-    assert panel["A"].forecast(1)[0] > 1.5
+    panel = st.Panel(recorder(True), 1, aggregate="sum", absent="missing")
+    feed(panel, [*range(20), 1_200, *range(30_000, 30_003)], [1.0] * 20 + [77.0, 1.0, 1.0, 1.0])
+    assert panel.summary()["count"].tolist() == [24]
+    assert panel["A"].forecast(1_000)[30_200 - 30_002] == 77  # whole seasons later
 
 
 def receipts(start, stop, keys="AB"):

@@ -70,15 +70,15 @@ def follow(line: Struct, step: int, is_new: bool, is_change: bool) -> None:
     if step == line.clock == line.head and line.until <= step:
         return
 
-    clock, sure, crowd = line.clock, last_sure(line), _crowd(line)
+    clock, crowd = line.clock, _crowd(line)
     if step > line.until > clock:
         line.clock = line.until
     elif line.until - step > MEMORY + line.window and step >= clock - line.window:
-        line.until = NEVER  # the time given to `advance` was wrong
+        reopen(line)
+    sure = last_sure(line)
     _move_clock(line, step, crowd)
     if last_sure(line) < sure:
-        for k in range(len(line.heard)):
-            line.heard[k] = min(line.heard[k], last_sure(line))
+        _unhear(line)
 
     head = max(line.head, line.clock)
     if step > head:
@@ -96,6 +96,20 @@ def follow(line: Struct, step: int, is_new: bool, is_change: bool) -> None:
     else:
         head = max(head, journal.reach(line, clock, math.inf))
     line.head = journal.end_of_run(line, head) if is_new and not line.spans else head
+
+
+@kernel
+def reopen(line: Struct) -> None:
+    """Undo `advance`, whose time was wrong."""
+    line.until = NEVER
+    _unhear(line)
+
+
+@kernel
+def _unhear(line: Struct) -> None:
+    """The steps that the clock has gone back over can raise alerts again."""
+    for k in range(len(line.heard)):
+        line.heard[k] = min(line.heard[k], last_sure(line))
 
 
 @kernel

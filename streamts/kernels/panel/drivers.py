@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.panel import journal, phase, timeline
+from streamts.kernels.panel import clock, journal, phase, timeline
 from streamts.kernels.panel.clock import is_stale, last_before, last_closed, last_sure, must_settle
 from streamts.kernels.panel.journal import NEVER, count_to, step_at
 from streamts.kernels.panel.phase import MEMORY, position_of
@@ -69,6 +69,8 @@ def advance(
         line = view(plan, states[rows[i]][start:])
         if (style > 0) == (line.style > 0):
             last = phase.step_of(line, position, style) - 1.0
+            if line.until - max(last, line.head) > line.max_gap:  # an earlier call was wrong
+                clock.reopen(line)
             moved[i] = last > (last_sure(line) if len(line.heard) else last_closed(line))
             if last > last_sure(line):
                 line.until = last
