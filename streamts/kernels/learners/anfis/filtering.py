@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.learners import kalman
-from streamts.kernels.learners.anfis import algebra, solver
+from streamts.kernels.learners.anfis import algebra, layers, solver
 from streamts.kernels.learners.anfis import rules as rule_base
 from streamts.kernels.learners.anfis.rules import EXACT, LEAST_NOISE, n_consequents, n_weights
 from streamts.kernels.running import clip, fill
@@ -79,7 +79,7 @@ def _correct(
 ) -> None:
     n = size(rules, pace)
     covariance, gradient, gain = words[: n * n].reshape(n, n), pace.gradient[:n], pace.gain[:n]
-    rule_base.differentiate(rules, rules.z, gradient)
+    layers.differentiate(rules, rules.z, gradient)
     algebra.multiply(covariance, gradient, gain)
     # The covariance rests on the noise that the build found, so only a row's relative noise counts.
     variance = max(kalman.weigh(noise, error) + doubt, LEAST_NOISE)

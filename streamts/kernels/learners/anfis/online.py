@@ -10,7 +10,8 @@ from streamts.kernels.learners import kalman
 from streamts.kernels.learners.anfis import blend, building, filtering, rebuilding, survey
 from streamts.kernels.learners.anfis import rules as rule_base
 from streamts.kernels.learners.anfis import window as windows
-from streamts.kernels.learners.anfis.rules import LEAST_NOISE, Design, output, standardise
+from streamts.kernels.learners.anfis.layers import output
+from streamts.kernels.learners.anfis.rules import LEAST_NOISE, Design, standardise
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 

@@ -23,7 +23,8 @@ from streamts.kernels.learners.anfis import (
 )
 from streamts.kernels.learners.anfis import window as windows
 from streamts.kernels.learners.anfis.building import IDLE, READY
-from streamts.kernels.learners.anfis.rules import output, standardise
+from streamts.kernels.learners.anfis.layers import output
+from streamts.kernels.learners.anfis.rules import standardise
 from streamts.kernels.robust import runs
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel

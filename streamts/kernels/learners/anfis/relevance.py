@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.learners.anfis import algebra
-from streamts.kernels.learners.anfis.rules import IGNORED, infer, n_consequents
+from streamts.kernels.learners.anfis.layers import infer
+from streamts.kernels.learners.anfis.rules import IGNORED, n_consequents
 from streamts.kernels.learners.anfis.solver import INFER
 from streamts.kernels.learners.anfis.survey import INPUTS
 from streamts.kernels.running import fill

@@ -1,6 +1,4 @@
-"""A rule base over standardised inputs `z`: its output, and the gradient of that output.
-
-    output = shared . (1, z) + sum over rules of strength * deviation . (1, z in the rule's frame)
+"""A rule base over standardised inputs `z`: its fields and their sizes. `layers` runs it.
 
 Only the features that varied when the rules were placed are inputs. The shared model takes all `n`
 of them. Premises and deviations take the `m` that the rules test.
@@ -23,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamts.kernels.learners.anfis.families import FAMILIES, profile
+from streamts.kernels.learners.anfis.families import FAMILIES
 from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, Vector, scratch
@@ -33,7 +31,6 @@ LEAST_NOISE = 1e-12
 EXACT = 3e-3  # the share of the target's variance below which errors are misfit, not noise
 MOST_STRETCH = 2.0  # of a width's logarithm
 MOST_SHAPE = 0.95
-FAINT = -40.0  # logarithm of a relative strength that counts as none
 TESTED, IGNORED, NAMED = 0.0, 1.0, 2.0  # an input's role; a named one has the user's sets
 
 
@@ -93,6 +90,7 @@ def layout(design: Design) -> Layout:
         weights=Array(design.capacity(own_sets=True)),
         z=scratch(n),
         per_set=scratch(n_sets),
+        degrees=scratch(n, n_sets),
         local=scratch(n, n_rules),
         strengths=scratch(n_rules),
         outputs=scratch(n_rules),
@@ -139,7 +137,7 @@ def set_of(rules: Struct, j: int, r: int) -> np.uint64:
 
 
 @kernel_with()
-def _moving_sets(rules: Struct, j: int, n_rules: int, own: bool) -> int:
+def moving_sets(rules: Struct, j: int, n_rules: int, own: bool) -> int:
     """How many of input `j`'s sets may move: of the rules' `own`, or else of the common ones."""
     role = rules.roles[j]
     if role == IGNORED or (role == NAMED and not rules.named_move):
@@ -159,8 +157,8 @@ def n_weights(rules: Struct, own_sets: bool) -> int:
     n, _, n_rules = sizes(rules)
     count = 0
     for j in range(n):
-        count += _moving_sets(rules, j, n_rules, False)
-        count += _moving_sets(rules, j, n_rules, True) if own_sets else 0
+        count += moving_sets(rules, j, n_rules, False)
+        count += moving_sets(rules, j, n_rules, True) if own_sets else 0
     return min(n_consequents(rules) + count * rules.n_parameters, len(rules.weights))
 
 
@@ -183,7 +181,7 @@ def move_sets(rules: Struct) -> None:
     weights, at, each = rules.weights, n_consequents(rules), rules.n_parameters
     for own in (False, True):
         for j in range(n):
-            for s in range(min(_moving_sets(rules, j, n_rules, own), (len(weights) - at) // each)):
+            for s in range(min(moving_sets(rules, j, n_rules, own), (len(weights) - at) // each)):
                 weights[at + 1] = clip(weights[at + 1], -MOST_STRETCH, MOST_STRETCH)
                 rules.centres[j, s] = rules.origins[j, s] + weights[at] * rules.spans[j, s]
                 rules.sharpness[j, s] = math.exp(weights[at + 1]) / rules.spans[j, s]
@@ -191,89 +189,3 @@ def move_sets(rules: Struct) -> None:
                     weights[at + 2] = clip(weights[at + 2], -MOST_SHAPE, MOST_SHAPE)
                     rules.shapes[j, s] = weights[at + 2]
                 at += each
-
-
-@kernel_with()
-def infer(rules: Struct, z: Vector) -> float:
-    """The output. Writes each rule's `strengths`, `local` inputs and deviation in `outputs`.
-
-    An unknown input drops out of the premises, and takes its mean in the consequents.
-    """
-    n, _, n_rules = sizes(rules)
-    strengths, outputs, per_set = rules.strengths, rules.outputs, rules.per_set
-    family, shared, slopes = rules.family, rules.weights[0], rules.weights[1 + n :]
-    for r in range(n_rules):
-        strengths[r], outputs[r] = 0.0, slopes[r]
-    for j in range(n):
-        known, local, n_sets = z[j] == z[j], rules.local[j], count_sets(rules, j, n_rules)
-        value = z[j] if known else 0.0
-        shared += rules.weights[1 + j] * value
-        if rules.roles[j] == IGNORED:
-            continue
-        if known:
-            centres, sharpness, shapes = rules.centres[j], rules.sharpness[j], rules.shapes[j]
-            for s in range(n_sets):
-                per_set[s] = profile(family, (value - centres[s]) * sharpness[s], shapes[s])[0]
-            for r in range(n_rules):
-                strengths[r] += per_set[set_of(rules, j, r)]
-        value = clip(value, rules.box[j, 0], rules.box[j, 1])
-        origins, spans, slopes = rules.origins[j], rules.spans[j], slopes[n_rules:]
-        for s in range(n_sets):
-            per_set[s] = (value - origins[s]) / spans[s]
-        for r in range(n_rules):
-            local[r] = per_set[set_of(rules, j, r)]
-            outputs[r] += slopes[r] * local[r]
-
-    strongest, total, deviation = -math.inf, 0.0, 0.0
-    for r in range(n_rules):
-        strongest = max(strongest, strengths[r])
-    for r in range(n_rules):
-        relative = strengths[r] - strongest
-        strengths[r] = math.exp(relative) if relative > FAINT else 0.0
-        total += strengths[r]
-    for r in range(n_rules):
-        strengths[r] /= total
-        deviation += strengths[r] * outputs[r]
-    return shared + deviation
-
-
-@kernel
-def output(rules: Struct) -> float:
-    """The output for `rules.z`, in the target's unit."""
-    return rules.means[0] + rules.scales[0] * infer(rules, rules.z)
-
-
-@kernel_with()
-def differentiate(rules: Struct, z: Vector, gradient: Vector) -> None:
-    """After `infer`, fill `gradient`: by the consequents, and by as many premises as it holds."""
-    n, _, n_rules = sizes(rules)
-    strengths, outputs, pulls = rules.strengths, rules.outputs, rules.per_set
-    gradient[0], deviation, at = 1.0, 0.0, 1 + n + n_rules
-    for r in range(n_rules):
-        gradient[1 + n + r] = strengths[r]
-        deviation += strengths[r] * outputs[r]
-    for j in range(n):
-        gradient[1 + j] = z[j] if z[j] == z[j] else 0.0
-        if rules.roles[j] != IGNORED:
-            part, local = gradient[at:], rules.local[j]
-            for r in range(n_rules):
-                part[r] = strengths[r] * local[r]
-            at += n_rules
-
-    for own in (False, True):
-        for j in range(n):
-            room = (len(gradient) - at) // rules.n_parameters
-            n_sets = min(_moving_sets(rules, j, n_rules, own), room) if room else 0
-            # d output / d log degree = sum over the set's rules of strength * (own output - output)
-            for s in range(n_sets):
-                pulls[s] = 0.0
-            for r in range(n_rules if n_sets and z[j] == z[j] else 0):
-                pulls[set_of(rules, j, r)] += strengths[r] * (outputs[r] - deviation)
-            for s in range(n_sets):
-                u = (z[j] - rules.centres[j, s]) * rules.sharpness[j, s] if z[j] == z[j] else 0.0
-                _, by_u, by_shape = profile(rules.family, u, rules.shapes[j, s])
-                gradient[at] = -pulls[s] * by_u * rules.sharpness[j, s] * rules.spans[j, s]
-                gradient[at + 1] = pulls[s] * by_u * u
-                if rules.n_parameters == 3:
-                    gradient[at + 2] = pulls[s] * by_shape
-                at += rules.n_parameters

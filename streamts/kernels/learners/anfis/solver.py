@@ -9,13 +9,8 @@ from __future__ import annotations
 import math
 
 from streamts.kernels.learners.anfis import algebra
-from streamts.kernels.learners.anfis.rules import (
-    EXACT,
-    LEAST_NOISE,
-    differentiate,
-    infer,
-    n_consequents,
-)
+from streamts.kernels.learners.anfis.layers import differentiate, infer
+from streamts.kernels.learners.anfis.rules import EXACT, LEAST_NOISE, n_consequents
 from streamts.kernels.learners.anfis.survey import INPUTS, TARGET, WEIGHT
 from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
