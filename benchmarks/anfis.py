@@ -12,6 +12,8 @@ import anfis_toolbox
 import numpy as np
 import pandas as pd
 from river import datasets, evaluate, forest, metrics
+from sklearn.datasets import load_digits
+from sklearn.metrics import roc_auc_score
 
 import streamts as st
 from benchmarks import outside
@@ -144,6 +146,65 @@ def classifier_rows() -> Iterator[Row]:
         yield at_most(measure, 1 - score.get(), round(1 - best, 3), f"River's best {1 - best:.3f}")
 
 
+def class_shares(model, X, y):
+    shares = []
+    for x, label in zip(pd.DataFrame(X).to_dict("records"), y.tolist(), strict=True):
+        shares.append(model.predict_proba_one(x))
+        model.learn_one(x, label)
+    return shares
+
+
+def rare_class_rows() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    X, rare = rng.normal(size=(3000, 4)), rng.random(3000) < 0.02
+    tasks = {
+        "2%, four deviations away": (X + np.outer(rare, [4, 0, 0, 0]), rare),
+        "1%, above a threshold": (X, X[:, 0] > 2.33),
+        "4%, inside a disc": (X, np.hypot(X[:, 0] - 1, X[:, 1]) < 0.35),
+    }
+    for name, (inputs, y) in tasks.items():
+        ours, theirs = (
+            roc_auc_score(y[200:], [s.get(True, 0) for s in class_shares(model, inputs, y)[200:]])
+            for model in (st.ANFISClassifier(), forest.ARFClassifier(seed=1))
+        )
+        peer = f"AUC {ours:.3f}; ARFClassifier {theirs:.3f}"
+        yield at_most(f"AUC short of ARFClassifier's, a class of {name}", theirs - ours, 0.01, peer)
+
+
+def digits_rows() -> Iterator[Row]:
+    X, y = load_digits(return_X_y=True)
+    rows = list(zip(pd.DataFrame(X).to_dict("records"), y.tolist(), strict=True))
+
+    def accuracy(model):
+        return evaluate.progressive_val_score(rows, model, metrics.Accuracy()).get()
+
+    model = st.ANFISClassifier()
+    yield at_most("Classifier's share of errors, digits", 1 - accuracy(model), 0.06)
+    yield at_most("Its state, in MB", len(st.dumps(model)) / 1e6, 10)
+    ours, theirs = race(
+        lambda: accuracy(st.ANFISClassifier()),
+        lambda: accuracy(forest.ARFClassifier(seed=1)),
+        repeats=2,
+    )
+    peer = f"{duration(ours)}; ARFClassifier {duration(theirs)}"
+    yield at_most("Its time over ARFClassifier's", ours / theirs, 2, peer)
+
+
+def interval_rows() -> Iterator[Row]:
+    rng = np.random.default_rng(0)
+    X, model, inside = rng.uniform(-1, 1, (5000, 3)), st.ANFISRegressor(), []
+    noisy = X[:, 1] > 0
+    y = np.sin(3 * X[:, 0]) + rng.normal(0, np.where(noisy, 1, 0.1))
+    for x, target in zip(pd.DataFrame(X).to_dict("records"), y.tolist(), strict=True):
+        guess = model.predict_one(x, with_dist=True)
+        inside.append(abs(target - guess.mu) < 1.645 * guess.sigma)
+        model.learn_one(x, target)
+    for name, region in ("quiet", ~noisy), ("ten times noisier", noisy):
+        share = np.mean(np.array(inside)[500:][region[500:]])
+        measure = f"90% intervals in a {name} region: distance from 0.9"
+        yield at_most(measure, abs(share - 0.9), 0.04, f"{share:.3f} inside")
+
+
 def stream_rows() -> Iterator[Row]:
     """Predict, then learn. The first 100 rows are not scored."""
     folder, ratios, everything = outside.FOLDER / "regression", [], []
@@ -153,7 +214,7 @@ def stream_rows() -> Iterator[Row]:
         error = progressive_rmse(st.ANFISRegressor(), everything[-1], skip=100)
         ratios.append(error / min(entry["rmse"].values()))
     measure = f"{len(ratios)} regression streams, RMSE over the best River model's"
-    yield at_most(f"{measure}: geometric mean", geometric_mean(ratios), 0.82)
+    yield at_most(f"{measure}: geometric mean", geometric_mean(ratios), 0.76)
     yield at_most(f"{measure}: worst", max(ratios), 1.35)
     yield at_most(f"{measure}: streams lost", sum(ratio >= 1 for ratio in ratios), 2)
     seconds = (
@@ -207,6 +268,9 @@ def run() -> Iterator[Row]:
     yield from mackey_glass_rows()
     yield from even_cost_rows()
     yield from classifier_rows()
+    yield from rare_class_rows()
+    yield from digits_rows()
+    yield from interval_rows()
     if outside.FOLDER:
         yield from real_rows()
         yield from laser_speed_rows()

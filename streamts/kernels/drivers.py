@@ -1,4 +1,4 @@
-"""Entries that run any compiled forecaster or regressor."""
+"""Entries that run any compiled forecaster."""
 
 from __future__ import annotations
 
@@ -28,18 +28,6 @@ def learn_many(plan: Plan, state: Vector, ys: Vector, xs: Matrix) -> None:
     model = view(plan, state)
     for t in range(len(ys)):
         verbs.learn(model, ys[t], xs[t])
-
-
-@entry
-def predict_one(plan: Plan, state: Vector, x: Vector) -> float:
-    return verbs.estimate(view(plan, state), x)
-
-
-@entry  # keeps the GIL: other threads' shortcuts share the scratch space
-def predict_many(plan: Plan, state: Vector, xs: Matrix, out: Vector) -> None:
-    model = view(plan, state)
-    for t in range(len(out)):
-        out[t] = verbs.estimate(model, xs[t])
 
 
 @bulk_entry

@@ -6,17 +6,17 @@ from typing import Self
 from streamts.base.checks import check_between
 from streamts.base.features import Names
 from streamts.base.regressor import Regressor
-from streamts.kernels.learners import linear, rls
+from streamts.kernels.learners import regressor, rls
 from streamts.kernels.runtime.layout import Layout, Struct
 
 
 class RLSRegressor(Regressor):
     """Linear regression by robust recursive least squares.
 
-    It needs no scaling step and no learning rate. Large errors count for less (Huber weights),
-    and no row corrects more than half of its own error. A feature that is absent, None or NaN
-    counts as its mean, and a row without a target is skipped. An update takes O(n²) time for
-    n features.
+    It needs no scaling step and no learning rate. One wild target counts for little, while large
+    values that recur count in full, so a prediction is an expected value. Far from the rows that
+    it has learned, it follows its line only as far as that has held. Features may be text, or
+    absent, and a row without a target is skipped. An update takes O(n²) time for n features.
 
     Parameters
     ----------
@@ -41,7 +41,7 @@ class RLSRegressor(Regressor):
         self._start()
 
     def _build_layout(self, n_features: int) -> Layout:
-        return linear.layout(n_features, self.forgetting)
+        return regressor.layout("linear_regressor", n_features, self.forgetting)
 
     def _learner_layout(self, priors: Sequence[float], constant: bool, n_free: int) -> Layout:
         return rls.layout(priors, n_free, self.forgetting)
@@ -50,17 +50,16 @@ class RLSRegressor(Regressor):
         copy = type(self)(self.forgetting)
         inputs = [i for i, name in enumerate(names) if name is not None]
         copy._start(tuple(names[i] for i in inputs))
-        copy._fields.learner.weights[1:] = learner.weights[inputs]
-        copy._fields.moments.counts[1:] = 1
+        copy._fields.baseline.learner.weights[1:] = learner.weights[inputs]
+        copy._fields.baseline.moments.counts[1:] = 1
         return copy
 
     @property
     def weights(self) -> dict[Hashable, float]:
         """The weight of each feature, in the data's own units."""
-        weights = self._fields.learner.weights[1:].tolist()
-        return dict(zip(self._features.names, weights, strict=True))
+        return self._line()[1]
 
     @property
     def intercept(self) -> float:
-        """The prediction when every feature is zero."""
-        return self.predict_one(dict.fromkeys(self._features.names, 0.0))
+        """The height of the line where every feature is zero."""
+        return self._line()[0]

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from streamts.kernels.running import mean_square, rate_after
+from streamts.kernels.running import CLIP, rate_after
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 from streamts.kernels.runtime.simd import load, repeat, store
@@ -16,24 +16,38 @@ FAST, SLOW = 0.01, 0.002
 # by columns, four at a time. Beyond it, walking by rows suits the cache.
 FEW = 56
 HUBER, WILD = 3.0, 8.0  # in standard deviations
+RECURRING = 4.0  # an error counts in full up to this many times one that recurs
 
 NOISE = Layout("noise", count=int, fast=float, slow=float)
 
 
 @kernel
-def weigh(noise: Struct, error: float) -> float:
-    """Track the noise, and return the variance to learn this error with."""
-    square = error * error
-    variance = noise.fast
+def weigh(noise: Struct, error: float, recurring: float) -> float:
+    """Track the noise, and return the variance to learn this error with.
+
+    `recurring` is a size of error that is known to be no glitch, or 0.
+    """
+    square, variance = error * error, noise.fast
+    ordinary = (RECURRING * recurring) ** 2
     if variance == 0.0:
         variance = square
-    elif square > HUBER * HUBER * variance:
+    elif square > HUBER * HUBER * variance and square > ordinary:
         # Far beyond Huber's threshold the row itself may be wrong, and it counts ever less.
-        variance = max(abs(error) * math.sqrt(variance) / HUBER, square / (WILD * WILD))
+        scale = max(variance, ordinary / (HUBER * HUBER))
+        variance = max(abs(error) * math.sqrt(scale) / HUBER, square / (WILD * WILD)) * (
+            variance / scale
+        )
     noise.count += 1
-    noise.fast = mean_square(noise.fast, square, rate_after(noise.count, FAST))
-    noise.slow = mean_square(noise.slow, square, rate_after(noise.count, SLOW))
+    noise.fast = _fold(noise.fast, square, rate_after(noise.count, FAST), ordinary)
+    noise.slow = _fold(noise.slow, square, rate_after(noise.count, SLOW), ordinary)
     return variance
+
+
+@kernel
+def _fold(mean: float, square: float, rate: float, ordinary: float) -> float:
+    """As `mean_square`, but a square up to `ordinary` is never clipped."""
+    limit = max(CLIP * CLIP * mean, ordinary)
+    return mean + rate * ((limit if 0.0 < limit < square else square) - mean)
 
 
 @kernel

@@ -44,10 +44,19 @@ def _deviation(model: Struct, x: Vector) -> float:
     return verbs.predict(learner, row)
 
 
-@verbs.estimate.register("linear")
+@kernel
 def predict(model: Struct, x: Vector) -> float:
     deviation = _deviation(model, x)
     return model.level + (deviation if abs(deviation) < math.inf else 0.0)
+
+
+@kernel_with()
+def leverage(model: Struct, x: Vector) -> float:
+    """The variance of the prediction, over the noise's."""
+    learner = model.learner
+    _deviation(model, x)
+    ratio = kalman.spread(learner.covariance, model.row, learner.gain) / learner.noise.fast
+    return ratio if 0.0 < ratio < math.inf else 0.0
 
 
 @kernel
@@ -62,7 +71,7 @@ def _watch_level(model: Struct, y: float, expected: float) -> None:
 
 
 @kernel_with()
-def _step(model: Struct, x: Vector, y: float) -> None:
+def _step(model: Struct, x: Vector, y: float, weight: float, recurring: float) -> None:
     stats, learner = model.moments, model.learner
     prediction, doubt = _deviation(model, x), 0.0
     for i in range(1, len(model.row)):
@@ -74,7 +83,7 @@ def _step(model: Struct, x: Vector, y: float) -> None:
         model.level = y
     elif doubt < math.inf:
         _watch_level(model, y, model.level + prediction)
-        verbs.update(learner, model.row, y - model.level, prediction, doubt)
+        rls.correct(learner, model.row, y - model.level, prediction, doubt, weight, recurring)
         # The constant's weight goes into the level at once, since its input drifts.
         model.level += learner.weights[0] * model.row[0]
         learner.weights[0] = 0.0
@@ -93,14 +102,12 @@ def _step(model: Struct, x: Vector, y: float) -> None:
         model.level = y
 
 
-@verbs.learn.register("linear")
-def learn(model: Struct, y: float, x: Vector) -> None:
-    if y != y:
-        return
+@kernel
+def learn(model: Struct, y: float, x: Vector, weight: float, recurring: float) -> None:
     if model.warmup.count < warmup.STEPS and warmup.add(model.warmup, y, x):
         _replay(model)
     else:
-        _step(model, x, y)
+        _step(model, x, y, weight, recurring)
 
 
 @rare_kernel
@@ -111,4 +118,4 @@ def _replay(model: Struct) -> None:
     for t in range(model.warmup.count):
         y = warmup.recall(model.warmup, t)
         if y == y:
-            _step(model, model.warmup.x, y)
+            _step(model, model.warmup.x, y, 1.0, 0.0)

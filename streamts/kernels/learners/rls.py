@@ -72,6 +72,20 @@ def slope(rls: Struct, i: int) -> float:
 
 @verbs.update.register("rls")
 def update(rls: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
+    return correct(rls, row, target, prediction, doubt, 1.0, 0.0)
+
+
+@kernel
+def correct(
+    rls: Struct,
+    row: Vector,
+    target: float,
+    prediction: float,
+    doubt: float,
+    weight: float,
+    recurring: float,
+) -> float:
+    """As `update`, for a row with a weight. `kalman.weigh` says what `recurring` is."""
     if rls.noise.count == 0:
         _restart(rls)
     rate = rate_after(rls.noise.count + 1, rls.rate)
@@ -80,7 +94,7 @@ def update(rls: Struct, row: Vector, target: float, prediction: float, doubt: fl
         _follow_scales(rls, row, rate)
 
     error = target - prediction
-    noise = kalman.weigh(rls.noise, error) + doubt
+    noise = (kalman.weigh(rls.noise, error, recurring) + doubt) / weight
     spread = kalman.spread(rls.covariance, row, rls.gain)
     if not (0.0 <= spread < math.inf and abs(error) < math.inf):
         _restart(rls)  # rounding has broken the covariance

@@ -34,15 +34,6 @@ def room(forecaster: Struct) -> float:
     raise NotImplementedError
 
 
-# A regressor that users hold has `learn`, which skips a row without a target, and `estimate`.
-
-
-@generic
-def estimate(regressor: Struct, x: Vector) -> float:
-    """Predict the target, and change no state."""
-    raise NotImplementedError
-
-
 # A core is a bare recurrence. `guard` makes a forecaster of it.
 
 

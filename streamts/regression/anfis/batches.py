@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamts.base.features import is_frame
+from streamts.kernels.runtime.layout import Matrix, Vector
 
 
 def _scikit_learns(name: str) -> Any:
@@ -69,6 +70,16 @@ def check_pair(validation_data: Any) -> tuple[Any, Any]:
     if not isinstance(validation_data, tuple | list) or len(validation_data) != 2:
         raise ValueError("validation_data must be a pair (X, y).")
     return validation_data[0], validation_data[1]
+
+
+def with_targets(name: str, table: Matrix, ys: Vector) -> tuple[Matrix, Vector]:
+    """The rows whose target is known."""
+    if len(table) != len(ys):
+        raise ValueError(f"{name} has {len(ys)} values, but its X has {len(table)} rows.")
+    known = ~np.isnan(ys)
+    if not known.any():
+        raise ValueError(f"{name} has no values. Pass at least one row with a target.")
+    return table[known], ys[known]
 
 
 def print_epoch(history: dict[str, list[float]], epoch: int) -> None:

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-import dataclasses
-import itertools
 import reprlib
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
@@ -12,24 +10,22 @@ from streamts.base.checks import check_count, check_numbers
 from streamts.base.features import Names
 from streamts.base.regressor import Regressor
 from streamts.kernels.arima import hedging
-from streamts.kernels.learners import linear, rls
+from streamts.kernels.learners import regressor, rls
 from streamts.kernels.learners.anfis import building, drivers, online
 from streamts.kernels.learners.anfis.survey import TARGET
 from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
-from streamts.regression.anfis import metrics, reading
+from streamts.regression.anfis import metrics, reading, summary
 from streamts.regression.anfis.batches import (
     check_inputs,
     check_pair,
     check_targets,
     not_fitted,
-    print_epoch,
+    with_targets,
 )
-from streamts.regression.anfis.optimizers import Fit
+from streamts.regression.anfis.optimizers import Fit, with_flags
 from streamts.regression.anfis.settings import FuzzyModel
 from streamts.regression.rls import RLSRegressor
-
-USUAL_WINDOW = 1_024
 
 
 class ANFISRegressor(FuzzyModel, Regressor):
@@ -38,8 +34,7 @@ class ANFISRegressor(FuzzyModel, Regressor):
     The prediction is an average of linear models, one for each rule, weighted by how well the
     inputs fit each rule's fuzzy sets. It needs no scaling step and no data in advance. It starts as
     a linear model, and leans on its rules as far as they do better. The rules test only the inputs
-    that they need. A feature that is absent, None or NaN is unknown, and a row without a target is
-    skipped.
+    that they need. Features may be text, or absent, and a row without a target is skipped.
 
     An update takes O(w²) time for w = rules * (inputs + 1) weights. About once a `window`, the
     rules are rebuilt, a little at each event. Neither time nor memory grows with the stream.
@@ -93,29 +88,9 @@ class ANFISRegressor(FuzzyModel, Regressor):
     10.0
     """
 
-    def _fuzzy_layout(self, n_features: int, blank: float, adaptive: bool) -> Layout:
-        window = self.window or min(max(USUAL_WINDOW, 16 * (self.max_rules or 0)), 8 * USUAL_WINDOW)
-        design = self._rule_design(n_features)
-        return online.layout(design, window, self.forgetting, blank, adaptive)
-
     def _build_layout(self, n_features: int) -> Layout:
-        fuzzy = self._fuzzy_layout(n_features, blank=np.nan, adaptive=self.forgetting < 1)
-        return drivers.layout(linear.layout(n_features, self.forgetting), fuzzy)
-
-    def _start(self, names: Names = (), state: Vector | None = None) -> None:
-        super()._start(names, state)
-        for k, name in enumerate(names if self._words else ()):
-            vocabulary = self._fields.fuzzy.draft.vocabulary
-            if name in self._words and not vocabulary.widths[k].any():  # or else they have learned
-                centres, widths = zip(*self._words[name].values(), strict=True)
-                vocabulary.centres[k, : len(centres)] = centres
-                vocabulary.widths[k, : len(widths)] = widths
-
-    def _grow(self, new: Names) -> None:
-        if self._features.names or self._state.any():
-            super()._grow(new)
-        else:  # copying so many empty fields would make the first event the slowest
-            self._start(new)
+        fuzzy = self._fuzzy_layout(n_features)
+        return drivers.layout(fuzzy, n_features, self.forgetting)
 
     def _learner_layout(self, priors: Sequence[float], constant: bool, n_free: int) -> Layout:
         if self._words:
@@ -125,15 +100,14 @@ class ANFISRegressor(FuzzyModel, Regressor):
             )
         n_lags = len(priors) - constant
         n = n_lags + n_free
-        # A learner sees no NaN, and SNARIMAX's own terms follow recent errors.
-        fuzzy = self._fuzzy_layout(n, blank=0.0, adaptive=False)
+        fuzzy = self._fuzzy_layout(n, alone=False)
         baseline = rls.layout(priors, n_free, self.forgetting)
         return drivers.learner_layout(baseline, fuzzy, hedging.layout(n + constant), n_lags, n)
 
     def _from_learner(self, learner: Struct, names: Names) -> Self:
         copy = self._twin(tuple(name for name in names if name is not None))
         baseline = RLSRegressor(self.forgetting)._from_learner(learner.baseline, names)
-        state_of(copy._fields.baseline)[:] = baseline._state
+        state_of(copy._fields.baseline)[:] = state_of(baseline._fields.baseline)
         fuzzy = copy._fields.fuzzy
         state_of(fuzzy)[:] = state_of(learner.fuzzy)
         fuzzy.draft.stage = building.IDLE  # its table is measured from the old origins
@@ -151,38 +125,29 @@ class ANFISRegressor(FuzzyModel, Regressor):
         """
         fresh = self._twin()  # takes over only if all goes well
         X, ys = check_inputs(fresh, X), check_numbers("y", check_targets(y))
-        table, ys = _with_targets("y", fresh._take_table(X, len(ys)), ys)
-        if absent := [name for name in self._words if name not in fresh._features.names]:
-            raise ValueError(
-                f"sets names {absent[0]!r}, but X has {reprlib.repr(fresh._features.names)}."
-            )
+        table, ys = with_targets("y", fresh._take_table(X, len(ys)), ys)
+        fresh._check_named()
         scored = {"train": (table, ys)}
         if validation_data is not None:
             name, (inputs, targets) = "validation_data's y", check_pair(validation_data)
-            scored["val"] = _with_targets(name, fresh._read(inputs), check_numbers(name, targets))
+            scored["val"] = with_targets(name, fresh._read(inputs), check_numbers(name, targets))
 
-        drivers.learn_linear(fresh._plan, fresh._state, table, ys)
-        fit = Fit(fresh._plan, fresh._state, table, ys)
-        epochs = fit.epochs(self.optimizer, self.learning_rate, self.batch_size or len(ys))
-        for epoch, _ in enumerate(itertools.islice(epochs, self.epochs), 1):
-            for part, (rows, truths) in scored.items():
-                loss = float(np.mean((fresh._predict_table(rows) - truths) ** 2))
-                fresh._history[part].append(loss)
-            if self.verbose if verbose is None else verbose:
-                print_epoch(fresh._history, epoch)
-        fit.finish()
+        def loss(rows: Matrix, truths: Vector) -> float:
+            return float(np.mean((fresh._predict_table(rows) - truths) ** 2))
+
+        fresh._train(fresh._place_rules(table, ys), scored, loss, verbose)
+        regressor.review(fresh._plan, fresh._state, table, ys)
         self._become(fresh)
         return self
 
-    def _read(self, X: Any) -> Matrix:
-        table, new = self._features.read_table(check_inputs(self, X))
-        known = np.ascontiguousarray(table[:, : len(self._features.names)])
-        if new and known.size and np.isnan(known).all():
-            raise ValueError(
-                f"X has the columns {reprlib.repr(new)}, but the model has learned from "
-                f"{reprlib.repr(self._features.names)}."
-            )
-        return known
+    def _place_rules(self, table: Matrix, ys: Vector) -> Fit:
+        """Teach the linear model, and show the rules each row as it has come to read them."""
+        regressor.learn_many(self._plan, self._state, ys, table, np.ones(len(ys)), True)
+        absence, ranges = self._fields.absence, self._fields.ranges
+        self._fields.fuzzy.draft.plausible[:] = ranges.lows[0], ranges.highs[0]
+        table = with_flags(table, absence)
+        effects = (np.isnan(table) - absence.shares) @ absence.effects
+        return Fit(self._plan, self._state, table, ys - effects)
 
     def predict(self, X: Any) -> Vector:
         """Predict each row, as an array."""
@@ -207,16 +172,32 @@ class ANFISRegressor(FuzzyModel, Regressor):
         with self._lock:
             if not self.__sklearn_is_fitted__():
                 return []
-            return reading.read_rules(self._fields.fuzzy, self._linear(), self._sets())
+            fuzzy, line = self._fields.fuzzy, self._shrunk_line()
+            return reading.read_rules(fuzzy.rules, self._sets(), line, self._rules_share())
 
-    def _sets(self) -> dict[Hashable, list[reading.FuzzySet]]:
-        rules, names = self._fields.fuzzy.rules, self._features.names
-        return reading.read_sets(rules, names, self.mf_type, self._words)
+    def _rules_share(self) -> float:
+        return online.trust(self._fields.fuzzy) * (1 - self._fields.shrinkage.share)
 
-    def _linear(self) -> RLSRegressor:
-        model = RLSRegressor(self.forgetting)
-        model._start(self._features.names, state_of(self._fields.baseline))
-        return model
+    def _shrunk_line(self, alone: bool = False) -> reading.Rule:
+        """What the prediction has besides the rules' share; with `alone`, when no rule applies."""
+        (intercept, slopes), fields = self._line(), self._fields
+        shrunk = fields.shrinkage.share
+        share = 1 - shrunk - (0 if alone else self._rules_share())
+        constant = shrunk * fields.baseline.level + (1 - share) * self._presence()
+        slopes = {name: share * slope for name, slope in slopes.items()}
+        return reading.Rule({}, float(share * intercept + constant), slopes)
+
+    def describe(self, n_rules: int = 6) -> str:
+        """At most `n_rules` plain rules that approximate the model on its recent rows.
+
+        Each holds by itself for the rows that it covers. The last line says how much of the
+        variance of the model's predictions they explain.
+        """
+        n_rules = check_count("n_rules", n_rules, 1, summary.MAX_RULES)
+        with self._lock:
+            twin = self._copy()
+        table, names = reading.recent_rows(twin._fields.fuzzy), twin._features.names
+        return summary.describe(table, names, lambda X: twin._predict_table(X)[:, None], n_rules)
 
     def membership_curves(
         self, name: Hashable, points: int = 200
@@ -234,16 +215,13 @@ class ANFISRegressor(FuzzyModel, Regressor):
 
     def debug_one(self, x: dict[Any, Any]) -> str:
         """A table of the rules that fire for `x`, strongest first, and what each adds."""
-        return self._explain(x, "y")
-
-    def _explain(self, x: dict[Any, Any], target: str) -> str:
         with self._lock:
             twin = self._copy()  # has its own scratch space
         fuzzy, prediction = twin._fields.fuzzy, twin.predict_one(x)
-        if online.rules_apply(fuzzy, twin._features.read_known(x)):
-            rules = [dataclasses.replace(rule, target=target) for rule in twin.rules]
-            return reading.explain(fuzzy, rules, prediction)
-        line = dataclasses.replace(reading.linear_rule(twin._linear()), target=target)
+        if online.rules_apply(fuzzy, twin._fields.held):
+            scale = twin._rules_share() * fuzzy.rules.scales[0]
+            return reading.explain(fuzzy.rules, twin.rules, scale, prediction)
+        line = twin._shrunk_line(alone=True)
         return f"No rule applies, so {line}\nPrediction: {prediction:.6g}"
 
     # For scikit-learn
@@ -254,13 +232,3 @@ class ANFISRegressor(FuzzyModel, Regressor):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fields.fuzzy.window.count > 0
-
-
-def _with_targets(name: str, table: Matrix, ys: Vector) -> tuple[Matrix, Vector]:
-    """The rows whose target is known."""
-    if len(table) != len(ys):
-        raise ValueError(f"{name} has {len(ys)} values, but its X has {len(table)} rows.")
-    known = ~np.isnan(ys)
-    if not known.any():
-        raise ValueError(f"{name} has no values. Pass at least one row with a target.")
-    return table[known], ys[known]

@@ -8,14 +8,20 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from streamts.kernels.learners.absence import SPARSE
 from streamts.kernels.learners.anfis import building, solver, survey, training
-from streamts.kernels.learners.anfis.rules import n_consequents, n_weights
-from streamts.kernels.runtime.layout import Matrix, Plan, Vector
+from streamts.kernels.learners.anfis.rules import n_consequents, n_outputs, n_weights, show
+from streamts.kernels.runtime.layout import Matrix, Plan, Struct, Vector
 
 MOST_JOINT_WEIGHTS = 3_000  # a joint step takes time cubic in their number
 TRIES = 6  # steps that Levenberg-Marquardt may reject in succession
 BLOCK = 1_024  # rows whose gradients are held at once
 DECAY, SQUARE_DECAY = 0.9, 0.999  # Adam's
+
+
+def with_flags(table: Matrix, absence: Struct) -> Matrix:
+    """A copy of `table` with 0 for each sparse flag that is absent."""
+    return np.where(np.isnan(table) & (absence.kinds == SPARSE), 0.0, table)
 
 
 class Fit:
@@ -70,28 +76,44 @@ class Fit:
 
     def _step_jointly(self, damping: float) -> float:
         """Return the damping for the next step, or 0 if this one gained next to nothing."""
-        n = self._premises.stop
-        weights, ridges = self._rules.weights[:n], np.empty(n)
+        first, weights = self._premises.start, self._rules.weights[: self._premises.stop]
+        ridges, premises = np.empty(len(weights)), weights[first:]
         solver.write_ridges(self._rules, ridges, solver.FREEDOM)
-        curvature, descent = np.diag(ridges), -ridges * weights
-        for gradients, errors in self._linearise(self._table):
-            curvature += gradients.T @ gradients
-            descent += errors @ gradients
+        brake = np.diag(ridges[first:])
+        curvature, descent = brake.copy(), -ridges[first:] * premises
+        for _ in self._outputs():  # each has its own consequents, which are eliminated
+            joint, pull = np.zeros((len(weights), len(weights))), np.zeros(len(weights))
+            for gradients, errors in self._linearise(self._table):
+                joint += gradients.T @ gradients
+                pull += errors @ gradients
+            own = joint[:first, :first] + np.diag(ridges[:first])
+            follow = np.linalg.solve(own, joint[:first, first:]).T
+            curvature += joint[first:, first:] - follow @ joint[:first, first:]
+            descent += pull[first:] - follow @ (pull - ridges * weights)[:first]
 
         def objective() -> float:
-            return training.squared_error(*self._model, self._table) + ridges @ weights**2
+            return ridges[first:] @ premises**2 + sum(
+                training.squared_error(*self._model, self._table)
+                + ridges[:first] @ weights[:first] ** 2
+                for _ in self._outputs()
+            )
 
-        start, least = weights.copy(), objective()
-        brake = np.diag(np.where(np.arange(n) < self._premises.start, 0.0, ridges))
+        start, least = premises.copy(), objective()
         for _ in range(TRIES):
-            weights[:] = start + np.linalg.solve(curvature + damping * brake, descent)
+            premises[:] = start + np.linalg.solve(curvature + damping * brake, descent)
             self._solve(choose_prior=False)  # exact consequents allow far longer steps
             if (reached := objective()) < least:
                 return damping / 4 if reached < (1 - 1e-4) * least else 0.0
             damping = max(8 * damping, 1.0)
-        weights[:] = start
+        premises[:] = start
         self._solve(choose_prior=False)
         return 0.0
+
+    def _outputs(self) -> Iterator[None]:
+        """Let the rules compute each class's score in turn, or else the one target."""
+        for c in range(n_outputs(self._rules)):
+            show(self._rules, c)
+            yield
 
     def _linearise(self, table: Matrix) -> Iterator[tuple[Matrix, Vector]]:
         for start in range(0, len(table), BLOCK):
@@ -123,7 +145,10 @@ class Fit:
         batches = [np.ascontiguousarray(self._table[i::n_batches]) for i in range(n_batches)]
         while True:
             for batch in batches:
-                descent = np.sum([e @ g[:, self._premises] for g, e in self._linearise(batch)], 0)
+                descent = np.zeros(self._premises.stop - self._premises.start)
+                for _ in self._outputs():
+                    for gradients, errors in self._linearise(batch):
+                        descent += errors @ gradients[:, self._premises]
                 self._rules.weights[self._premises] += step(descent / len(batch))
             self._solve(choose_prior=False)
             yield

@@ -9,11 +9,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 
-from streamts.kernels.learners.anfis import online
+from streamts.kernels.learners.anfis import survey
 from streamts.kernels.learners.anfis.families import FAMILIES
 from streamts.kernels.learners.anfis.rules import IGNORED, NAMED, count_sets, set_of, sizes
-from streamts.kernels.runtime.layout import Struct, Vector
-from streamts.regression.rls import RLSRegressor
+from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 
 WORDS = {
     1: ["anything"],
@@ -22,6 +21,7 @@ WORDS = {
     4: ["very low", "low", "high", "very high"],
     5: ["very low", "low", "medium", "high", "very high"],
 }
+FLAG = "0", "1"  # the labels for an input that has no other values
 BORDERS = [-1.25, -0.4, 0.4, 1.25]  # between five words, in standard deviations from the mean
 FIRED = 0.001  # the least strength that `explain` gives a line of its own
 
@@ -49,7 +49,9 @@ class FuzzySet:
         return math.exp(FAMILIES[self.family].profile(u, self.shape)[0])
 
     def __str__(self) -> str:
-        return f"{self.label} ({_to_scale(self.centre, self.width)} ± {abs(self.width):.3g})"
+        if self.label in FLAG:
+            return self.label
+        return f"{self.label} ({to_scale(self.centre, self.width)} ± {abs(self.width):.3g})"
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -72,24 +74,36 @@ class Rule:
         return f"{premise}{self.target} = {self.intercept:.4g}{terms}"
 
 
-def _to_scale(value: float, scale: float) -> str:
+def to_scale(value: float, scale: float) -> str:
     """`value` with digits enough to show a hundredth of `scale`."""
     digits = 3 + max(0, math.ceil(math.log10(abs(value / scale) or 1.0)))
     return f"{value:.{min(digits, 17)}g}"
 
 
+def recent_rows(fuzzy: Struct) -> Matrix:
+    """The features of the window's rows, oldest first."""
+    window = fuzzy.window
+    ages = np.arange(window.count, 0, -1)
+    table = window.rows[(window.next - ages) % len(window.rows), survey.INPUTS :]
+    return np.where(ages[:, None] <= window.ages, table, np.nan)
+
+
 def read_sets(
-    rules: Struct, names: Sequence[Hashable], family: str, named: Mapping[Hashable, Iterable[str]]
+    fuzzy: Struct, names: Sequence[Hashable], family: str, named: Mapping[Hashable, Iterable[str]]
 ) -> dict[Hashable, list[FuzzySet]]:
     """The sets of each feature that the rules test."""
+    rules, table = fuzzy.rules, recent_rows(fuzzy)
     n_rules, sets = sizes(rules)[2], {}
     for j, k in enumerate(np.flatnonzero(rules.scales[1:]).tolist() if rules.n_rules else ()):
         if rules.roles[j] == IGNORED:
             continue
         n_sets = count_sets(rules, j, n_rules)
         mean, scale, places = rules.means[1 + k], rules.scales[1 + k], rules.centres[j, :n_sets]
+        is_flag = (np.isin(table[:, k], (0, 1)) | np.isnan(table[:, k])).all()
         if rules.roles[j] == NAMED:
             labels = list(named[names[k]])
+        elif is_flag:
+            labels = [FLAG[int(mean + scale * place > 0.5)] for place in places]
         elif rules.n_mfs:
             words = WORDS.get(n_sets) or [f"level {s + 1}" for s in range(n_sets)]
             labels = [words[rank] for rank in places.argsort().argsort()]
@@ -107,18 +121,14 @@ def read_sets(
     return sets
 
 
-def linear_rule(linear: RLSRegressor) -> Rule:
-    return Rule({}, linear.intercept, linear.weights)
-
-
 def read_rules(
-    fuzzy: Struct, linear: RLSRegressor, sets: dict[Hashable, list[FuzzySet]]
+    rules: Struct, sets: dict[Hashable, list[FuzzySet]], line: Rule, share: float
 ) -> list[Rule]:
-    """Each rule, with the shared model and the linear model's part folded into its consequent."""
-    rules, names = fuzzy.rules, list(linear.weights)
+    """Each rule, with that `share` of its consequent, and `line` added."""
+    names = list(line.slopes)
     n, m, n_rules = sizes(rules)
     if n_rules == 0:
-        return [linear_rule(linear)]
+        return [line]
     inputs, tested = np.flatnonzero(rules.scales[1:]), np.flatnonzero(rules.roles[:n] != IGNORED)
     choices = np.array([[set_of(rules, j, r) for r in range(n_rules)] for j in tested.tolist()])
     origins, spans = (a[tested[:, None], choices] for a in (rules.origins, rules.spans))
@@ -134,14 +144,14 @@ def read_rules(
     at_means = rules.means[0] + rules.scales[0] * (shared[0] + deviations[0] - sum(own * origins))
     intercepts = at_means - slopes @ rules.means[1:]
 
-    share = online.trust(fuzzy)
-    slopes = share * slopes + (1 - share) * np.array([*linear.weights.values()])
-    intercepts = share * intercepts + (1 - share) * linear.intercept
+    slopes = share * slopes + np.array([*line.slopes.values()])
+    intercepts = share * intercepts + line.intercept
     return [
         Rule(
             {name: sets[name][s] for name, s in zip(sets, choices[:, r], strict=True)},
             float(intercepts[r]),
             dict(zip(names, slopes[r].tolist(), strict=True)),
+            line.target,
         )
         for r in range(n_rules)
     ]
@@ -157,11 +167,9 @@ def curves(sets: list[FuzzySet], points: int, common: bool) -> tuple[Vector, dic
     return values, dict(zip(labels, degrees, strict=True))
 
 
-def explain(fuzzy: Struct, readable: list[Rule], prediction: float) -> str:
-    """A table of the rules that fired in the prediction that `fuzzy` has just made."""
-    rules = fuzzy.rules
+def explain(rules: Struct, readable: list[Rule], scale: float, prediction: float) -> str:
+    """A table of the rules that fired in the prediction just made. `scale` is their unit."""
     strengths, deviations = rules.strengths[: len(readable)], rules.outputs[: len(readable)]
-    scale = online.trust(fuzzy) * rules.scales[0]
     outputs = prediction + scale * (deviations - strengths @ deviations)
     added, faint = strengths * outputs, strengths < FIRED
     lines = [f"{'Rule':>6} {'Strength':>9} {'Output':>13} {'Adds':>13}"]

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import reprlib
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, Self
 
 import numpy as np
 from river import base
 
+from streamts.base.categories import Tabular
 from streamts.base.checks import check_between, check_count, check_number
-from streamts.base.compiled import Compiled
+from streamts.base.features import Names
+from streamts.kernels.learners.anfis import online
 from streamts.kernels.learners.anfis.families import FAMILIES
 from streamts.kernels.learners.anfis.rules import Design
-from streamts.regression.anfis.optimizers import OPTIMIZERS
+from streamts.kernels.runtime.layout import Layout, Matrix, Vector
+from streamts.regression.anfis import reading
+from streamts.regression.anfis.batches import check_inputs, print_epoch
+from streamts.regression.anfis.optimizers import OPTIMIZERS, Fit
 
 # A rule has a weight for each input and one more. An update's cost is the square of their total.
 USUAL_WEIGHTS, USUAL_RULES = 320, 64
 MAX_WEIGHTS = 2_500
+USUAL_WINDOW = 1_024
 MAX_WINDOW = 100_000
 MAX_EPOCHS = 1_000_000
 MAX_NAMED_SETS = 200
@@ -26,7 +33,7 @@ MAX_NAMED_SETS = 200
 Words = dict[str, tuple[float, float]]  # each named set's centre and width
 
 
-class FuzzyModel(Compiled):
+class FuzzyModel(Tabular):
     """`ANFISRegressor` describes the settings."""
 
     def __init__(
@@ -77,6 +84,11 @@ class FuzzyModel(Compiled):
     def _named_counts(self) -> tuple[int, ...]:
         return tuple(map(len, self._words.values()))
 
+    def _fuzzy_layout(self, n_features: int, alone: bool = True, classes: int = 0) -> Layout:
+        window = self.window or min(max(USUAL_WINDOW, 16 * (self.max_rules or 0)), 8 * USUAL_WINDOW)
+        design = self._rule_design(n_features)._replace(classes=classes)
+        return online.layout(design, window, self.forgetting, alone)
+
     def _rule_design(self, n_features: int) -> Design:
         limits = [self._rule_limit(n) for n in range(n_features, -1, -1)]  # the worst fails first
         n_mfs = self.n_mfs if self.init == "grid" else 0
@@ -97,6 +109,57 @@ class FuzzyModel(Compiled):
                 'Use init="evolving", which puts rules only where the data lie, or fewer inputs.'
             )
         return n_rules
+
+    def _start(self, names: Names = (), state: Vector | None = None) -> None:
+        super()._start(names, state)
+        for k, name in enumerate(names if self._words else ()):
+            vocabulary = self._fields.fuzzy.draft.vocabulary
+            if name in self._words and not vocabulary.widths[k].any():  # or else they have learned
+                centres, widths = zip(*self._words[name].values(), strict=True)
+                vocabulary.centres[k, : len(centres)] = centres
+                vocabulary.widths[k, : len(widths)] = widths
+
+    def _grow(self, new: Names) -> None:
+        if self._features.names or self._state.any():
+            super()._grow(new)
+        else:  # copying so many empty fields would make the first event the slowest
+            self._start(new)
+
+    def _check_named(self) -> None:
+        if absent := [name for name in self._words if name not in self._features.names]:
+            raise ValueError(
+                f"sets names {absent[0]!r}, but X has {reprlib.repr(self._features.names)}."
+            )
+
+    def _train(
+        self,
+        fit: Fit,
+        scored: dict[str, tuple[Matrix, Vector]],
+        loss: Callable[[Matrix, Vector], float],
+        verbose: bool | None,
+    ) -> None:
+        """Run the epochs, and record the `loss` on each part of `scored` after each."""
+        batch_size = self.batch_size or len(scored["train"][1])
+        epochs = fit.epochs(self.optimizer, self.learning_rate, batch_size)
+        for epoch, _ in enumerate(itertools.islice(epochs, self.epochs), 1):
+            for part, (rows, truths) in scored.items():
+                self._history[part].append(loss(rows, truths))
+            if self.verbose if verbose is None else verbose:
+                print_epoch(self._history, epoch)
+        fit.finish()
+
+    def _read(self, X: Any) -> Matrix:
+        known, new = self._read_table(check_inputs(self, X))
+        if new and known.size and np.isnan(known).all():
+            raise ValueError(
+                f"X has the columns {reprlib.repr(new)}, but the model has learned from "
+                f"{reprlib.repr(self._features.names)}."
+            )
+        return known
+
+    def _sets(self) -> dict[Hashable, list[reading.FuzzySet]]:
+        fuzzy, names = self._fields.fuzzy, self._features.names
+        return reading.read_sets(fuzzy, names, self.mf_type, self._words)
 
     @property
     def training_history_(self) -> dict[str, list[float]]:

@@ -70,7 +70,10 @@ def test_debug_one_shows_what_each_rule_adds(init):
 
 def test_debug_one_says_when_the_linear_model_answers_alone():
     assert st.ANFISRegressor().debug_one({}) == "No rule applies, so y = 0\nPrediction: 0"
-    assert trained().debug_one({"temp": 1e6, "load": 0}).startswith("No rule applies")
+    model = trained()
+    model.learn_one({"temp": 20.0, "load": 0.0, "new": 2.0}, 0.0)
+    model.learn_one({"temp": 21.0, "load": 0.0}, 0.0)
+    assert model.debug_one({"temp": 20.0, "load": 0.0, "new": 3.0}).startswith("No rule applies")
 
 
 def test_membership_curves():
@@ -96,3 +99,20 @@ def test_rules_test_only_the_inputs_that_bend_the_target():
     assert model.rules[0].slopes["c"] == pytest.approx(2, abs=0.02)
     assert model.membership_curves("a")[1] == {}
     assert np.dot(*by_hand(model.rules, xs[0])) == pytest.approx(model.predict_one(xs[0]))
+
+
+@pytest.mark.parametrize("init", BASES)
+def test_a_flag_is_0_or_1(init):
+    X, y = surface(400)
+    X[:, 1] = X[:, 1] > 300
+    model = st.ANFISRegressor(init=init)
+    model.learn_many(as_dicts(X, ["temp", "open"]), y + X[:, 1] * (X[:, 0] - 20) ** 2)
+    assert {str(rule.conditions["open"]) for rule in model.rules} == {"0", "1"}
+
+
+def test_the_rules_give_the_prediction_after_gaps():
+    X, y = surface(600)
+    y[::3], X[::3, 0] = y[::3] + 1, np.nan
+    model, x = st.ANFISRegressor(), {"temp": 22.0, "load": 100.0}
+    model.learn_many(as_dicts(X), y)
+    assert np.dot(*by_hand(model.rules, x)) == pytest.approx(model.predict_one(x))

@@ -1,4 +1,4 @@
-"""How far to move from the linear model's prediction to the rules': as far as has lately paid.
+"""How far to move from one prediction to another, as from the line's to the rules': as far as paid.
 
 The share is a random walk, tracked by a Kalman filter on the errors that both made before learning.
 """
@@ -18,7 +18,7 @@ LAYOUT = Layout("blend", share=float, variance=float, noise=float)
 
 @kernel
 def observe(blend: Struct, error: float, gap: float) -> None:
-    """`error` is the linear model's, and `gap` is the rules' prediction less its own."""
+    """`error` is the first prediction's, and `gap` is the second less the first."""
     error, gap = clip(error, -LARGEST, LARGEST), clip(gap, -LARGEST, LARGEST)
     miss = error - blend.share * gap
     blend.noise += NOISE_RATE * (miss * miss - blend.noise)

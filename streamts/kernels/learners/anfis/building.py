@@ -31,7 +31,7 @@ GATHER, START, SEARCH, FACTOR, SUBSTITUTE, PROBE = range(10, 16)
 REGATHER, REFACTOR, INVERT, READY = range(16, 20)  # for the filter, which learns premises too
 
 
-def layout(design: Design, pace: Layout) -> Layout:
+def layout(design: Design, pace: Layout, alone: bool) -> Layout:
     n_features, n = len(design.limits) - 1, design.capacity(own_sets=False)
     return Layout(
         "draft",
@@ -40,10 +40,11 @@ def layout(design: Design, pace: Layout) -> Layout:
         scouts=int,  # that are still to be built
         count=int,  # rows of the table that count
         moved=int,  # whether the data have moved since `rules` were last measured
+        plausible=Array(2),  # a range of targets that are known to be no glitches
         rules=rule_base.layout(design),
         vocabulary=vocabulary.layout(n_features, max(design.named, default=0)),
-        relevance=relevance.layout(n_features),
-        equations=solver.layout(n),
+        relevance=relevance.layout(n_features, flips=alone),
+        equations=solver.layout(n, max(design.classes, 1)),
         noise=kalman.NOISE,
         pace=pace,
         covariance=Array(n * n),
@@ -73,7 +74,7 @@ def step(draft: Struct, table: Matrix, spare: Vector) -> int:
     elif stage == VOUCH:
         done, cost = survey.vouch(rules, table, spare, draft.at)
     elif stage == EXCLUDE:
-        done, cost = survey.exclude(rules, table, spare)
+        done, cost = survey.exclude(rules, table, spare, draft.plausible)
     elif stage == MEASURE:
         done, cost = survey.measure(draft, table)
     elif stage == PREPARE:

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from streamts.kernels.learners import linear
-from streamts.kernels.learners.anfis import online
+from streamts.kernels.learners import linear, ranges, regressor
+from streamts.kernels.learners.anfis import blend, filtering, layers, online
+from streamts.kernels.learners.anfis.rules import standardise
 from streamts.kernels.runtime import verbs
-from streamts.kernels.runtime.compiler import bulk_entry, kernel, kernel_with
+from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import (
     Array,
     Fixed,
     Layout,
-    Matrix,
-    Plan,
     Struct,
     Vector,
     scratch,
 )
-from streamts.kernels.runtime.structs import view
 
 UNSETTLED = 16  # first rows, whose features SNARIMAX still holds back, so that they fit no curve
 
 
-def layout(baseline: Layout, fuzzy: Layout) -> Layout:
-    """A regressor, whose `baseline` is a `linear` layout."""
-    return Layout("anfis", baseline=baseline, fuzzy=fuzzy)
+def layout(fuzzy: Layout, n_features: int, forgetting: float) -> Layout:
+    """A regressor. Where the features say little, `shrinkage` draws it toward the target's mean."""
+    own = {"shrinkage": blend.LAYOUT, "near": scratch(n_features), "unshrunk": scratch(1)}
+    return regressor.layout("anfis", n_features, forgetting, fuzzy=fuzzy, **own)
 
 
 def learner_layout(
@@ -77,7 +76,7 @@ def bend(learner: Struct, row: Vector) -> float:
 def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
     plain, origin = verbs.predict(learner.baseline, row), _steady(learner, row)
     if learner.baseline.noise.count >= UNSETTLED:
-        online.learn(learner.fuzzy, learner.row, target + origin, plain + origin, doubt)
+        online.learn(learner.fuzzy, learner.row, target + origin, plain + origin, doubt, 1.0)
     return verbs.update(learner.baseline, row, target, plain, doubt)
 
 
@@ -96,19 +95,46 @@ def slope(learner: Struct, i: int) -> float:
     return verbs.slope(learner.baseline, i)
 
 
-@verbs.learn.register("anfis")
-def learn(model: Struct, y: float, x: Vector) -> None:
-    if y == y and not online.learn(model.fuzzy, x, y, linear.predict(model.baseline, x), 0.0):
-        linear.learn(model.baseline, y, x)
+@regressor.fitted.register("anfis")
+def fitted(model: Struct, row: Vector) -> float:
+    estimate = model.unshrunk[0] = _estimate(model, row)
+    return estimate + model.shrinkage.share * (model.baseline.level - estimate)
 
 
-@verbs.estimate.register("anfis")
-def estimate(model: Struct, x: Vector) -> float:
-    return online.predict(model.fuzzy, x, linear.predict(model.baseline, x))
+@kernel
+def _estimate(model: Struct, row: Vector) -> float:
+    """Rules may be steep along a date, to follow a drift. Far ahead, only the line goes on."""
+    line, near = linear.predict(model.baseline, row), model.near
+    if not ranges.hold_clocks(model.ranges, row, near):
+        return online.predict(model.fuzzy, row, line)
+    start = linear.predict(model.baseline, near)
+    return online.predict(model.fuzzy, near, start) + (line - start)
 
 
-@bulk_entry
-def learn_linear(plan: Plan, state: Vector, xs: Matrix, ys: Vector) -> None:
-    """Teach the linear model alone."""
-    for t in range(len(ys)):
-        linear.learn(view(plan, state).baseline, ys[t], xs[t])
+@regressor.leverage.register("anfis")
+def leverage(model: Struct, row: Vector) -> float:
+    rules = model.fuzzy.rules
+    if not rules.n_rules:
+        return linear.leverage(model.baseline, row)
+    standardise(rules, row, rules.z)
+    layers.infer(rules, rules.z)
+    return filtering.leverage(model.fuzzy)
+
+
+@regressor.fit_row.register("anfis")
+def fit_row(model: Struct, y: float, row: Vector, weight: float) -> float:
+    """Call it after `fitted`."""
+    fuzzy, line = model.fuzzy, model.baseline
+    fuzzy.recurring, had_rules = model.extremes.recurring, fuzzy.rules.n_rules > 0
+    fuzzy.draft.plausible[0], fuzzy.draft.plausible[1] = model.ranges.lows[0], model.ranges.highs[0]
+    if not had_rules:
+        blend.reconsider(model.shrinkage)
+    else:
+        estimate = model.unshrunk[0]
+        blend.observe(model.shrinkage, y - estimate, line.level - estimate)
+    online.recall_flags(fuzzy, model.absence)
+    glitch, before = online.learn(fuzzy, row, y, linear.predict(line, row), 0.0, weight)
+    before = before if had_rules else linear.leverage(line, row)
+    if not glitch:
+        linear.learn(line, y, row, weight, fuzzy.recurring)
+    return before

@@ -6,7 +6,9 @@ in that filter too. Otherwise they move when the rules are rebuilt.
 
 from __future__ import annotations
 
-from streamts.kernels.learners import kalman
+import math
+
+from streamts.kernels.learners import absence, kalman
 from streamts.kernels.learners.anfis import blend, building, filtering, rebuilding, survey
 from streamts.kernels.learners.anfis import rules as rule_base
 from streamts.kernels.learners.anfis import window as windows
@@ -15,16 +17,23 @@ from streamts.kernels.learners.anfis.rules import LEAST_NOISE, Design, standardi
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 
-WILD = 10.0  # in standard deviations of the error
+SURPRISING, WILD = 2.0, 10.0  # in standard deviations of the error
 
 
-def layout(design: Design, window: int, forgetting: float, blank: float, adaptive: bool) -> Layout:
-    n = design.capacity(own_sets=False)
-    pace = filtering.pace_layout(n, adaptive)
+def layout(design: Design, window: int, forgetting: float, alone: bool) -> Layout:
+    """A model is `alone` unless it is inside SNARIMAX.
+
+    There it sees 0 for NaN, and SNARIMAX's own terms follow recent errors.
+    """
+    n, blank = design.capacity(own_sets=False), math.nan if alone else 0.0
+    pace = filtering.pace_layout(n, max(design.classes, 1), alone and forgetting < 1)
     return Layout(
         "fuzzy",
         growth=Fixed(max(forgetting, 1e-3) ** -filtering.FORGET_EVERY),
+        alone=Fixed(int(alone)),
+        was_novel=int,  # whether the last row had a novel value
         suspects=int,  # rows in succession that looked like glitches
+        recurring=float,  # a size of error that the owner knows to be no glitch, or 0
         clock=rebuilding.CLOCK,
         blend=blend.LAYOUT,
         noise=kalman.NOISE,
@@ -33,7 +42,7 @@ def layout(design: Design, window: int, forgetting: float, blank: float, adaptiv
         window=windows.layout(window, len(design.limits) - 1, blank),
         covariance=Array(n * n),
         race=rebuilding.RACE,
-        draft=building.layout(design, pace),
+        draft=building.layout(design, pace, alone),
     )
 
 
@@ -45,8 +54,14 @@ def trust(model: Struct) -> float:
 
 @kernel
 def rules_apply(model: Struct, x: Vector) -> bool:
-    """Rules know nothing of far or novel values, so for those the linear model answers alone."""
+    """Rules know nothing of far or novel values, so for those the linear model answers.
+
+    Alone, far values are held within reach already. And a novel value that stays, such as a new
+    month, tells no row from the next, so the rules are still the better guide.
+    """
     far, novel = survey.check_features(model.rules, x)
+    if model.alone:
+        far, novel = False, novel and not model.was_novel
     return model.rules.n_rules > 0 and not far and not novel
 
 
@@ -59,31 +74,48 @@ def predict(model: Struct, x: Vector, linear: float) -> float:
     return trust(model) * output(model.rules) + (1.0 - trust(model)) * linear
 
 
-@kernel_with()
-def learn(model: Struct, x: Vector, y: float, linear: float, doubt: float) -> bool:
-    """Learn a row. Return whether a feature had a glitch, which the linear model should skip too.
+@kernel
+def recall_flags(model: Struct, absences: Struct) -> None:
+    """A sparse flag was 0, not unknown, in the rows from before it appeared."""
+    for k in range(len(absences.kinds)):
+        if absences.kinds[k] == absence.SPARSE:
+            model.window.ages[k] = max(model.window.ages[k], len(model.window.rows))
 
-    A glitch has a wild error, and a value beyond the fences. The filter skips it.
+
+@kernel_with()
+def learn(
+    model: Struct, x: Vector, y: float, linear: float, doubt: float, weight: float
+) -> tuple[bool, float]:
+    """Learn a row. Return whether a feature had a glitch, and the row's leverage on the rules.
+
+    A glitch has a wild error, and a value beyond the fences. The filter skips it, and the linear
+    model should too.
     """
     rules = model.rules
     far, novel = survey.check_features(rules, x)
     far_target = survey.is_beyond(rules, 0, y)
-    error, weight, glitch = y - linear, 1.0, False
+    error, belief, leverage, glitch = y - linear, 1.0, 0.0, False
     if rules.n_rules:
         unknown = standardise(rules, x, rules.z)
-        error = y - output(rules)
+        error = filtering.miss(model, y)
         standard = error / rules.scales[0]
-        excess = standard * standard / (WILD * WILD * max(model.noise.fast, LEAST_NOISE))
-        weight = 1.0 / max(excess, 1.0)
+        ordinary = (kalman.RECURRING * model.recurring / (kalman.HUBER * rules.scales[0])) ** 2
+        excess = standard * standard / (WILD * WILD * max(model.noise.fast, ordinary, LEAST_NOISE))
+        belief = 1.0 / max(excess, 1.0)
         model.suspects = model.suspects + 1 if excess > 1.0 and (far or far_target) else 0
         glitch = 0 < model.suspects <= 1 + rules.n_inputs  # in lags, one glitch visits every column
         rebuilding.watch(model, standard)
         if not glitch:
             blend.observe(model.blend, y - linear, y - linear - error)
-            filtering.correct(model, standard, unknown + doubt / rules.scales[0] ** 2, model.growth)
+            doubt = unknown + doubt / rules.scales[0] ** 2
+            leverage = filtering.correct(model, error, doubt, weight, model.recurring, model.growth)
             novel |= rules.n_rules == 0  # the filter has broken
+    model.was_novel = novel
+    if rules.n_classes and rules.n_rules:  # a novel value matters only if it came with a surprise
+        novel &= error > SURPRISING * rules.scales[0] * math.sqrt(model.noise.slow)
     if not glitch and (novel or survey.is_novel(rules, 0, y)):
         rebuilding.hasten(model.clock)
-    windows.push(model.window, x, y, weight, error)
-    rebuilding.maintain(model)
-    return glitch and not far_target
+    if not (model.alone and windows.merge(model.window, x, y, weight, belief)):
+        windows.push(model.window, x, y, weight, belief, error)
+        rebuilding.maintain(model)
+    return glitch and not far_target, leverage

@@ -197,6 +197,7 @@ def settle(rules: Struct) -> None:
     """Start the placed rules with weights of zero."""
     n, _, n_rules = sizes(rules)
     fill(rules.weights, 0.0)
+    fill(rules.heads, 0.0)
     for j in range(n):
         for s in range(count_sets(rules, j, n_rules) if rules.roles[j] != IGNORED else 0):
             rules.centres[j, s], rules.shapes[j, s] = rules.origins[j, s], 0.0

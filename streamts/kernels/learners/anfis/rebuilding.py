@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 
+from streamts.kernels.learners import kalman
 from streamts.kernels.learners.anfis import (
     algebra,
     blend,
@@ -23,8 +24,7 @@ from streamts.kernels.learners.anfis import (
 )
 from streamts.kernels.learners.anfis import window as windows
 from streamts.kernels.learners.anfis.building import IDLE, READY
-from streamts.kernels.learners.anfis.layers import output
-from streamts.kernels.learners.anfis.rules import standardise
+from streamts.kernels.learners.anfis.rules import n_outputs, standardise
 from streamts.kernels.robust import runs
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
@@ -107,9 +107,10 @@ def _begin(model: Struct, count: int, trial: bool) -> None:
     """Start a draft on the last `count` rows."""
     rules, draft, race, table = model.rules, model.draft, model.race, model.window.table[:count]
     for t in range(len(table)):
-        windows.recall(model.window, len(table) - t, table[t])
-        if trial:
-            table[t, survey.WEIGHT] = 1.0  # their errors are what set them apart
+        error = windows.recall(model.window, len(table) - t, table[t])
+        # A trial's errors are what set its rows apart, and an error that has recurred is no glitch.
+        if trial or abs(error) < kalman.RECURRING * model.recurring:
+            table[t, survey.WEIGHT] = windows.given_weight(model.window, len(table) - t)
     vocabulary.take_back(draft.vocabulary, rules)
     algebra.copy(state_of(rules), state_of(draft.rules))
     building.begin(
@@ -125,7 +126,7 @@ def _work(model: Struct) -> None:
     draft, race, window = model.draft, model.race, model.window
     n = draft.rules.n_inputs
     size = max((1 + n) * draft.rules.limits[n], USUAL_SIZE)
-    left = EFFORT * size * size - race.debt
+    left = EFFORT * n_outputs(model.rules) * size * size - race.debt
     while left > 0 and draft.stage < READY:
         left -= building.step(draft, window.table, window.spare)
     while left > 0 and race.behind and draft.rules.n_rules:
@@ -164,12 +165,13 @@ def _catch_up(model: Struct) -> int:
     race.behind = age - 1
     past = windows.recall(window, age, row)
     x, y = row[survey.INPUTS :], row[survey.TARGET]
-    if not (survey.check_features(rules, x)[0] or survey.is_beyond(rules, 0, y)):
+    rules.n_classes = model.rules.n_classes
+    if rules.n_classes or not (survey.check_features(rules, x)[0] or survey.is_beyond(rules, 0, y)):
         unknown = standardise(rules, x, rules.z)
-        error = y - output(rules)
+        error, weight = filtering.miss(draft, y), windows.given_weight(window, age)
         race.old += row[survey.WEIGHT] * past * past
         race.new += row[survey.WEIGHT] * error * error
-        filtering.correct(draft, error / rules.scales[0], unknown, model.growth)
+        filtering.correct(draft, error, unknown, weight, model.recurring, model.growth)
     n = filtering.size(rules, draft.pace)
     return n * (3 * n // 2 + solver.INFER)
 
@@ -177,5 +179,6 @@ def _catch_up(model: Struct) -> int:
 @rare_kernel
 def adopt(model: Struct) -> None:
     """Let the draft's rules answer from now on."""
+    model.draft.rules.n_classes = model.rules.n_classes
     filtering.take_over(model, model.draft)
     blend.reconsider(model.blend)

@@ -10,6 +10,9 @@ All that is fitted lies in one vector, `weights`, whose prior mean is zero:
 3. for each set that may move, how far its centre, width and shape have moved since it was placed.
    Sets that rules have in common come first, since the filter learns those too.
 
+A classifier has parts 1 and 2 for each class, end to end in `heads`. `weights` then holds a copy of
+the class that `show` has chosen.
+
 Arrays are filled from their start, so a state means the same after it has grown to take more
 features.
 """
@@ -44,6 +47,7 @@ class Design(NamedTuple):
     margin: float
     named: tuple[int, ...] = ()  # how many sets the user has named, for each input that has any
     named_move: bool = False
+    classes: int = 0  # the most that a classifier takes
 
     def capacity(self, own_sets: bool) -> int:
         """The most weights that any number of inputs can need, with or without rules' own sets."""
@@ -72,6 +76,8 @@ def layout(design: Design) -> Layout:
         choices=Fixed(choices),
         n_inputs=Index(n + 1),
         n_rules=Index(n_rules + 1),
+        n_classes=Index(design.classes + 1),
+        shown=int,
         n_rows=int,  # that the rules were placed on
         noise=float,  # the variance of the standardised target about the model
         ridge=float,  # the noise over the prior variance of a deviation
@@ -88,6 +94,7 @@ def layout(design: Design) -> Layout:
         sharpness=Array(n, n_sets),  # one over the width
         shapes=Array(n, n_sets),
         weights=Array(design.capacity(own_sets=True)),
+        heads=Array(design.classes * design.capacity(own_sets=False)),
         z=scratch(n),
         per_set=scratch(n_sets),
         degrees=scratch(n, n_sets),
@@ -163,12 +170,37 @@ def n_weights(rules: Struct, own_sets: bool) -> int:
 
 
 @kernel
+def n_outputs(rules: Struct) -> int:
+    return max(rules.n_classes, 1)
+
+
+@kernel_with()
+def show(rules: Struct, c: int) -> None:
+    """Let the layers compute output `c`."""
+    n, rules.shown = n_consequents(rules), c
+    head = rules.heads[c * n : (c + 1) * n]
+    for i in range(len(head)):
+        rules.weights[i] = head[i]
+
+
+@kernel
+def standard_target(rules: Struct, target: float, c: int) -> float:
+    """What output `c` should be for a table's `target`, which is standardised or else a class."""
+    return (target == c) / rules.scales[0] if rules.n_classes else target
+
+
+@kernel
 def standardise(rules: Struct, x: Vector, z: Vector) -> float:
     """Write the inputs to the start of `z`, which may be `x`. Return the share that is unknown."""
     j = unknown = 0
     for k in range(len(x)):
         if rules.scales[1 + k] > 0.0:
-            z[j] = clip((x[k] - rules.means[1 + k]) / rules.scales[1 + k], -FARTHEST, FARTHEST)
+            value, low, high = x[k], rules.fences[1 + k, 0], rules.fences[1 + k, 1]
+            if rules.n_classes and low < high:
+                value = clip(value, low, high)
+            z[j] = clip((value - rules.means[1 + k]) / rules.scales[1 + k], -FARTHEST, FARTHEST)
+            if rules.n_classes and rules.n_rules:  # a score has no trend to follow
+                z[j] = clip(z[j], rules.box[j, 0], rules.box[j, 1])
             unknown += z[j] != z[j]
             j += 1
     return unknown / max(j, 1)

@@ -10,7 +10,13 @@ import math
 
 from streamts.kernels.learners.anfis import algebra
 from streamts.kernels.learners.anfis.layers import differentiate, infer
-from streamts.kernels.learners.anfis.rules import EXACT, LEAST_NOISE, n_consequents
+from streamts.kernels.learners.anfis.rules import (
+    EXACT,
+    LEAST_NOISE,
+    n_consequents,
+    n_outputs,
+    standard_target,
+)
 from streamts.kernels.learners.anfis.survey import INPUTS, TARGET, WEIGHT
 from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
@@ -24,18 +30,18 @@ FREEDOM = 0.2  # prior standard deviation of a premise, in widths
 INFER = 50  # the cost of inference for each weight, in multiplications of a long loop
 
 
-def layout(n: int) -> Layout:
-    """For up to `n` weights."""
+def layout(n: int, n_outputs: int) -> Layout:
+    """For up to `n` weights. Each output has a right-hand side, and they lie end to end."""
     return Layout(
         "equations",
         square=float,  # the targets' sum of squares
         best=float,  # the best ridge so far, its score, and the factor that leads to the next
         least=float,
         step=float,
-        sums=Array(n),  # the right-hand side
+        sums=Array(n_outputs * n),  # the right-hand side
         ridges=Array(n),
         roots=Array(n),
-        halfway=Array(n),  # the right-hand side after forward substitution
+        halfway=Array(n_outputs * n),  # the right-hand side after forward substitution
         block=scratch(BLOCK * n),
     )
 
@@ -61,11 +67,16 @@ def write_ridges(rules: Struct, ridges: Vector, freedom: float) -> None:
     fill(ridges[consequents:], rules.noise / (freedom * freedom))
 
 
+@kernel
+def _error(rules: Struct, row: Vector) -> float:
+    return standard_target(rules, row[TARGET], rules.shown) - infer(rules, row[INPUTS:])
+
+
 @kernel_with()
 def linearise(rules: Struct, row: Vector, gradient: Vector) -> float:
     """Fill `gradient`, and return the row's error, both times the root of its weight."""
     root = math.sqrt(row[WEIGHT])
-    error = row[TARGET] - infer(rules, row[INPUTS:])
+    error = _error(rules, row)
     differentiate(rules, row[INPUTS:], gradient)
     for i in range(len(gradient)):
         gradient[i] *= root
@@ -78,14 +89,20 @@ def gather(draft: Struct, table: Matrix, n: int) -> tuple[bool, int]:
     rules, equations, gram = draft.rules, draft.equations, draft.covariance[: n * n].reshape(n, n)
     if draft.at < n:
         fill(gram[draft.at], 0.0)
-        equations.sums[draft.at] = equations.square = 0.0
+        equations.square = 0.0
+        for c in range(n_outputs(rules)):
+            equations.sums[c * n + draft.at] = 0.0
         return False, 10 * n
     start = min(draft.at - n, len(table)) * BLOCK
-    rows, sums = table[start : start + BLOCK], equations.sums
+    rows = table[start : start + BLOCK]
     block = equations.block[: len(rows) * n].reshape(len(rows), n)
     for t in range(len(rows)):
         gradient = block[t]
         target = linearise(rules, rows[t], gradient) + algebra.dot(gradient, rules.weights)
+        sums = equations.sums[:n]
+        if rules.n_classes:  # every other class has a target of 0
+            c = int(clip(rows[t, TARGET], 0.0, rules.n_classes - 1.0))
+            target, sums = math.sqrt(rows[t, WEIGHT]) / rules.scales[0], equations.sums[c * n :]
         equations.square += target * target
         for i in range(n):
             sums[i] += target * gradient[i]
@@ -103,21 +120,24 @@ def factor(draft: Struct, n: int) -> tuple[bool, int]:
     )
     if i == 0:
         write_ridges(draft.rules, equations.ridges[:n], filter_freedom(draft.rules))
-        algebra.copy(equations.sums[:n], equations.halfway)
+        algebra.copy(equations.sums[: n_outputs(draft.rules) * n], equations.halfway)
     algebra.factor_row(matrix, i, equations.ridges[i], equations.roots)
-    halfway, row = equations.halfway, matrix[i]
-    value = halfway[i] = halfway[i] / equations.roots[i]
-    for j in range(i + 1, n):
-        halfway[j] -= value * row[j]
+    for c in range(n_outputs(draft.rules)):
+        halfway, row = equations.halfway[c * n :], matrix[i]
+        value = halfway[i] = halfway[i] / equations.roots[i]
+        for j in range(i + 1, n):
+            halfway[j] -= value * row[j]
     return i == n - 1, 2 * i * (n - i) + 20 * n
 
 
 @rare_kernel
 def substitute(draft: Struct, n: int) -> tuple[bool, int]:
     """After `factor`, solve for a weight, from the last to the first."""
-    equations, weights, i = draft.equations, draft.rules.weights, max(n - 1 - draft.at, 0)
-    known = algebra.dot(draft.covariance[: n * n].reshape(n, n)[i, i + 1 :], weights[i + 1 :])
-    weights[i] = (equations.halfway[i] - known) / equations.roots[i]
+    equations, i = draft.equations, max(n - 1 - draft.at, 0)
+    for c in range(n_outputs(draft.rules)):
+        weights = draft.rules.heads[c * n :] if draft.rules.n_classes else draft.rules.weights
+        known = algebra.dot(draft.covariance[: n * n].reshape(n, n)[i, i + 1 :], weights[i + 1 :])
+        weights[i] = (equations.halfway[c * n + i] - known) / equations.roots[i]
     return i == 0, 10 * n
 
 
@@ -134,8 +154,13 @@ def invert(draft: Struct, n: int) -> tuple[bool, int]:
 
 
 @kernel
-def _least_ridge(n: int, n_rows: int) -> float:
-    """With about as many weights as rows, a few repeated rows would make an exact fit look true."""
+def _least_ridge(rules: Struct, n: int, n_rows: int) -> float:
+    """With about as many weights as rows, a few repeated rows would make an exact fit look true.
+
+    So would classes that lie apart, and the scores would swing wildly between their rows.
+    """
+    if rules.n_classes:
+        return FIRST_RIDGE
     return LEAST_RIDGE if n_rows > 1.5 * n else LEAST_RIDGE_IF_FEW
 
 
@@ -144,7 +169,7 @@ def begin_search(draft: Struct, n: int, n_rows: int) -> None:
     """The search for a ridge walks from the last one, but not from where rules do nothing."""
     rules, equations = draft.rules, draft.equations
     last = rules.ridge if rules.ridge > 0.0 else FIRST_RIDGE
-    rules.ridge = clip(last, _least_ridge(n, n_rows), FIRST_RIDGE)
+    rules.ridge = clip(last, _least_ridge(rules, n, n_rows), FIRST_RIDGE)
     equations.best, equations.least, equations.step = rules.ridge, math.inf, 0.0
 
 
@@ -168,7 +193,7 @@ def judge_ridge(draft: Struct, n: int, n_rows: int) -> bool:
         rules.ridge = equations.best / RIDGE_STEP
     else:
         rules.ridge = 0.0
-    least = _least_ridge(n, n_rows)
+    least = _least_ridge(rules, n, n_rows)
     if 0.5 * least < rules.ridge < 5.0 * MOST_RIDGE:
         return False
     # The score takes misfit for noise, and so holds back a nearly exact fit.
@@ -185,10 +210,9 @@ def _spare_rows(rules: Struct, n_rows: int) -> int:
 @kernel
 def noise(draft: Struct, n: int, n_rows: int) -> float:
     """After `factor`, the likeliest variance of the noise."""
-    halfway = draft.equations.halfway[:n]
-    left = (draft.equations.square - algebra.dot(halfway, halfway)) / _spare_rows(
-        draft.rules, n_rows
-    )
+    outputs = n_outputs(draft.rules)
+    halfway, spare = draft.equations.halfway[: outputs * n], _spare_rows(draft.rules, n_rows)
+    left = (draft.equations.square - algebra.dot(halfway, halfway)) / (outputs * spare)
     return clip(left, LEAST_NOISE, 1.0) if left == left else 1.0
 
 
@@ -196,5 +220,5 @@ def noise(draft: Struct, n: int, n_rows: int) -> float:
 def squared_error(rules: Struct, table: Matrix) -> float:
     total = 0.0
     for t in range(len(table)):
-        total += table[t, WEIGHT] * (table[t, TARGET] - infer(rules, table[t, INPUTS:])) ** 2
+        total += table[t, WEIGHT] * _error(rules, table[t]) ** 2
     return total

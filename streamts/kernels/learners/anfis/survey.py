@@ -1,6 +1,7 @@
 """Measures a table of rows and standardises it, in stages.
 
-A table's columns are a weight, the target, then the features. NaN is an unknown feature.
+A table's columns are a weight, the target, then the features. NaN is an unknown feature. A
+classifier's target is the number of a class.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import math
 
 from streamts.kernels.learners.anfis import algebra
 from streamts.kernels.learners.anfis.rules import standardise
+from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 
@@ -31,7 +33,7 @@ def fence(rules: Struct, table: Matrix, spare: Vector, k: int) -> tuple[bool, in
         cost += 200 * (abs(spare[count]) > 0.0)  # features that are yet to appear delay nothing
         count += spare[count] == spare[count]
     low = high = 0.0
-    if count:
+    if count and (k or not rules.n_classes):
         tail = min(1 + count // TAIL, (count - 1) // 2)
         low = algebra.select(spare[:count], tail)
         high = algebra.select(spare[:count], count - 1 - tail)
@@ -50,8 +52,12 @@ def vouch(rules: Struct, table: Matrix, vouched: Vector, t: int) -> tuple[bool, 
 
 
 @rare_kernel
-def exclude(rules: Struct, table: Matrix, vouched: Vector) -> tuple[bool, int]:
-    """Widen the target's fences to the marked rows, and take the weight off rows beyond any."""
+def exclude(rules: Struct, table: Matrix, vouched: Vector, plausible: Vector) -> tuple[bool, int]:
+    """Widen the target's fences to the marked rows and to its `plausible` range, if it has one.
+
+    Then take the weight off rows beyond any fence. A classifier keeps such values if they
+    recur, since they may be what marks a rare class, and moves them to the fence.
+    """
     low = high = (rules.fences[0, 0] + rules.fences[0, 1]) / 2.0
     count = 0
     for t in range(len(table)):
@@ -63,9 +69,18 @@ def exclude(rules: Struct, table: Matrix, vouched: Vector) -> tuple[bool, int]:
             if is_beyond(rules, 0, table[t, TARGET]) and low <= table[t, TARGET] <= high:
                 table[t, WEIGHT] = 1.0  # its wild error had counted against it
         rules.fences[0, 0], rules.fences[0, 1] = low, high
+    if plausible[0] < plausible[1] and rules.fences[0, 0] < rules.fences[0, 1]:
+        rules.fences[0, 0] = min(rules.fences[0, 0], plausible[0])
+        rules.fences[0, 1] = max(rules.fences[0, 1], plausible[1])
     for k in range(len(rules.means)):
+        count = 0
+        for t in range(len(table) if rules.n_classes else 0):
+            count += is_beyond(rules, k, table[t, TARGET + k])
         for t in range(len(table)):
-            if is_beyond(rules, k, table[t, TARGET + k]):
+            value = table[t, TARGET + k]
+            if is_beyond(rules, k, value) and count >= WITNESSES:
+                table[t, TARGET + k] = clip(value, rules.fences[k, 0], rules.fences[k, 1])
+            elif is_beyond(rules, k, value):
                 table[t, WEIGHT] = 0.0
     return True, 200 * len(table)
 
@@ -76,6 +91,8 @@ def measure(draft: Struct, table: Matrix) -> tuple[bool, int]:
     rules = draft.rules
     k = min(draft.at, len(rules.means) - 1)
     (mean, scale), before = _moments(table, TARGET + k, WIDEST if k else math.inf), rules.scales[k]
+    if k == 0 and rules.n_classes:
+        mean, scale = 0.0, _class_scale(table, draft.pace.errors[: rules.n_classes])
     if scale > 0.0 or before > 0.0:
         spread = before / (1.0 + MOVE) < scale < (1.0 + MOVE) * before
         if abs(mean - rules.means[k]) > MOVE * before or not spread:
@@ -158,6 +175,16 @@ def _moments(table: Matrix, column: int, widest: float) -> tuple[float, float]:
     return mean, max(scale, (high - low) / widest) if scale > ROUNDING * abs(mean) else 0.0
 
 
+@kernel
+def _class_scale(table: Matrix, counts: Vector) -> float:
+    """The typical standard deviation of a class's 0s and 1s. Overwrites `counts`."""
+    fill(counts, 0.0)
+    for t in range(len(table)):
+        for c in range(len(counts)):
+            counts[c] += table[t, TARGET] == c
+    return math.sqrt(max(1.0 - algebra.dot(counts, counts) / len(table) ** 2, 0.0) / len(counts))
+
+
 @rare_kernel
 def prepare(rules: Struct, table: Matrix) -> int:
     """Standardise `table` in place. Move the rows that count to its top, and return how many do.
@@ -170,7 +197,8 @@ def prepare(rules: Struct, table: Matrix) -> int:
         if table[t, WEIGHT] > 0.0:
             row = table[count]
             algebra.copy(table[t], row)
-            row[TARGET] = (row[TARGET] - rules.means[0]) / rules.scales[0]
+            if not rules.n_classes:
+                row[TARGET] = (row[TARGET] - rules.means[0]) / rules.scales[0]
             row[WEIGHT] *= noise / (noise + standardise(rules, row[INPUTS:], row[INPUTS:]))
             count, total = count + 1, total + row[WEIGHT]
     for t in range(count):

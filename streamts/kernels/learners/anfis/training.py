@@ -17,7 +17,9 @@ def begin(plan: Plan, state: Vector, table: Matrix) -> None:
     """Fill the window, and start a draft."""
     model = view(plan, state).fuzzy
     for t in range(len(table)):
-        windows.push(model.window, table[t, survey.INPUTS :], table[t, survey.TARGET], 1.0, 0.0)
+        windows.push(
+            model.window, table[t, survey.INPUTS :], table[t, survey.TARGET], 1.0, 1.0, 0.0
+        )
     rebuilding.schedule(model, len(table))
     blend.favour_rules(model.blend)
     building.begin(model.draft, len(table), math.inf)
