@@ -127,6 +127,17 @@ def test_a_lasting_change_alerts_once_and_becomes_usual(factor):
     assert not detect(hours, y)["incident"][hours > start + 2 * DAY].any()
 
 
+@pytest.mark.parametrize("seconds", [60, 300])
+@pytest.mark.parametrize("was", [0, 1])
+def test_a_launch_or_more_noise_becomes_usual(was, seconds):
+    hours, start = clock(7, seconds), 3 * WEEK + 10
+    noise = np.random.default_rng(0).normal(size=len(hours))
+    y = np.where(hours < start, was * (100 + noise), 100 + 5 * noise)
+    first, *later = alerts(hours, y)
+    assert first == pytest.approx(start, abs=1) and len(later) <= 3
+    assert detect(hours, y)["incident"][hours > start + 2.5 * DAY].mean() < 0.01
+
+
 def test_gaps_keep_the_week_in_phase():
     hours = clock(9)
     y = counts(1000 * load(hours))

@@ -180,3 +180,18 @@ def test_each_group_has_an_alert_of_its_own():
     raised = columns["alert"]
     assert (frame.zone[raised].tolist(), columns["affected"][raised].tolist()) == ([0, 1], [15, 4])
     assert st.loads(st.dumps(panel))._waves.dump() == panel._waves.dump()
+
+
+@pytest.mark.parametrize(("every", "jitter", "lost"), [(15, 0, 2000), (45, 0, -1), (60, 0.05, -1)])
+def test_the_timing_of_a_counters_scrapes_is_no_incident(every, jitter, lost):
+    random = np.random.default_rng(0)
+    seconds = np.arange(60.0, 36_000, every)
+    seconds += random.uniform(-jitter, jitter, len(seconds))
+    readings = np.cumsum(random.poisson(100 * np.diff(seconds, prepend=0)))
+    frame = pd.DataFrame({"unique_id": 0, "ds": pd.to_datetime(seconds, unit="s"), "y": readings})
+    panel = st.Panel(st.SeasonalNaive(), "min", aggregate="rate", alerts=True)
+    results = panel.process_many(frame[frame.index != lost])
+    assert not results["alert"].any()
+    assert results["observed"][20:][~np.isnan(results["observed"][20:])] == pytest.approx(
+        6000, rel=0.1
+    )

@@ -102,12 +102,21 @@ def open_hour(profile: Struct) -> None:
         for span in range(N_SPANS):
             usual[side, span] = _usual_peak(profile, past.peaks[side, span])
         # A weekly job may be shorter or more uneven than a slot shows.
-        week = profile.days * profile.hours
-        last = around(past.extremes[side], profile.hour - week, 1)[0]
-        earlier = around(past.extremes[side], profile.hour - 2 * week, 1)[0]
-        both = earlier if earlier < last else last
-        if both > usual[side, 0]:
-            profile.burst = max(profile.burst, both - usual[side, 0])
+        weekly = _both(past.extremes[side], profile.hour, profile.days * profile.hours)
+        if weekly > usual[side, 0]:
+            profile.burst = max(profile.burst, weekly - usual[side, 0])
+        # Noise that was abnormal on both of the last two days has become the way things are.
+        daily = _both(past.extremes[side], profile.hour, profile.hours)
+        if daily > MARGIN * usual[side, 0]:
+            for span in range(N_SPANS):
+                usual[side, span] = max(usual[side, span], daily * math.sqrt(profile.rates[span]))
+
+
+@kernel
+def _both(extremes: Vector, hour: int, period: int) -> float:
+    """What the last two periods both reached around this hour, or the last if it is alone."""
+    last, earlier = around(extremes, hour - period, 1)[0], around(extremes, hour - 2 * period, 1)[0]
+    return earlier if earlier < last else last
 
 
 @kernel
