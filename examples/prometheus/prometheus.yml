@@ -6,4 +6,4 @@ scrape_configs:
   - job_name: streamts
     honor_labels: true  # keep the job and instance of each watched series
     static_configs:
-      - targets: ["127.0.0.1:9464"]
+      - targets: ["127.0.0.1:7464"]

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 _SECONDS = {"w": 604_800, "d": 86_400, "h": 3_600, "min": 60, "m": 60, "s": 1}
 _SPAN = re.compile(rf"(\d{{1,9}})({'|'.join(_SECONDS)})")
+_MOST_WEEKS = 520
 _RETRY = 15  # seconds, at most, between attempts to reach the server
 
 
@@ -52,8 +53,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     alerting.add_arguments(parser.add_argument_group("the detector").add_argument)
 
     add = parser.add_argument_group("the service").add_argument
-    about = "where to serve /metrics (127.0.0.1:9464)"
-    add("--listen", type=_address, default="9464", metavar="[HOST:]PORT", help=about)
+    about = "where to serve /metrics (127.0.0.1:7464)"
+    add("--listen", type=_address, default="7464", metavar="[HOST:]PORT", help=about)
     add("--state", metavar="FILE", help="carry on from this file, and save checkpoints to it")
     about = "how often to save (600)"
     add("--checkpoint-seconds", type=models.positive, default=600, metavar="N", help=about)
@@ -62,7 +63,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _seconds(text: str) -> int:
     if not re.fullmatch(f"0|({_SPAN.pattern})+", text):
         raise argparse.ArgumentTypeError(f"needs a time such as 30s, 5m or 2w, not {quote(text)}")
-    return sum(int(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
+    seconds = sum(int(number) * _SECONDS[unit] for number, unit in _SPAN.findall(text))
+    if seconds > _MOST_WEEKS * _SECONDS["w"]:
+        raise argparse.ArgumentTypeError(f"needs at most {_MOST_WEEKS}w, not {quote(text)}")
+    return seconds
 
 
 def _step(text: str) -> int:

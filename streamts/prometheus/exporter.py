@@ -35,7 +35,7 @@ class Exporter:
     def serve(self, host: str, port: int) -> int:
         """Listen in a thread of its own, and return the port."""
         registry = prometheus_client.CollectorRegistry()
-        registry.register(self)  # type: ignore[arg-type]
+        registry.register(self)
         prometheus_client.ProcessCollector(registry=registry)
         server, _ = prometheus_client.start_http_server(port, host, registry)
         return server.server_port

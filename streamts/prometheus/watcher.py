@@ -20,6 +20,7 @@ from streamts.keyed.naming import MAX_KEY_LENGTH
 from streamts.prometheus.api import MAX_STEPS, Client, Series, TooMuch, Unanswerable
 from streamts.time_series import HoltWinters
 
+KEY = "series"
 SAMPLES = 500_000  # to ask for at once
 
 
@@ -40,7 +41,7 @@ _NUMBERS = Verdict._fields[:5]
 
 
 def new_panel(query: str, step: int, alerts: Any, **settings: Any) -> Panel:
-    panel = Panel(HoltWinters(0.1), f"{step}s", time_unit="s", alerts=alerts, **settings)
+    panel = Panel(HoltWinters(0.1), f"{step}s", key=KEY, time_unit="s", alerts=alerts, **settings)
     panel.bookmark = {
         "query": query,
         "step": step,
@@ -56,7 +57,7 @@ def new_panel(query: str, step: int, alerts: Any, **settings: Any) -> Panel:
 def warm_up(panel: Panel) -> None:
     """Run all the compiled code that a watcher will need, on an empty copy of its panel."""
     trial = panel.clone()
-    frame = {trial.key: np.array([""], object), trial.time: np.zeros(1, int), trial.target: [1.0]}
+    frame = {KEY: np.array([""], object), trial.time: np.zeros(1, int), trial.target: [1.0]}
     trial.learn_many(frame, sort=False)
     trial.process_many(frame, sort=False)
     trial.advance_many(2 * panel.bookmark["step"])
@@ -169,7 +170,7 @@ class Watcher:
         if series:
             lengths = [len(each.times) for each in series.values()]
             frame = {
-                panel.key: np.repeat(np.array([*series], object), lengths),
+                KEY: np.repeat(np.array([*series], object), lengths),
                 panel.time: np.concatenate([each.times for each in series.values()]),
                 panel.target: np.concatenate([each.values for each in series.values()]),
             }
@@ -179,7 +180,7 @@ class Watcher:
                 self._note([*series], lengths, panel.process_many(frame, sort=False))
         if not is_history:
             stale = panel.advance_many(last + self.step)
-            keys = stale[panel.key].tolist()
+            keys = stale[KEY].tolist()
             stale |= dict.fromkeys(_NUMBERS, np.full(len(keys), np.nan))
             self._note(keys, [1] * len(keys), stale)
         self._mark["read"] = last

@@ -136,7 +136,7 @@ def test_a_mistake_is_told_at_once(server, capsys, path, query, cause):
 def test_the_example_rule_fires_once_through_an_outage_and_a_kill(tmp_path):
     port, example = free_port(), ROOT / "examples" / "prometheus"
     shutil.copy(example / "streamts.rules.yml", tmp_path)
-    config = (example / "prometheus.yml").read_text().replace("9464", str(port))
+    config = (example / "prometheus.yml").read_text().replace("7464", str(port))
     config += "global: {scrape_interval: 500ms, evaluation_interval: 500ms}\n"
     prometheus = Server(tmp_path, config=config)
     # Noise around 100, which jumps by 500 once the watcher has been scraped.
