@@ -123,7 +123,7 @@ class Keys(Storable):
         if include_attributes:
             clone.check_fits(self)
             with self._lock:
-                stored = {"version": VERSION} | self._export(live=True)
+                stored: dict[str, Any] = {"version": VERSION} | self._export(live=True)
             clone._check_keys(stored["keys"])
             alerts.refit(stored, self._detector, clone._detector, clone._export(live=True))
             snapshots.import_all(clone._runner, clone._clock, stored)
