@@ -107,24 +107,34 @@ class Features:
         """As `read_known`, for many rows."""
         return np.ascontiguousarray(self.read_table(X)[0][:, : len(self.names)])
 
-    def read_future(self, xs: Any, horizon: int) -> Matrix:
-        """The known features for each step ahead. Warns, once, of each that `xs` lacks."""
+    def read_future(
+        self, xs: Any, horizon: int, sparse: Callable[[], Iterable[Hashable]] = tuple
+    ) -> Matrix:
+        """The known features for each step ahead. Warns, once, of each that `xs` lacks.
+
+        `sparse` gives the names that may be left out.
+        """
         if xs is None:
-            self.warn_absent(self.names if horizon else ())
+            self.warn_absent(self.names if horizon else (), sparse)
             return np.full((horizon, len(self.names)), np.nan)
         if type(xs) is list and (table := self._read_usual_dicts(xs)) is not None:
             return table
         table = self.read_known_table(xs)
         if len(self._warned) < len(self.names) and math.isnan(table.sum()):
             if _holds_dicts(xs):
-                self.warn_absent(n for n in self.names if any(not x or n not in x for x in xs))
+                absent = (n for n in self.names if any(not x or n not in x for x in xs))
+                self.warn_absent(absent, sparse)
             elif is_frame(xs):
-                self.warn_absent(set(self.names) - set(_frame(xs).columns))
+                self.warn_absent(set(self.names) - set(_frame(xs).columns), sparse)
         return table
 
-    def warn_absent(self, names: Iterable[Hashable]) -> None:
-        if absent := [name for name in names if name not in self._warned]:
-            self._warned.update(absent)
+    def warn_absent(
+        self, names: Iterable[Hashable], sparse: Callable[[], Iterable[Hashable]] = tuple
+    ) -> None:
+        absent = [name for name in names if name not in self._warned]
+        self._warned.update(absent)
+        allowed = set(sparse() if absent else ())
+        if absent := [name for name in absent if name not in allowed]:
             warnings.warn(
                 f"xs lacks {', '.join(map(repr, absent))}, which the model has learned from, so "
                 "the forecast takes the usual value. Pass xs with a value for each step ahead.",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -98,8 +98,12 @@ class Forecaster(Compiled, time_series.base.Forecaster):
 
     def _read_future(self, xs: Any, horizon: int) -> Matrix:
         if self._features.names or (xs is not None and self._reads_features):
-            return self._features.read_future(xs, horizon)
+            return self._features.read_future(xs, horizon, self._sparse)
         return _NO_FEATURES
+
+    def _sparse(self) -> Sequence[Hashable]:
+        """The features whose absence the model has learned the meaning of."""
+        return ()
 
     def learn_many(self, y: Any, X: Any = None) -> None:
         """Take a step for each value of `y`, as a loop over `learn_one` would.
@@ -147,8 +151,11 @@ class GuardedForecaster(Forecaster):
     guard: bool
 
     def _guarded(self, core: Layout, n_features: int) -> Layout:
+        return guard.layout(core, self._periods, self.guard, n_features)
+
+    def _enveloped(self, inner: Layout) -> Layout:
         marks = envelope.marks_layout(self._periods, MARGIN, self._limits, crosses_zero=True)
-        return envelope.layout(guard.layout(core, self._periods, self.guard, n_features), marks)
+        return envelope.layout(inner, marks)
 
     @property
     def _guard(self) -> Struct:

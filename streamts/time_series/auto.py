@@ -9,15 +9,15 @@ import numpy as np
 
 from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count, check_horizon
 from streamts.base.forecaster import GuardedForecaster
+from streamts.kernels.adjust import features as effects_kernel
 from streamts.kernels.blend import history
 from streamts.kernels.blend import layer as blend_kernel
-from streamts.kernels.effects import layer as effects_kernel
 from streamts.kernels.pool import pool, weighting
 from streamts.kernels.robust import envelope
 from streamts.kernels.robust import guard as guard_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.time_series import effects, explanation, members
-from streamts.time_series.calendar import EVENTS, CalendarEffect, Dates, within
+from streamts.time_series.calendar import EVENTS, LAYERS, CalendarEffect, Dates, within
 from streamts.time_series.effects import Effect
 from streamts.time_series.explanation import Explanation
 from streamts.time_series.quantiles import QuantileForecaster, check_levels
@@ -33,7 +33,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     A pool of ARIMA models and exponential smoothers learns side by side, and handles missing
     steps, glitches and level shifts as SNARIMAX does. A small network, trained on simulated series,
     blends the pool's forecast with cheap ones from the raw history, by their recent errors.
-    Features have their effect taken out first, as far as they have earned trust.
+    Features have their effect taken out first, as far as it stands out from the noise.
 
     Parameters
     ----------
@@ -113,9 +113,10 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     def _build_layout(self, n_features: int) -> Layout:
         own = (-math.inf, math.inf) if n_features else self._limits
         inner = self._dates.keep_phase(self._blend_layout(own), self._seasons)
+        inner = self._dates.learn_days(inner)  # inside, so that it sees no peak that a flag has
         inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon)
         marks = envelope.marks_layout(self._periods, MARGIN, self._limits)
-        return envelope.layout(self._dates.learn_days(inner), marks)
+        return envelope.layout(inner, marks)
 
     def _dated(self, freq: Any, tz: str | None, holidays: str | None) -> AutoForecaster:
         dates = {"freq": freq, "start": EVENTS, "tz": tz or self.tz}
@@ -133,16 +134,19 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     @property
     def _effects(self) -> Struct:
-        return within(self._fields.inner, "calendar")
+        return self._fields.inner
+
+    def _sparse(self) -> list[Hashable]:
+        return effects.sparse_names(self._effects, self._features.names)
 
     @property
     def _guard(self) -> Struct:
-        return within(self._effects.inner, "clock").inner
+        return within(self._effects.inner, *LAYERS).inner
 
     @property
     def periods(self) -> tuple[int, ...]:
         """The seasons in use, shortest first: those in `m`, and those that it has found."""
-        past = within(self._effects.inner, "clock").history
+        past = within(self._effects.inner, *LAYERS).history
         found = history.short_period(past), history.long_period(past)
         return tuple(sorted({*self._seasons, *found} - {1}))
 
@@ -150,7 +154,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         """The forecast, split into its level and what each season, feature and date adds."""
         horizon, names = check_horizon(horizon, xs), self._features.names
         with self._lock:
-            future, out = self._features.read_future(xs, horizon), np.empty(horizon)
+            future, out = self._features.read_future(xs, horizon, self._sparse), np.empty(horizon)
             self._forecast_from(future, out)
             return explanation.split(out, self._fields, self.periods, names, future)
 
@@ -161,7 +165,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     def calendar_effects(self, days: int = 366) -> list[CalendarEffect]:
         """What the calendar adds on each of the `days` after the last one learned, and why."""
-        return self._dates.effects(self._fields.inner, check_count("days", days, 0, 100 * 366))
+        return self._dates.effects(self._effects.inner, check_count("days", days, 0, 100 * 366))
 
     def member_weights(self, step: int = 1) -> dict[str, float]:
         """Each member's weight in the pool's forecast for `step` steps ahead, heaviest first."""

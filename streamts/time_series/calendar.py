@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import datetime as dt
+import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.calendar import clock, dates, days, layer, peaks, when
+from streamts.kernels.calendar import clock, dates, days, layer, peaks, weeks, when
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.timegrid import calendar, frequency
 from streamts.timegrid.clock import Clock
 from streamts.timegrid.frequency import DAY, EPOCH, HOUR, SECOND, WEEK, Ints
 from streamts.timegrid.zones import Zone
 
+LAYERS = "calendar", "weeks", "clock"
 EVENTS = "events"  # as `start`: a Panel gives each step's time
 SHORTEST = HOUR // 4  # shorter steps learn no days unless given holidays, to save their memory
 
@@ -59,8 +61,10 @@ class Dates:
         self._weekly = plain and grid.width == WEEK
         self._daily = grid.width == DAY and (plain or grid.business or _whole_days(grid.calendar))
         if self.holidays is not None:
-            if not (self._daily or self._within_days):
-                raise ValueError(f"holidays needs steps that divide a day, but freq is {freq!r}.")
+            if not (self._daily or self._within_days or self._weekly):
+                raise ValueError(
+                    f"holidays needs weeks, or steps that divide a day, but freq is {freq!r}."
+                )
             calendar.check_holidays(self.holidays)
 
     def _when(self, changes: Ints, shifts: Ints) -> Layout:
@@ -84,8 +88,11 @@ class Dates:
         return clock.layout(inner, self._when(*table), cycle)
 
     def learn_days(self, inner: Layout) -> Layout:
-        """Wrap `inner` where its steps divide a day."""
+        """Wrap `inner` where its steps divide a day, or are weeks with holidays."""
         grid = self._frequency
+        if self._weekly and self.holidays:
+            times = self._when(*calendar.clock_changes(None))
+            return weeks.layout(inner, times, _feasts(self.holidays), self.holidays)
         if not (self._daily or (self._within_days and (grid.width >= SHORTEST or self.holidays))):
             return inner
         holidays = np.zeros(0, np.int64)
@@ -112,9 +119,18 @@ class Dates:
         return found
 
 
-def within(fields: Struct, name: str) -> Struct:
-    """The forecaster inside a layer of this name, or the struct itself if it has no such layer."""
-    return fields.inner if fields._layout.kind.name == name else fields
+def within(fields: Struct, *names: str) -> Struct:
+    """The forecaster inside any layers of these names, or the struct itself if it is none."""
+    return within(fields.inner, *names) if fields._layout.kind.name in names else fields
+
+
+@functools.lru_cache(maxsize=32)
+def _feasts(place: str) -> Ints:
+    """Easter and a place's holidays, as `calendar.holidays_of` gives them, without days in lieu."""
+    holidays, names = calendar.holidays_of(place, dates.IDS)
+    own = np.array(["observed" not in name and name != "Day off" for name in names], bool)
+    easters = [dates.IDS * (dates.easter(year) + 1) - 1 for year in calendar.YEARS]
+    return np.union1d(holidays[own[holidays % dates.IDS]], easters)
 
 
 def _amount(fields: Struct, effect: float) -> float:
@@ -145,6 +161,7 @@ def _reason(learned: Struct, day: int, date: dt.date, names: list[str]) -> str:
         dates.YEAR_DAY: f"{date.day} {date:%B}",
         dates.NTH_WEEKDAY: f"{nth} {date:%A} of {date:%B}",
         dates.LAST_WEEKDAY: f"last {date:%A} of {date:%B}",
+        dates.WORKING: f"{'last' if cells[dates.WORKING] else 'first'} working day of the month",
     }
     odds = {
         label: sum(peaks.weight(learned.peaks, table, cells[table], form) for form in range(2))

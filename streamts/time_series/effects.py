@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.effects import layer as effects
-from streamts.kernels.effects.usual import is_flag
+from streamts.kernels.adjust import features, terms
+from streamts.kernels.adjust.regression import TARGETS
+from streamts.kernels.adjust.terms import TERMS
 from streamts.kernels.runtime.layout import Struct, Vector
 
 
 class Effect(NamedTuple):
     """What one feature does to the series at its recent level, with the others as usual.
+
+    An effect that comes late is counted in full, as if the feature kept its value.
 
     Attributes
     ----------
@@ -22,7 +27,8 @@ class Effect(NamedTuple):
     trust
         From 0, for a feature that is ignored, to 1. The other numbers already allow for it.
     usual
-        The feature's mean or, if it has two values as a flag does, the commoner.
+        The feature's mean or, if it has two values as a flag does, the commoner. It is 0 for a
+        feature that is mostly absent.
     low, high
         The range that the feature has covered.
     at_low, at_high
@@ -39,27 +45,51 @@ class Effect(NamedTuple):
     at_high: float
 
 
+def _is_sparse(layer: Struct) -> Any:
+    """Whether each feature is sent only when it is not zero, as far as can be told."""
+    usual = layer.usual
+    return (usual.sparse > 0) | ((usual.lows == usual.highs) & (usual.absences > 0))
+
+
+def sparse_names(layer: Struct, names: Sequence[Hashable]) -> list[Hashable]:
+    return list(itertools.compress(names, _is_sparse(layer))) if names else []
+
+
 def usual_values(layer: Struct) -> Vector:
-    stats = layer.race.usual
-    commoner = np.where(2 * stats.means <= stats.lows + stats.highs, stats.lows, stats.highs)
-    return np.where([is_flag(stats, k) for k in range(len(commoner))], commoner, stats.means)
+    """NaN for a sparse feature."""
+    lows, means, highs = layer.usual.lows, layer.usual.means, layer.usual.highs
+    is_flag = [terms.is_flag(layer.usual, k) for k in range(len(means))]
+    commoner = np.where(2 * means <= lows + highs, lows, highs)
+    return np.where(_is_sparse(layer), np.nan, np.where(is_flag, commoner, means))
 
 
-def series_at(layer: Struct, rest: float, values: Vector) -> float:
-    """The series, given the inner forecaster's part of it and the features."""
-    slope, offset = effects.line(layer, values)
-    return float(max(slope * rest + offset, -math.inf if layer.negative else 0.0))
+def _hold(layer: Struct, k: int, value: float, row: Vector) -> Vector:
+    """A copy of `row`, once feature `k` has kept this value for long."""
+    row = row.copy()
+    own = row[TARGETS:]
+    for _ in range(terms.LAG_3):
+        terms.advance(layer.usual, k, value, own)
+    own[TERMS * k + terms.TAIL] = own[TERMS * k + terms.LAG_3]
+    return row
 
 
 def read(layer: Struct) -> list[Effect]:
-    race, usual = layer.race, usual_values(layer)
-    rest = layer.rest
-    base, found = series_at(layer, rest, usual), []
-    for k, ends in enumerate(zip(race.usual.lows.tolist(), race.usual.highs.tolist(), strict=True)):
-        values, changes = usual.copy(), []
-        for values[k] in ends:
-            changes.append(series_at(layer, rest, values) - base)
-        per_unit = (changes[1] - changes[0]) / (ends[1] - ends[0] or math.inf)
-        trust = min(float(race.trusts[k]), 1.0)
-        found.append(Effect(per_unit, trust, float(usual[k]), *ends, *changes))
+    def series_at(row: Vector) -> float:
+        slope, offset = features.line(layer, row)
+        return float(max(slope * layer.baseline.rest + offset, -math.inf if layer.negative else 0))
+
+    usual, row, found = usual_values(layer).tolist(), layer.row, []
+    for k, value in enumerate(usual):
+        row = _hold(layer, k, value, row)
+    base = series_at(row)
+    for k, value in enumerate(usual):
+        ends = [float(layer.usual.lows[k]), float(layer.usual.highs[k])]
+        if math.isnan(value):  # absence stands for zero
+            ends[ends[1] < 0] = value
+        changes = [series_at(_hold(layer, k, end, row)) - base for end in ends]
+        value, low, high = np.nan_to_num([value, *ends]).tolist()
+        per_unit = (changes[1] - changes[0]) / (high - low or math.inf)
+        found.append(
+            Effect(per_unit, round(float(layer.fit.trusts[k]), 12), value, low, high, *changes)
+        )
     return found

@@ -8,11 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamts.kernels import drivers
-from streamts.kernels.robust import envelope
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series import effects
-from streamts.time_series.calendar import within
 
 
 class Explanation(NamedTuple):
@@ -44,18 +42,19 @@ def split(
     forecast: Vector, model: Struct, periods: Sequence[int], names: Sequence[Hashable], xs: Matrix
 ) -> Explanation:
     """`model` is the envelope that made `forecast`. `periods` ascend."""
-    layer = within(model.inner, "calendar")
-    horizon, longest, plan = len(forecast), max(periods, default=0), layer._layout.new_plan()
+    horizon, longest, layer = len(forecast), max(periods, default=0), model.inner
+    plan, state = model._layout.new_plan(), state_of(model).copy()
+    if layer.inner._layout.kind.name in ("calendar", "weeks"):
+        model._layout.view(plan, state).inner.inner.started = 0  # and so it adds nothing
 
     def ahead(features: Matrix) -> Vector:
         out = np.empty(len(features))
-        drivers.forecast(plan, state_of(layer), features, out)
+        drivers.forecast(plan, state, features, out)
         return out
 
     usual = effects.usual_values(layer) if names else np.empty(0)
     path = ahead(np.tile(usual, (max(horizon, longest) + longest, 1)))
-    undated, ordinary = ahead(xs), path[:horizon].copy()
-    envelope.confine(model.marks, 0.0, path)
+    undated, ordinary = ahead(xs), path[:horizon]
 
     alone = np.empty((len(names), horizon))
     for k in range(len(names)):
@@ -67,16 +66,12 @@ def split(
     for period in periods:
         smooth = _moving_mean(path, period)
         seasons[period], path = (path - smooth)[:horizon], smooth
-    calendar = np.zeros(horizon)
-    if model.inner._layout.kind.name == "calendar":
-        envelope.confine(model.marks, np.abs(undated - ordinary).max(initial=0), undated)
-        calendar = forecast - undated
     return Explanation(
         forecast.tolist(),
-        (forecast - calendar - alone.sum(axis=0) - sum(seasons.values())).tolist(),
+        (undated - alone.sum(axis=0) - sum(seasons.values())).tolist(),
         {period: season.tolist() for period, season in seasons.items()},
         dict(zip(names, alone.tolist(), strict=True)),
-        calendar.tolist(),
+        (forecast - undated).tolist(),
     )
 
 

@@ -81,4 +81,4 @@ class HoltWinters(GuardedForecaster):
     def _build_layout(self, n_features: int) -> Layout:
         rates = self.alpha, self.beta or 0.0, self.gamma or 0.0
         settings = smoother.Smoothing(*rates, self.seasonality, self.multiplicative, self.damping)
-        return self._guarded(smoother.layout(settings), 0)
+        return self._enveloped(self._guarded(smoother.layout(settings), 0))

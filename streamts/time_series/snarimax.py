@@ -1,8 +1,11 @@
 from __future__ import annotations
 
 import collections
+import types
 from collections.abc import Hashable, Iterator
 from typing import Any
+
+import numpy as np
 
 from streamts.base.checks import MAX_PERIOD, check_count
 from streamts.base.features import Names
@@ -10,8 +13,10 @@ from streamts.base.forecaster import GuardedForecaster
 from streamts.base.foreign import own_copy
 from streamts.base.regressor import Regressor
 from streamts.kernels import ring
+from streamts.kernels.adjust import features as effects_kernel
 from streamts.kernels.runtime.layout import Layout, Struct
 from streamts.regression.rls import RLSRegressor
+from streamts.time_series import effects
 from streamts.time_series.differencer import Differencer
 from streamts.time_series.orders import Orders
 from streamts.time_series.river_arima import RiverArima, lag_name_error
@@ -25,9 +30,10 @@ MAX_REACH = 10_000_000  # steps back to the oldest lag
 class SNARIMAX(GuardedForecaster):
     """Seasonal, non-linear, autoregressive, integrated, moving-average model with exogenous inputs.
 
-    A regressor predicts the differenced series from its own lags, its past errors and any
-    features. An order of zero switches that part off. Steps are evenly spaced; None or NaN is a
-    missing one. Until there is history enough to difference, the forecast is the last value.
+    The effect of any features is taken out first. A regressor then predicts the differenced series
+    from its own lags and its past errors. An order of zero switches that part off. Steps are
+    evenly spaced; None or NaN is a missing one. Until there is history enough to difference, the
+    forecast is the last value.
 
     With the default regressor, an update takes O(n²) time for n weights, and the model cannot
     diverge: glitches are held back, level shifts are followed, and forecasts stay near the range
@@ -104,8 +110,23 @@ class SNARIMAX(GuardedForecaster):
     def _build_layout(self, n_features: int) -> Layout:
         if self._adapter:
             return Layout("delegated")
-        core = self._orders.model().core_layout(self._regressor, n_features, keep=self.p)
-        return self._guarded(core, n_features)
+        n_shown = 0 if self._is_linear else n_features
+        core = self._orders.model().core_layout(self._regressor, n_shown, keep=self.p)
+        inner, memory = self._guarded(core, n_shown), 1 / max(1 - self._regressor.forgetting, 1e-9)
+        inner = effects_kernel.layout(inner, n_features, self._periods, 1, memory, n_shown > 0)
+        return self._enveloped(inner)
+
+    @property
+    def _is_linear(self) -> bool:
+        """If so, the regression on features leaves nothing for it to learn from them."""
+        return isinstance(self._regressor, RLSRegressor)
+
+    @property
+    def _guard(self) -> Struct:
+        return self._fields.inner.inner
+
+    def _sparse(self) -> list[Hashable]:
+        return effects.sparse_names(self._fields.inner, self._features.names)
 
     def _check_names(self, names: Names) -> None:
         for name in set(names).intersection(self._lag_names() if names else ()):
@@ -133,7 +154,11 @@ class SNARIMAX(GuardedForecaster):
             return self._adapter.regressor
         constant = [None] * self._orders.model().has_constant
         names = (*self._lag_names(), *constant, *self._features.names)
-        return self._regressor._from_learner(self._guard.core.learner, names)
+        learner = self._guard.core.learner
+        if self._is_linear and self._features.names:
+            slopes = [effect.per_unit for effect in effects.read(self._fields.inner)]
+            learner = types.SimpleNamespace(weights=np.r_[learner.weights, slopes])
+        return self._regressor._from_learner(learner, names)
 
     @property
     def weights(self) -> dict[Hashable, float]:
@@ -143,7 +168,7 @@ class SNARIMAX(GuardedForecaster):
 
     @property
     def y_trues(self) -> collections.deque[float]:
-        """A copy of the last targets, newest first, with stand-ins for gaps and glitches."""
+        """The last targets less the features' effect, newest first, with stand-ins for gaps."""
         history = self._history
         return collections.deque(ring.newest_first(history.levels, history.count))
 

@@ -119,7 +119,7 @@ def test_a_sentinel_that_keeps_coming_is_ignored():
     temps[200::50] = -9999
     model.learn_many(ys, temps[:, None])
     (effect,) = model.feature_effects().values()
-    assert effect.low > 0
+    assert effect.low == temps[temps > -9999].min()
     assert effect.per_unit == pytest.approx(10, rel=0.03)
 
 

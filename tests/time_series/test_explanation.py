@@ -55,3 +55,10 @@ def test_parts_add_up_at_any_age_and_under_bounds(n, horizon):
 def test_features_must_cover_the_horizon():
     with pytest.raises(ValueError, match="xs"):
         st.AutoForecaster().explain(3, [{}])
+
+
+def test_the_level_stays_where_bounds_cut_an_effect_off():
+    x, model = np.random.default_rng(3).random((300, 1)), st.AutoForecaster(1, 3, bounds=(0, 100))
+    model.learn_many(50 + 45 * x[:, 0], x)
+    parts = model.explain(3, np.array([[0.5], [2], [-3]]))
+    assert parts.level == pytest.approx([50 + 45 * x.mean()] * 3, abs=1)

@@ -76,22 +76,16 @@ def _change(core: Struct, curved: bool) -> float:
 @verbs.expect.register("arima")
 def expect(core: Struct, x: Vector) -> tuple[float, float]:
     history = core.history
-    doubt = exogenous.prepare(core, x) if len(x) else 0.0
+    exogenous.prepare(core, x, 0)
     if history.count < history.needed:
         return hist.last_level(history), 0.0
-    return hist.undifference(history, _predict(core, x), x, 0), doubt
+    return hist.undifference(history, _predict(core, x), x, 0), 0.0
 
 
 @verbs.absorb.register("arima")
 def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
     history = core.history
     error = y - expected if real and abs(y - expected) > ROUNDING * abs(y) else 0.0
-    if len(x):
-        false_effect, doubt = exogenous.remember(core, x, error, real)
-        if real:
-            error += false_effect
-        elif false_effect:
-            y = hist.undifference(history, _predict(core, x), x, 0)
     change = hist.difference(history, history.levels.values, history.levels.newest, y)
     residual = 0.0
     if real and history.count >= history.needed:
@@ -107,11 +101,8 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
             _track(core, change, abs(y - hist.last_level(history)), error)
             for column in range(1 + len(history.ar_lags)):
                 verbs.move_origin(core.learner, column, core.centre - centre)
-            if doubt > 0.0:  # the rest of the residual belongs to the unknown features
-                residual *= core.error_square / (core.error_square + doubt)
-    if len(x):
-        change -= exogenous.passing_effect(core)
-        exogenous.move_origins(core)
+    change -= exogenous.passing_effect(core)
+    exogenous.remember(core, x)
     hist.record(history, y, change, residual)
 
 
@@ -194,12 +185,12 @@ def follow(core: Struct, xs: Matrix, out: Vector, curved: bool) -> float:
         for i in range(len(core.damping)):
             core.row[i] *= core.damping[i]
         if len(core.features.values):
-            unusual = max(unusual, exogenous.prepare_ahead(core, xs[step], step))
+            unusual = max(unusual, exogenous.prepare(core, xs[step], step))
             out[step] = _change(core, curved) - exogenous.passing_effect(core)
         else:
             out[step] = _change(core, curved)
     for step in range(len(out) if len(core.features.values) else 0):
-        exogenous.prepare_ahead(core, xs[step], step)
+        exogenous.prepare(core, xs[step], step)
         out[step] += exogenous.passing_effect(core)
     hist.integrate(history, out)
     return unusual

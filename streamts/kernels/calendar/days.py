@@ -95,18 +95,10 @@ def effects(days: Struct, day: int, season: float) -> tuple[float, float]:
 
 
 @kernel_with()
-def _cells(days: Struct, day: int) -> tuple[int, int, int, int, int, int, int, int]:
-    c = dates.cells_of(day, days.holidays)
-    return (
-        c[0],
-        names.cell_of(days.names, days.holidays, c[NAME]),
-        c[2],
-        c[3],
-        c[4],
-        c[5],
-        c[6],
-        c[7],
-    )
+def _cells(days: Struct, day: int) -> tuple[int, ...]:
+    cells = dates.cells_of(day, days.holidays)
+    named = cells[HOLIDAY], names.cell_of(days.names, days.holidays, cells[NAME])
+    return named + cells[2:]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A forecaster that takes each day's effect out of a series, for another to forecast.
+"""Each day's effect on a series.
 
     y + offset = (rest + offset) * exp(effect)
 
@@ -10,8 +10,10 @@ from __future__ import annotations
 
 import math
 
+from streamts.kernels.adjust import layer as adjust
 from streamts.kernels.calendar import days
 from streamts.kernels.calendar import when as whens
+from streamts.kernels.robust.runs import FAR
 from streamts.kernels.running import LARGEST, clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with
@@ -29,7 +31,6 @@ from streamts.kernels.runtime.layout import (
 DAY = 86_400
 WHOLE = 0.9  # the share of its steps that a day needs for its mean to count
 MOST = 20.0  # effect
-SPARSE = 0.05  # the share of zeros from which effects only multiply, so that zeros stay zeros
 LEAST_FACTOR = 0.05
 
 
@@ -38,7 +39,7 @@ def layout(inner: Layout, when: Layout, open_days: Ints, holidays: Ints, place: 
     return Layout(
         "calendar",
         started=Index(2),
-        negative=int,  # whether any value has been
+        **adjust.fields(inner),
         zeros=float,  # their recent share
         day=float,  # of the last step
         own=float,  # that day's effect, less the season
@@ -48,8 +49,7 @@ def layout(inner: Layout, when: Layout, open_days: Ints, holidays: Ints, place: 
         open_days=Fixed(open_days),
         when=when,
         days=days.layout(holidays, place),
-        inner=inner,
-        no_table=scratch(0, 0),
+        coming=scratch(4),  # a day ahead: its number, its season, its slope and its intercept
     )
 
 
@@ -66,7 +66,7 @@ def line(layer: Struct, effect: float) -> tuple[float, float]:
     if days.adds(layer.days):
         return 1.0, effect * days.unit(layer.days)
     gain = math.expm1(clip(effect, -MOST, MOST))
-    if layer.zeros > SPARSE and not layer.negative:
+    if layer.zeros > adjust.SPARSE and not layer.negative:
         return max(1.0 + (1.0 + days.OFFSET) * gain, LEAST_FACTOR), 0.0
     return 1.0 + gain, gain * days.OFFSET * layer.days.size
 
@@ -85,9 +85,8 @@ def _turn_to(layer: Struct, day: int) -> None:
     layer.started, layer.day, layer.total, layer.count = 1, day, 0.0, 0
 
 
-@verbs.learn.register("calendar")
-def learn(layer: Struct, y: float, x: Vector) -> None:
-    layer.negative |= y < 0.0
+@adjust.take_out.register("calendar")
+def take_out(layer: Struct, y: float, x: Vector) -> float:
     if whens.is_known(layer.when):
         day = day_of(layer, 0)
         if day != layer.day or not layer.started:
@@ -98,35 +97,28 @@ def learn(layer: Struct, y: float, x: Vector) -> None:
             layer.zeros += ((y == 0.0) - layer.zeros) * layer.when.width / (100 * DAY)
             slope, intercept = line(layer, layer.own + layer.season)
             y = clip((y - intercept) / slope, -LARGEST if layer.negative else 0.0, LARGEST)
-    verbs.learn(layer.inner, y, x)
+    return y
 
 
-@kernel_with()
-def _put_back(layer: Struct, out: Vector, table: Matrix) -> None:
-    day, own, season = int(layer.day), layer.own, layer.season
-    slope, intercept = line(layer, own + season)
-    for step in range(len(out) if layer.started else 0):
-        for _ in range(min(day_of(layer, step) - day, days.WINDOW)):
-            day += 1
-            own, season = days.effects(layer.days, day, season)
-            slope, intercept = line(layer, own + season)
-        out[step] = slope * out[step] + intercept
-        for i in range(table.shape[1]):
-            table[step, i] = slope * table[step, i] + intercept
+@adjust.line_ahead.register("calendar")
+def line_ahead(layer: Struct, xs: Matrix, step: int, rest: float) -> tuple[float, float]:
+    coming = layer.coming
+    if not layer.started:
+        return 1.0, 0.0
+    if step == 0:
+        coming[0], coming[1] = layer.day, layer.season
+        coming[2], coming[3] = line(layer, layer.own + layer.season)
+    for _ in range(min(day_of(layer, step) - int(coming[0]), days.WINDOW)):
+        coming[0] += 1.0
+        own, coming[1] = days.effects(layer.days, int(coming[0]), coming[1])
+        coming[2], coming[3] = line(layer, own + coming[1])
+    return coming[2], coming[3]
 
 
 @verbs.room.register("calendar")
 def room(layer: Struct) -> float:
-    return verbs.room(layer.inner)
+    """A peak grows with the level, except among sparse sales, where it may be chance."""
+    return 0.0 if layer.zeros > adjust.SPARSE else min(layer.moved[0], FAR * layer.days.size)
 
 
-@verbs.forecast.register("calendar")
-def forecast(layer: Struct, xs: Matrix, out: Vector) -> None:
-    verbs.forecast(layer.inner, xs, out)
-    _put_back(layer, out, layer.no_table)
-
-
-@verbs.quantiles.register("calendar")
-def quantiles(layer: Struct, xs: Matrix, shares: Vector, out: Vector, table: Matrix) -> None:
-    verbs.quantiles(layer.inner, xs, shares, out, table)
-    _put_back(layer, out, table)
+adjust.register("calendar")

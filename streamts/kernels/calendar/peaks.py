@@ -21,7 +21,7 @@ from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 ODDS, SIZE, DOUBT = range(3)  # of an explanation. DOUBT is the variance of SIZE
 
 # For each table, the odds that an outlier seen once will come back in its cell
-PRIORS = (30.0, 30.0, 1.0, 3.0, 0.03, 1.0, 0.05, 0.05)
+PRIORS = (30.0, 30.0, 1.0, 3.0, 0.03, 1.0, 0.05, 0.05, 1.0)
 OUTLIERS = 0.02  # the share of days that stand out for no reason
 WIDE = 8.0  # the scale of an unknown effect, in units of noise
 VARIES = 0.2  # an effect's change from one time to the next, as a share of it

@@ -35,13 +35,15 @@ def _gather_adapter(parts: Stored, layout: None) -> None:
 
 def _wrap_pool(stored: Stored, layout: Layout) -> None:
     """The guard held the pool and an estimator of the features' effects, which is now outside."""
+    if "core.started" not in stored:  # it is a SNARIMAX
+        return
     effects = {"started": stored.pop("core.started"), "negative": 1.0 * (stored["bounds.low"] < 0)}
     estimator = take(stored, "core.estimator")
     for step in drop("opening.xs", "opening.known"), rename("core.inner", "core"):
         step(stored, layout)
     rename("", "inner")(stored, layout)
-    if losses := layout.fields.get("race.losses"):
-        stored |= effects | first_effects.convert(estimator, *losses.shape)
+    if layout.kind.name == "effects":
+        stored |= effects | first_effects.convert(estimator)
 
 
 def _thin_intervals(stored: Stored, layout: Layout) -> None:
@@ -109,7 +111,6 @@ MIGRATIONS: list[Migration] = [
     (2, "Panel", derive("objects", lambda rows: [(*row, None) for row in rows], "objects")),
     (2, "no_exogenous", drop("")),
     (2, "exogenous", first_effects.convert_exogenous, drop("moments", "flags", "input_squares")),
-    (2, "exogenous", rename("absences", "usual.absences")),
     (2, "ANFISRegressor.attributes", rename("training_history_", "_history")),
     (2, "anfis_learner", _add_constant),
     (2, "fuzzy", drop("clock.run", "clock.alarm", "clock.usual")),

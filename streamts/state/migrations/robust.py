@@ -56,6 +56,5 @@ MIGRATIONS: list[Migration] = [
     (3, "bounds", drop("records", "growth")),
     (3, "clock", drop("negative", "whole", "fractional")),
     (3, "calendar", drop("whole", "fractional"), second_holidays.date_the_cells),
-    (3, "effects", drop("whole", "fractional")),
     (3, "intervals", _mark_support, drop("whole")),
 ]

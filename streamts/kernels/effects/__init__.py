@@ -1,1 +1,0 @@
-"""What features do to a series, and how far that is trusted."""
