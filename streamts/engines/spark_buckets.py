@@ -91,6 +91,10 @@ class Buckets(StatefulProcessor):
 
     def _restore(self, buckets: int, data: bytes) -> Panel:
         panel = loads(bytes(data), allow_pickle=self.allow_pickle)
+        try:
+            check_same({"alerts": self.template.alerts}, panel.settings)
+        except StateError:
+            panel.alerts = self.template.alerts
         self._check(
             self.template.settings | {"buckets": self.buckets},
             panel.settings | {"buckets": buckets},

@@ -1,6 +1,7 @@
 """What executors do, with no cluster."""
 
 import types
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -46,6 +47,17 @@ def test_the_settings_refuse_a_change(changed, cause):
     assert results == apply(buckets(), SETTINGS, state)[0] == []
     with pytest.raises(st.StateError, match=f"checkpoint was made with .*{cause}"):
         apply(buckets(**changed), SETTINGS, state)
+
+
+def test_alerts_can_be_turned_on():
+    (results,), _ = apply(buckets(alerts=True), 0, apply(buckets(), 0)[1], time=[2 * HOUR])
+    assert results[["expected", "alert"]].values.tolist() == [[1.0, False]]
+
+
+def test_the_settings_that_an_earlier_release_stored_open():
+    """That bucket is a panel with no keys."""
+    state = 4, (Path(__file__).parent / "stored/settings-0.2.0.state").read_bytes()
+    assert apply(buckets(aggregate="sum"), SETTINGS, state)[0] == []
 
 
 @pytest.mark.parametrize("zone", ["Z", "GMT+08:00", "-05:30", "UT", "America/Los_Angeles"])

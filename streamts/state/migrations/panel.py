@@ -40,7 +40,7 @@ def _begin_journals(parts: Stored, layout: None) -> None:
         old["held_event"] = np.column_stack([stored.pop("held_y"), stored.pop("held_x")])
     zeros, aggregate = np.zeros(n), settings.get("aggregate")
     rule = buckets.RULES.index(aggregate) if aggregate else None
-    marks = old["marks"] if old.get("marks", zeros[:0]).size else None
+    marks = old["marks"] if "marks" in old and old["marks"].shape[1] else None
     window = 0 if marks is None else old["filled"].shape[1]
 
     closed = old["step"] - (marks[:, _N_OPEN] if marks is not None else 0)
