@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from streamts.engines import quix_offsets, quix_store
+from streamts.engines import quix_keys, quix_offsets, quix_store
 from streamts.engines.panels import as_duplicate, snapshot
 from streamts.keyed import Panel
 from streamts.keyed.frames import REFUSALS
@@ -109,7 +109,7 @@ def forecast(
         Whether a model from outside streamts may be stored, which takes pickle.
     """
     warm = snapshot(panel)
-    panel = warm.clone()
+    panel = warm.clone({"max_keys": quix_keys.MAX_BYTES})  # more than are ever loaded
     if panel.expire_after is not None:
         raise ValueError("In Quix, idle keys expire by ttl. Pass that in place of expire_after.")
     if ttl is not None and not (isinstance(ttl, dt.timedelta) and ttl > dt.timedelta()):
@@ -118,10 +118,10 @@ def forecast(
 
     if panel.history is None and any("repartition__" in topic.name for topic in sdf.topics):
         panel = panel.clone({"history": _REGROUPED_HISTORY})
-    offsets = quix_offsets.Offsets()
+    offsets, loaded = quix_offsets.Offsets(), quix_keys.Loaded(panel, allow_pickle)
 
-    def answer(event: Any) -> list[dict[str, Any]]:
-        if advance is None or not event.get(advance):
+    def answer(event: Any, is_tick: bool) -> list[dict[str, Any]]:
+        if not is_tick:
             return [panel.process(event, None if xs is None else event.get(xs))]
         try:
             return panel.advance(event.get(panel.time))
@@ -138,19 +138,18 @@ def forecast(
         except (*REFUSALS, LookupError):
             return [panel.process(event)]  # which says what is wrong with it
         slot = f"{name}|{key!a}".encode()
-        # The panel keeps no key between events: a rebalance may give it to another process.
-        try:
-            if not (stored := store.get(slot)) and key in warm:
-                stored = warm.dump_key(key, allow_pickle=allow_pickle)
-            if stored:
-                panel.load_key(key, stored, allow_pickle=allow_pickle)
-            results = answer(event)
-            if results and results[0]["status"] != "invalid":
-                if panel.aggregate and not offsets.admit(store, slot, stamp):
-                    return [*map(as_duplicate, results)]
-                store.set(slot, panel.dump_key(key, allow_pickle=allow_pickle))
-            return results
-        finally:
+        if not (stored := store.get(slot)) and key in warm:
+            stored = warm.dump_key(key, allow_pickle=allow_pickle)
+        is_tick = advance is not None and bool(event.get(advance))
+        loaded.open(key, stored, alone=is_tick)  # a tick moves every key of the panel
+        results = answer(event, is_tick)
+        if not results or results[0]["status"] == "invalid":
             panel.forget(key)
+        elif panel.aggregate and not offsets.admit(store, slot, stamp):
+            panel.forget(key)
+            return [*map(as_duplicate, results)]
+        else:
+            store.set(slot, loaded.dump(key))
+        return results
 
     return quix_store.apply(sdf, step, ttl)

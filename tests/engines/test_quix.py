@@ -14,7 +14,7 @@ from river import time_series
 pytest.importorskip("quixstreams", reason="needs the quix extra")
 
 import streamts as st
-from streamts.engines import quix
+from streamts.engines import quix, quix_keys
 from tests.engines import common
 from tests.engines.common import (
     PATIENCE,
@@ -182,7 +182,9 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
         sdf.update((unkeyed := []).append)
 
         tick = {"unique_id": "k0", "ds": "2025-01-03T00:00:00", "tick": True}
-        cluster.send("ticks", [*make_requests(1, 9), tick, tick, tick | {"ds": "soon"}])
+        cluster.send(
+            "ticks", [*make_requests(2, 9), tick, tick, tick | {"ds": "soon"}], lambda _: "all"
+        )
         sdf = quix.forecast(app.dataframe(app.topic("ticks")), make_counter(), advance="tick")
         sdf.update((ticked := []).append)
 
@@ -208,17 +210,35 @@ def test_each_kind_of_stream_equals_a_panel(cluster, tmp_path):
         sdf = app.dataframe(app.topic("twice", timestamp_extractor=lambda event, *_: event["sent"]))
         quix.forecast(sdf, make_panel(), name="kept")
         quix.forecast(sdf, make_panel(), ttl=dt.timedelta(days=2)).update((twice := []).append)
-        app.run(count=sum(map(len, expected.values())) + 34, timeout=PATIENCE, collect=False)
+        app.run(count=sum(map(len, expected.values())) + 43, timeout=PATIENCE, collect=False)
 
     assert results == expected
     assert unkeyed[0]["status"] == "invalid" and "group_by" in unkeyed[0]["error"]
     counter = make_counter()
-    assert ticked[:-1] == uninterrupted(make_requests(1, 9), counter) + counter.advance(tick["ds"])
+    assert (
+        ticked[:-1] == uninterrupted(make_requests(2, 9), counter) + counter.advance(tick["ds"])[:1]
+    )
     assert ticked[-1]["status"] == "invalid"
     assert sorted(result["status"] for result in raw) == ["invalid"] * 3 + ["ok"] * 2
     assert [result["status"] for result in twice] == ["ok"] * 3 + ["duplicate"] * 2
     statuses = ["ok", "ok", "ok", "duplicate", "duplicate", "ok", "ok"]
     assert idle == [(s, event["sent"]) for s, event in zip(statuses, stamped, strict=True)]
+
+
+def test_the_store_overrules_a_key_that_is_loaded(monkeypatch):
+    events, panel = make_events(n_keys=3, n_steps=30), make_panel()
+    loaded, store, results = quix_keys.Loaded(panel, False), {}, []
+    monkeypatch.setattr(quix_keys, "MAX_BYTES", 15_000)
+    for i, event in enumerate(events):
+        key = event["unique_id"]
+        if i % 4 == 0:  # as when a rebalance undoes what was not committed
+            loaded.open(key, store.get(key, b""))
+            panel.process(event | {"ds": "2025-02-01T00:00:00"})
+            loaded.dump(key)
+        loaded.open(key, store.get(key, b""))
+        results.append(panel.process(event))
+        store[key] = loaded.dump(key)
+    assert results == uninterrupted(events) and len(panel) < 3
 
 
 def test_state_stored_by_another_model_stops_the_application(cluster, tmp_path):
