@@ -54,6 +54,7 @@ def observe(
     watch: Struct, model: Struct, y: float, x: Vector, step: float, silent: bool, mutes: Matrix
 ) -> float:
     """Judge the step that `model` is about to learn. Return its value, or NaN if it is muted."""
+    raise NotImplementedError
 
 
 @generic
