@@ -75,15 +75,12 @@ def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: b
 
 def finish(runner: Runner, events: Events, sort: bool) -> None:
     """Bring the keys of a frame up to date, once all of its rows are in their journals."""
-    lasts = np.full(len(runner.table.states) + 1, -1)  # its last item serves the rows left out
-    lasts[events.rows] = np.arange(len(events.rows))
-    rows = np.flatnonzero((lasts[:-1] >= 0) & (runner.table.column("count") > 0))
-    if sort:
-        latest = np.full(len(lasts), np.iinfo(np.int64).min)
-        np.maximum.at(latest, events.rows, events.positions)
-        ends = events.positions[lasts[rows]]
-        early = ends < latest[rows]
-        runner.on_lines(drivers.end_at, rows[early], ends[early])
+    none = np.iinfo(np.int64).min
+    lasts, latest = np.full((2, len(runner.table.states)), none)
+    grouping.find_ends(events.rows, events.positions, lasts, latest)
+    rows = np.flatnonzero((lasts > none) & (runner.table.column("count") > 0))
+    if sort and len(early := rows[lasts[rows] < latest[rows]]):
+        runner.on_lines(drivers.end_at, early, lasts[early])
     runner.catch_up(rows, hush=True)
 
 

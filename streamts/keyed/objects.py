@@ -282,7 +282,7 @@ class ObjectRunner(BaseRunner):
         statuses, origins = np.full(frame.size, -1), {}
         self._refusals.clear()
         for i in events.order.tolist():
-            row, position, style, y = (column.item(i) for column in events[1:5])
+            row, position, style, y = _nth(events, i)
             how = events.hows.item(i) if len(events.hows) else ADD
             try:
                 statuses[i], _, step = self._admit(row, position, style, y, events.xs[i], how)
@@ -299,7 +299,7 @@ class ObjectRunner(BaseRunner):
 
     def process_many(self, events: Events, frame: Frame, futures: Any, out: Results) -> None:
         for i in events.order.tolist():
-            row, position, style, y = (column.item(i) for column in events[1:5])
+            row, position, style, y = _nth(events, i)
             try:
                 out.outcomes[i] = self._take_now(row, position, style, y, events.xs[i])
             except REFUSALS as error:
@@ -357,6 +357,10 @@ class ObjectRunner(BaseRunner):
     def model_of(self, row: int) -> Any:
         self._catch_up(row)
         return copy.deepcopy(self._live(row).held[0])
+
+
+def _nth(events: Events, i: int) -> tuple[int, int, int, float]:
+    return events.rows.item(i), events.positions.item(i), events.styles.item(i), events.ys.item(i)
 
 
 def _write(out: Results, i: int, lists: list[Any]) -> None:

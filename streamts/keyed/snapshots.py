@@ -101,6 +101,7 @@ def _import(runner: BaseRunner, clock: Clock, stored: dict[str, Any], keys: list
         places = np.arange(entries.shape[1])
         turned = (line["start"].astype(np.int64)[:, None] + places) % len(places)
         entries = entries[np.arange(len(lines))[:, None], turned][places < line["length"][:, None]]
+    entries = entries if entries.size else np.empty((0, width))
     line["start"][:], line["recent"][:] = 0.0, STALE
     is_old = (line["settled"] > NEVER) & (line["count"] > 0)
     if len(lines) != len(keys) or len(set(keys)) != len(keys):

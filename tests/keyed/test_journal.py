@@ -258,6 +258,21 @@ def test_a_correction_raises_no_second_alert_but_can_raise_a_first(compiled):
     assert [result["alert"] for result in results] == [True, False, False, False]
 
 
+@pytest.mark.parametrize("history", [1, 4, 32, 100])
+def test_a_frame_in_order_leaves_the_state_that_single_events_do(history):
+    rng = np.random.default_rng(history)
+    steps = np.cumsum(np.where(rng.random(600) < 0.01, 3, 1)).tolist()
+    events = [event(hour(t + 0.1), rng.normal(), temp=rng.normal()) for t in steps]
+    loop = st.Panel(ARIMA, "h", features="temp", history=history)
+    bulk = loop.clone()
+    for part in np.split(np.arange(600), [7, 8, 30, 60, 400]):
+        assert bulk.learn_many(pd.DataFrame(events[i] for i in part))["ok"] == len(part)
+        for i in part:
+            loop.process(events[i])
+        assert st.dumps(bulk) == st.dumps(loop)
+        assert bulk["A"].forecast(2) == loop["A"].forecast(2)
+
+
 def test_a_key_moves_to_a_panel_with_a_longer_history():
     short = st.Panel(recorder(True), 1, history=4)
     feed(short, range(10))

@@ -58,6 +58,14 @@ def group(rows: Ints, positions: Ints, starts: Ints, order: Ints) -> bool:
 
 
 @bulk_entry
+def find_ends(rows: Ints, positions: Ints, lasts: Ints, latest: Ints) -> None:
+    """For each row, the position of the event that comes last, and the highest. Both start low."""
+    for i in range(len(rows)):
+        if rows[i] >= 0:
+            lasts[rows[i]], latest[rows[i]] = positions[i], max(latest[rows[i]], positions[i])
+
+
+@bulk_entry
 def sort(positions: Ints, order: Ints, ends: Ints, stack: Ints, work: Ints) -> None:
     """Put each run of `order`, up to its end, in time order. Ties stay as they are.
 

@@ -21,7 +21,7 @@ from streamts.kernels.panel.buckets import PERCENTILE, RATE, SIZE, TIME, VALUE
 from streamts.kernels.panel.phase import width_of
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
-from streamts.kernels.runtime.layout import Array, Fixed, Index, Struct, scratch
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Struct, Vector, scratch
 
 STEP = 0  # the first word of an entry
 NEVER, STALE = -math.inf, math.inf  # in place of the last step that a copy has learned
@@ -125,6 +125,15 @@ def insert(line: Struct, i: int, step: int) -> None:
     empty(line, i, step)
     if i <= MAX_STRAYS + 1 and line.settled == NEVER:
         _count_strays(line)
+
+
+@kernel
+def write(line: Struct, i: int, step: float, y: float, x: Vector) -> None:
+    """Put an event that is not aggregated in the place of the `i`th entry."""
+    words = line.entries[slot(line, i)]
+    words[STEP], words[1] = step, y
+    for k in range(len(x)):
+        words[2 + k] = x[k]
 
 
 @kernel

@@ -15,7 +15,7 @@ from streamts.kernels.calendar import when
 from streamts.kernels.panel import clock, journal, timeline, watch
 from streamts.kernels.panel.clock import last_closed, last_sure
 from streamts.kernels.panel.journal import NEVER, STALE, step_at
-from streamts.kernels.panel.phase import MEMORY, position_of
+from streamts.kernels.panel.phase import MEMORY, position_of, width_of
 from streamts.kernels.panel.timeline import ADD, OK
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
@@ -171,6 +171,41 @@ def _take(
     return timeline.admit(line, progress, position, style, how)
 
 
+@kernel
+def _count_regular(line: Struct, order: Ints, rows: Ints, positions: Ints, styles: Ints) -> int:
+    """How many events after the first of `order` are its key's next steps, exactly on time."""
+    if not timeline.is_steady(line) or line.strays or line.drift != int(line.drift):
+        return 0
+    row, width = rows[order[0]], width_of(line, line.style)
+    due = position_of(line, line.head) + int(line.drift)
+    for n in range(1, len(order)):
+        i = order[n]
+        if rows[i] != row or positions[i] != due + n * width or styles[i] != line.style:
+            return n - 1
+    return len(order) - 1
+
+
+@kernel_with()
+def _take_regular(
+    plan: Plan, line: Struct, checkpoint: Vector, order: Ints, ys: Vector, xs: Matrix
+) -> None:
+    """Do what `_take` and `_settle` would. Steps that would only pass through skip the journal."""
+    surplus, head = line.length + len(order) - (len(line.entries) - 1), line.head
+    n_passing = max(surplus - line.length, 0)
+    for _ in range(surplus - n_passing):
+        _settle(plan, line, checkpoint)
+    for k in range(n_passing):
+        prefetch(ys, order[min(k + 8, len(order) - 1)])
+        _learn(view(plan, checkpoint), line, ys[order[k]], xs[order[k]], head + k + 1, False)
+    if n_passing:
+        line.settled, line.n_settled = head + n_passing, line.n_settled + n_passing
+        line.learned = line.recent = STALE
+    first = line.length - n_passing
+    for k in range(n_passing, len(order)):
+        journal.write(line, first + k, head + k + 1, ys[order[k]], xs[order[k]])
+    timeline.move_on(line, first + len(order), len(order))
+
+
 @kernel_with()
 def _score(
     series: Struct, backups: Cube, row: int, forecasts: Vector, table: Matrix, xs: Matrix
@@ -244,8 +279,10 @@ def run_many(
     answers, FORECAST forecasts from a time, HUSH catches up and lets alerts go unheard, and SCORE
     gives the recent error as the one forecast. A single item in `futures` serves every event.
     """
-    for j in range(len(order)):
+    j = 0
+    while j < len(order):
         i, soon = order[j], order[min(j + 8, len(order) - 1)]
+        j += 1
         prefetch(rows, soon)  # the values of a shuffled frame lie far apart
         prefetch(positions, soon)
         prefetch(styles, soon)
@@ -260,7 +297,12 @@ def run_many(
             if clock.must_settle(line):
                 _settle(plan, line, backups[CHECKPOINT, row])
         if mode == LEARN:
+            n = _count_regular(line, order[j - 1 :], rows, positions, styles)
+            if n:
+                _take_regular(plan, line, backups[CHECKPOINT, row], order[j : j + n], ys, xs)
             outcomes[status] += 1
+            outcomes[OK] += n
+            j += n
             continue
         if mode == SCORE:
             forecasts[i, 0] = _score(series, backups, row, forecasts[i], tables[i], futures[i])
@@ -280,7 +322,5 @@ def run_many(
             done = _teach(shown, line, done, last)
         _forecast(shown, done > NEVER, futures[min(i, len(futures) - 1)], forecasts[i], tables[i])
         outcomes[4 * i + 2], outcomes[4 * i + 3] = position_of(line, last), line.style
-        outcomes[4 * i], outcomes[4 * i + 1] = (
-            status,
-            at if mode == PROCESS else outcomes[4 * i + 2],
-        )
+        outcomes[4 * i] = status
+        outcomes[4 * i + 1] = at if mode == PROCESS else position_of(line, last)

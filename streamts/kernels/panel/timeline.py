@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamts.kernels.panel import buckets, clock, journal, phase
-from streamts.kernels.panel.journal import NEVER, NO_RULE, count_to, step_at
+from streamts.kernels.panel.journal import MAX_STRAYS, NEVER, NO_RULE, count_to, step_at
 from streamts.kernels.panel.phase import MEMORY, position_of, width_of
 from streamts.kernels.panel.watch import MUTES
 from streamts.kernels.running import fill
@@ -88,27 +88,34 @@ def layout(rules: Rules, n_features: int) -> Layout:
 
 
 @kernel
+def is_steady(line: Struct) -> bool:
+    """Whether an event for the step after the head needs none of the care of `admit`."""
+    if line.patience + line.window or not (line.phased and line.length > MAX_STRAYS + 1):
+        return False
+    return line.until <= line.head == line.clock and step_at(line, line.length - 1) == line.head
+
+
+@kernel
 def take_next(line: Struct, position: int, style: int, y: float, x: Vector) -> bool:
-    """Take the usual event, a value for the step after all others, as `admit` would."""
-    head, length = line.head, line.length
-    if line.patience + line.window or style != line.style or not (line.phased and length > 3):
+    """Take the usual event: the next step of a key that is steady."""
+    if style != line.style or not is_steady(line):
         return False
-    if line.clock != head or line.until > head or step_at(line, length - 1) != head:
-        return False
-    width = width_of(line, style)
-    late_by = position - position_of(line, head + 1.0)
+    width, late_by = width_of(line, style), position - position_of(line, line.head + 1.0)
     if 2 * abs(late_by - int(line.drift)) >= width:
         return False
-    words = line.entries[journal.slot(line, length)]
-    words[0], words[1] = head + 1.0, y
-    for k in range(len(x)):
-        words[2 + k] = x[k]
-    line.length = length + 1
-    line.votes[0], line.votes[1] = head + 1.0, line.votes[0]
-    line.head = line.clock = head + 1.0
-    line.count = min(line.count + 1, MEMORY)
+    journal.write(line, line.length, line.head + 1.0, y, x)
+    move_on(line, line.length + 1, 1)
     phase.follow_drift(line, late_by, width)
     return True
+
+
+@kernel
+def move_on(line: Struct, length: int, steps: int) -> None:
+    """A steady key has had an event for each of its next steps, and its journal is now so long."""
+    head = line.head + steps
+    line.votes[0], line.votes[1] = head, head - 1.0 if steps > 1 else line.votes[0]
+    line.head = line.clock = head
+    line.length, line.count, line.behind = length, min(line.count + steps, MEMORY), 0
 
 
 @rare_kernel

@@ -40,24 +40,23 @@ def _begin_journals(parts: Stored, layout: None) -> None:
         old["held_event"] = np.column_stack([stored.pop("held_y"), stored.pop("held_x")])
     zeros, aggregate = np.zeros(n), settings.get("aggregate")
     rule = buckets.RULES.index(aggregate) if aggregate else None
-    marks = old["marks"] if "marks" in old and old["marks"].shape[1] else None
-    window = 0 if marks is None else old["filled"].shape[1]
+    window = old["filled"].shape[1] if "filled" in old else 0
+    marks = old["marks"] if window else np.zeros((n, 5))
 
-    closed = old["step"] - (marks[:, _N_OPEN] if marks is not None else 0)
-    is_old = (old["count"] > 0) & (marks is None or marks[:, _STARTED] > 0)
+    closed = old["step"] - marks[:, _N_OPEN]
+    is_old = (old["count"] > 0) & ((marks[:, _STARTED] > 0) | (window == 0))
     is_shown = old.get("pending", zeros) > _DOUBTED
     head = np.where(is_shown, old.get("pending_step", zeros), old["step"])
-    n_columns = 1 + len(settings["features"]) * (not parts["objects"])
-    if "held_event" in old:
-        n_columns = old["buckets"].shape[2] if window else old["held_event"].shape[1]
-    n_columns = 1 if parts["objects"] and not aggregate else n_columns
+    n_columns = old["held_event"].shape[1] if "held_event" in old else 1
+    if window:
+        n_columns = 1 if parts["objects"] and not aggregate else old["buckets"].shape[2]
     width = n_columns * (1 if rule is None else buckets.words(rule))
 
     journals, lengths, objects = [], zeros.copy(), parts["objects"]
     has_news = old.get("pending", zeros) + old["holding"] + window > 0
     for row in range(n) if objects else np.flatnonzero(has_news).tolist():
         key = {name: values[row] for name, values in old.items()}
-        model, last, held, pending = objects[row] if objects else [None] * 4
+        model, last, held, pending = objects[row] if objects else [None, None, None, None]
         steps, xs = _unlearned(key, rule, n_columns, held, pending, settings["features"])
         steps = {step: steps[step] for step in sorted(steps) if step > closed[row]}
         journals += [[step, *words.ravel()] for step, words in steps.items()]
@@ -79,11 +78,12 @@ def _begin_journals(parts: Stored, layout: None) -> None:
         "settled": np.where(is_old, closed, NEVER),
         "learned": zeros + STALE,
     }
+    line["votes"][:, 0] = np.where(old["holding"], old["held_step"], head)
     if settings.get("alerts"):
         was_heard = stored.pop("watch.reported") > stored["watch.opened"]  # in a pending step
         line["heard"] = np.repeat(np.where(was_heard, head - window, closed)[:, None], 2, axis=1)
         stored["watch.opened_at"] = closed
-    if marks is not None and rule == buckets.RATE:  # it did not keep the reading's time
+    if rule == buckets.RATE:  # it did not keep the reading's time
         line["counter"] = np.column_stack([marks[:, [_READING, _READ_AT]], zeros + np.nan])
     parts["fields"], parts["values"] = _join(line, n)
     parts["model_fields"], models = _join(stored, n)
@@ -95,18 +95,20 @@ def _unlearned(
     key: Stored, rule: int | None, n_columns: int, held: Any, pending: Any, features: Any
 ) -> tuple[dict[float, Any], dict[float, Any]]:
     """The words of each open step and each event that was put by, and any features in Python."""
-    steps, xs, window = {}, {}, len(key.get("filled", ()))
+    steps: dict[float, Any] = {}
+    xs: dict[float, Any] = {}
+    window = len(key.get("filled", ()))
     words = 1 if rule is None else buckets.words(rule)
-    for step in range(int(key["step"]) - window + 1, int(key["step"]) + 1):
-        if key["filled"][step % window]:
-            old = key["buckets"][step % window]
+    for step in np.arange(key["step"] - window + 1, key["step"] + 1).tolist():
+        if key["filled"][int(step) % window]:
+            old = key["buckets"][int(step) % window]
             if rule is None:
                 values = np.where(old[:, buckets.SIZE], old[:, buckets.VALUE], np.nan)
                 named = zip(features, values[1:].tolist(), strict=False)
-                steps[float(step)] = values[:n_columns]
-                xs[float(step)] = {name: x for name, x in named if x == x} or None
+                steps[step] = values[:n_columns]
+                xs[step] = {name: x for name, x in named if x == x} or None
             else:
-                steps[float(step)] = new = np.zeros((n_columns, words))
+                steps[step] = new = np.zeros((n_columns, words))
                 new[:, buckets.TIME] = key["marks"][_NEWEST]
                 new[:, : old.shape[1]] = old
 
@@ -118,7 +120,7 @@ def _unlearned(
     ]:
         if not is_there:
             continue
-        step, event = float(key[f"{name}_step"]), key.get(f"{name}_event")
+        step, event = float(key[f"{name}_step"]), key.get(f"{name}_event", np.empty(0))
         if rule is None:
             steps[step] = event[:n_columns] if kept is None else np.array([kept[0]], float)
             xs[step] = kept and kept[1]
