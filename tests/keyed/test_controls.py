@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import streamts as st
+from streamts.engines.panels import snapshot
 from tests.anomaly.test_week import WEEK, clock, counts, during, load
 from tests.keyed.events import event, feed, recorder
 
@@ -195,3 +196,8 @@ def test_the_timing_of_a_counters_scrapes_is_no_incident(every, jitter, lost):
     assert results["observed"][20:][~np.isnan(results["observed"][20:])] == pytest.approx(
         6000, rel=0.1
     )
+
+
+def test_an_engine_refuses_alert_by():
+    with pytest.raises(ValueError, match="alert_by"):
+        snapshot(st.Panel(st.SeasonalNaive(), 1, alerts=True, alert_by=[]))
