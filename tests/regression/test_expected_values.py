@@ -57,6 +57,19 @@ def test_a_line_that_holds_is_followed(make):
     assert model.predict_one({"t": 3000}) == pytest.approx(6005, rel=0.01)
 
 
+def test_an_exact_line_is_followed_after_few_rows(make):
+    a, model = np.random.default_rng(0).random((40, 1)), make()
+    model.learn_many(a, 1 + 2 * a[:, 0])
+    assert model.predict_many([[-10], [10]]) == pytest.approx([-19, 21], rel=0.01)
+
+
+def test_bursts_count_as_much_as_the_calm_between_them(make):
+    rng = np.random.default_rng(0)
+    y = rng.poisson(2, 6000) + (np.arange(6000) % 300 < 4) * rng.lognormal(8, 0.2, 6000)
+    predicted = predictions(make(), as_dicts(rng.normal(size=(6000, 2))), y)
+    assert predicted[3000:].sum() == pytest.approx(y[3000:].sum(), rel=0.2)
+
+
 def test_a_count_is_not_predicted_below_zero(make):
     a = np.random.default_rng(0).normal(size=(1000, 1))
     y = np.random.default_rng(1).poisson(np.exp(a[:, 0]))

@@ -34,6 +34,15 @@ def test_each_category_gets_its_mean(make, encoder):
     assert 5 < model.predict_one({"shop": "new"}) < 50
 
 
+def test_rows_that_are_sorted_by_category(make):
+    model = make()
+    errors(
+        model,
+        *zip(*sorted(zip(*shops(2000), strict=True), key=lambda row: row[0]["shop"]), strict=True),
+    )
+    assert {s: model.predict_one({"shop": s}) for s in MEANS} == pytest.approx(MEANS, abs=3)
+
+
 @pytest.mark.parametrize(
     "table", [list, pd.DataFrame, pl.DataFrame, lambda xs: pd.DataFrame(xs, dtype="category")]
 )

@@ -27,7 +27,9 @@ def weigh(noise: Struct, error: float, recurring: float) -> float:
 
     `recurring` is a size of error that is known to be no glitch, or 0.
     """
-    square, variance = error * error, noise.fast
+    # Where large errors come in spikes, rows count alike, or the calm ones would outweigh them.
+    spiky = recurring * recurring > CLIP * CLIP * noise.slow
+    square, variance = error * error, noise.slow if spiky else noise.fast
     ordinary = (RECURRING * recurring) ** 2
     if variance == 0.0:
         variance = square
@@ -38,13 +40,13 @@ def weigh(noise: Struct, error: float, recurring: float) -> float:
             variance / scale
         )
     noise.count += 1
-    noise.fast = _fold(noise.fast, square, rate_after(noise.count, FAST), ordinary)
-    noise.slow = _fold(noise.slow, square, rate_after(noise.count, SLOW), ordinary)
+    noise.fast = fold(noise.fast, square, rate_after(noise.count, FAST), ordinary)
+    noise.slow = fold(noise.slow, square, rate_after(noise.count, SLOW), ordinary)
     return variance
 
 
 @kernel
-def _fold(mean: float, square: float, rate: float, ordinary: float) -> float:
+def fold(mean: float, square: float, rate: float, ordinary: float) -> float:
     """As `mean_square`, but a square up to `ordinary` is never clipped."""
     limit = max(CLIP * CLIP * mean, ordinary)
     return mean + rate * ((limit if 0.0 < limit < square else square) - mean)

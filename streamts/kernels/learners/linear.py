@@ -9,8 +9,10 @@ from streamts.kernels.robust import runs, warmup
 from streamts.kernels.running import CLIP, LARGEST, SPARSE_CLIP, fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
-from streamts.kernels.runtime.layout import Layout, Struct, Vector, scratch
+from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector, scratch
 from streamts.kernels.runtime.structs import state_of
+
+UNUSUAL = 3.0  # in standard deviations
 
 
 def layout(n_features: int, forgetting: float) -> Layout:
@@ -19,6 +21,7 @@ def layout(n_features: int, forgetting: float) -> Layout:
         "linear",
         level=float,  # the prediction when each feature is at its mean
         run=runs.LAYOUT,
+        sums=Array(n),  # of the rows in the run
         moments=moments.layout(n, 1.0 - forgetting),
         learner=rls.layout([1.0], n_features, forgetting),
         warmup=warmup.layout(n_features),
@@ -60,14 +63,38 @@ def leverage(model: Struct, x: Vector) -> float:
 
 
 @kernel
-def _watch_level(model: Struct, y: float, expected: float) -> None:
-    """Move the level at once when a run of large errors has settled."""
+def _watch_level(model: Struct, y: float, expected: float) -> bool:
+    """Move the model at once when a run of large errors has settled. Return whether it has."""
     run, limit = model.run, CLIP * math.sqrt(model.learner.noise.fast)
     if abs(y - expected) <= limit and not runs.continues(run, y - expected):
         runs.end(run)
-    elif runs.add(run, y, expected, limit) == runs.SETTLED:
-        model.level += run.mean_value - run.mean_expected
+        return False
+    length = runs.add(run, y, expected, limit)
+    for i in range(len(model.sums)):
+        model.sums[i] = (model.sums[i] if length > 1 else 0.0) + (model.row[i] if i else 0.0)
+    if length == runs.SETTLED:
+        _shift(model, run.mean_value - run.mean_expected)
         runs.end(run)
+    return length == runs.SETTLED
+
+
+@rare_kernel
+def _shift(model: Struct, amount: float) -> None:
+    """Credit the features that were unusual all through the run, as a new category is.
+
+    Without any, the level has moved. Overwrites `sums`.
+    """
+    means, variances, total = model.sums, model.moments.variances, 0.0
+    for i in range(1, len(means)):
+        means[i] /= runs.SETTLED
+        unusual = means[i] * means[i] > UNUSUAL * UNUSUAL * variances[i] > 0.0
+        means[i] = means[i] if unusual else 0.0
+        total += means[i] * means[i] / variances[i] if unusual else 0.0
+    for i in range(1, len(means)):
+        if means[i]:
+            model.learner.weights[i] += amount * means[i] / (variances[i] * total)
+    if not total:
+        model.level += amount
 
 
 @kernel_with()
@@ -82,12 +109,14 @@ def _step(model: Struct, x: Vector, y: float, weight: float, recurring: float) -
     if stats.counts[0] == 0.0:
         model.level = y
     elif doubt < math.inf:
-        _watch_level(model, y, model.level + prediction)
+        if _watch_level(model, y, model.level + prediction):
+            prediction = _deviation(model, x)
         rls.correct(learner, model.row, y - model.level, prediction, doubt, weight, recurring)
         # The constant's weight goes into the level at once, since its input drifts.
         model.level += learner.weights[0] * model.row[0]
         learner.weights[0] = 0.0
-    moments.track(stats, 0, y, CLIP)
+    ordinary = kalman.RECURRING * recurring / model.row[0] if model.row[0] else 0.0
+    moments.track(stats, 0, y, max(CLIP, ordinary))
     for i in range(1, len(model.row)):
         if x[i - 1] == x[i - 1]:
             mean = stats.means[i]

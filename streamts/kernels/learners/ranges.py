@@ -17,6 +17,7 @@ from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector
 
 LEAST_REACH = 0.5  # in ranges
 EXACT = 12.0  # the target's standard deviation over the mean error, for a reach of one range
+RECENT = 0.25
 MISSED = 4.0  # in mean errors
 FAR = 10.0  # in ranges: a target this far out that comes again to the digit is a marker
 
@@ -26,6 +27,7 @@ def layout(n_features: int) -> Layout:
     return Layout(
         "ranges",
         marker=float,  # such as 9999 for a failed reading
+        recent=float,  # the mean size of the last few errors
         overshoots=Array(2),  # below the target's range, and above it
         values=Array(n),  # how many different ones a column has had, up to 3
         lows=Array(n),
@@ -35,8 +37,9 @@ def layout(n_features: int) -> Layout:
 
 
 @kernel
-def reach(variance: float, mean_error: float) -> float:
-    """In ranges, for a target with this variance."""
+def reach(ranges: Struct, variance: float, recurring: float) -> float:
+    """In ranges, for a target with this variance, and errors that recur at this size."""
+    mean_error = max(ranges.recent, recurring / MISSED)
     ratio = variance / (EXACT * mean_error) ** 2
     return clip(ratio, LEAST_REACH, LARGEST) if mean_error > 0.0 and ratio == ratio else LEAST_REACH
 
@@ -91,6 +94,7 @@ def judge(ranges: Struct, y: float, estimate: float, mean_error: float) -> None:
     """Note how an estimate turned out, had nothing been held within reach."""
     edge, gap = _beyond(ranges, estimate, LARGEST)
     missed = abs(y - limit(ranges, estimate, LARGEST)) > MISSED * mean_error
+    ranges.recent += RECENT * (abs(y - estimate) - ranges.recent)
     if abs(gap) <= MISSED * mean_error:  # too near to tell, so the last lesson fades
         ranges.overshoots[0] = max(ranges.overshoots[0] - FAST, 0.0)
         ranges.overshoots[1] = max(ranges.overshoots[1] - FAST, 0.0)

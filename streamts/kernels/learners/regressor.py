@@ -84,8 +84,9 @@ def fit_line(model: Struct, y: float, row: Vector, weight: float) -> float:
 def _estimate(model: Struct, x: Vector) -> tuple[float, float, float]:
     """The estimate before its limit, the part of it that absences make, and the reach."""
     effect = absence.complete(model.absence, x, model.row)
-    mean_error = max(scatter.typical(model.scatter), model.extremes.recurring / ranges.MISSED)
-    reach = ranges.reach(model.baseline.moments.variances[0], mean_error)
+    reach = ranges.reach(
+        model.ranges, model.baseline.moments.variances[0], model.extremes.recurring
+    )
     ranges.hold(model.ranges, model.row, reach, model.held)
     return fitted(model, model.held) + effect, effect, reach
 
@@ -103,7 +104,9 @@ def learn(model: Struct, y: float, x: Vector, w: float, line_only: bool) -> None
     absence.note(model.absence, x)
     for k in range(len(x)):
         if model.absence.kinds[k] == absence.SPARSE and not model.ranges.values[1 + k]:
-            ranges.include(model.ranges, 1 + k, 0.0)  # as it was until now
+            ranges.include(model.ranges, 1 + k, 0.0)  # as it was in all rows so far
+            counts = model.baseline.moments.counts
+            counts[1 + k] = counts[1 + k] if counts[1 + k] else counts[0]
     row, weight = model.row, weighting.relative(model.weights, w)
     estimate, effect, reach = _estimate(model, x)
     prediction, was_young = ranges.limit(model.ranges, estimate, reach), _is_young(model)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.kernels.learners import kalman
-from streamts.kernels.running import mean_square, rate_after
+from streamts.kernels.running import rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
@@ -89,7 +89,9 @@ def correct(
     if rls.noise.count == 0:
         _restart(rls)
     rate = rate_after(rls.noise.count + 1, rls.rate)
-    rls.target_square = mean_square(rls.target_square, target * target, rate)
+    rls.target_square = kalman.fold(
+        rls.target_square, target * target, rate, (kalman.RECURRING * recurring) ** 2
+    )
     if len(rls.free_priors):
         _follow_scales(rls, row, rate)
 

@@ -27,8 +27,9 @@ def _estimate_ranges(stored: Stored, layout: Layout) -> None:
     if "fuzzy.noise.fast" in stored:
         fuzzy = stored["fuzzy.noise.fast"] * stored["fuzzy.rules.scales"][:, 0] ** 2
         noise = np.where(fuzzy > 0, fuzzy, noise)
+    stored["ranges.recent"] = np.sqrt(noise * 2 / np.pi)
     stored["scatter.count"] = 1.0 * (noise > 0)
-    stored["scatter.level"] = 0.5 * np.log(np.where(noise > 0, noise * 2 / np.pi, 1.0))
+    stored["scatter.level"] = np.log(np.where(noise > 0, stored["ranges.recent"], 1.0))
 
 
 MIGRATIONS: list[Migration] = [
