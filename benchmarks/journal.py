@@ -17,22 +17,20 @@ import numpy as np
 import pandas as pd
 
 import streamts as st
-from benchmarks.harness import Row, at_most, race, timed
+from benchmarks.harness import Row, at_most, timed
 
 
-def weekly_sales(n_keys: int, n_weeks: int) -> pd.DataFrame:
-    rng, weeks = np.random.default_rng(0), pd.date_range("2022-01-07", periods=n_weeks, freq="7D")
-    season = 1 + 0.3 * np.sin(np.arange(n_weeks) * 2 * np.pi / 52)
-    sales = rng.lognormal(8, 1, (n_keys, 1)) * season * rng.lognormal(0, 0.1, (n_keys, n_weeks))
-    keys = np.repeat([f"shop-{i}" for i in range(n_keys)], n_weeks)
-    return pd.DataFrame(
-        {"unique_id": keys, "ds": np.tile(weeks, n_keys), "y": sales.ravel().round(2)}
-    )
+def sales(n_keys: int, n_steps: int) -> pd.DataFrame:
+    rng, times = np.random.default_rng(0), pd.date_range("2022-01-07", periods=n_steps, freq="7D")
+    season = 1 + 0.3 * np.sin(np.arange(n_steps) * 2 * np.pi / 52)
+    ys = rng.lognormal(8, 1, (n_keys, 1)) * season * rng.lognormal(0, 0.1, (n_keys, n_steps))
+    keys = np.repeat([f"shop-{i}" for i in range(n_keys)], n_steps)
+    return pd.DataFrame({"unique_id": keys, "ds": np.tile(times, n_keys), "y": ys.ravel().round(2)})
 
 
 def stored_size() -> Iterator[Row]:
     panel = st.Panel(st.AutoForecaster(m=52, horizon=13), "W", 13)
-    panel.learn_many(weekly_sales(200, 143))
+    panel.learn_many(sales(200, 143))
     yield at_most(
         "Stored size of a key with 143 weeks", len(st.dumps(panel)) / 200, 5000, unit=" B"
     )
@@ -82,18 +80,19 @@ def nightly() -> Iterator[Row]:
         command = [sys.executable, "-m", "streamts", "forecast", "--horizon=13", *arguments]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 
-    frame = weekly_sales(3_000, 143)
+    frame = sales(3_000, 143)
     is_new = frame["ds"] == frame["ds"].max()
     with tempfile.TemporaryDirectory() as folder:
         whole, old, new, state, spare = (Path(folder, name) for name in "abcde")
         for path, rows in [(whole, frame), (old, frame[~is_new]), (new, frame[is_new])]:
             rows.to_csv(path, index=False)
-        forecast(old, "--state", spare)
-        shutil.copy(spare, state)
+        forecast(old, "--state", state)
+        shutil.copy(state, spare)
+        forecast(new, "--state", spare)  # compiles
         resumed = timed(partial(forecast, new, "--state", state))[1]
-        (fresh,) = race(partial(forecast, whole), repeats=1)
-        name = "forecast --state of one new week for 3,000 keys, over a fresh run"
-        yield at_most(name, resumed / fresh, 0.5, f"{fresh:.1f} s", "x")
+        fresh = timed(partial(forecast, whole))[1]
+    name = "forecast --state of one new week for 3,000 keys, over a fresh run"
+    yield at_most(name, resumed / fresh, 0.5, f"{fresh:.1f} s", "x")
 
 
 def run() -> Iterator[Row]:

@@ -98,7 +98,7 @@ def run(args: argparse.Namespace) -> None:
         del columns["unique_id"]
     writing.write(columns, args.output, args.format)
     if args.state:  # last, so that a run that fails can be repeated
-        resuming.save(panel, args.state)
+        streamts.save(panel, args.state)
 
 
 def _follow(panel: Panel, args: argparse.Namespace) -> Panel:

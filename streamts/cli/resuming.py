@@ -7,7 +7,6 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import streamts
 from streamts.cli import models
 from streamts.cli.messages import CommandError, count, listing, note, report_warning
 
@@ -16,8 +15,7 @@ if TYPE_CHECKING:
     from streamts.tables.grid import Grid
 
 ONLY_KEY = 0  # of a table that has no keys; those of other tables are text
-_LONGEST_HISTORY = 4_096  # steps
-_LONGEST_REPLAY = 365  # steps of the mean journal
+_LONGEST_HISTORY = 4_096  # steps, which the next run has to learn again
 
 
 def frame(panel: Panel, grid: Grid) -> dict[str, Any]:
@@ -138,13 +136,6 @@ def changes(tally: Mapping[str, int], *, aggregated: bool) -> str:
     }
     new = f"Learned {count(tally['ok'] + tally['held'], 'new row')}"
     return "; ".join([new, *(text for status, text in parts.items() if tally[status])]) + "."
-
-
-def save(panel: Panel, path: str) -> None:
-    """Keep the models as they are now, if reading them is far quicker than learning them again."""
-    lengths = panel._table.column("length")[panel._table.used()]
-    panel._stores_live = bool(lengths.sum() > _LONGEST_REPLAY * len(lengths))
-    streamts.save(panel, path)
 
 
 def no_rows(panel: Panel) -> Grid:
