@@ -28,11 +28,11 @@ def _place(context: Any) -> tuple[str, int]:
     return f"{context.topic}/{context.partition}", context.offset
 
 
-def attach(value: Any, key: Any, stamp: int, headers: list[Any]) -> list[Any]:
+def attach(value: Any, key: Any, stamp: int, headers: Any) -> Any:
     return [*headers, (HEADER, orjson.dumps(_place(_context())))]
 
 
-def detach(value: Any, key: Any, stamp: int, headers: list[Any]) -> list[Any]:
+def detach(value: Any, key: Any, stamp: int, headers: Any) -> Any:
     if headers and headers[-1][0] == HEADER:  # release 0.2.0 wrote none
         _carried.set((_context(), orjson.loads(headers.pop()[1])))
     return headers
