@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import streamts
-from streamts.cli import alerting, figures, inputs, models, writing
+from streamts.cli import alerting, figures, inputs, keying, models, writing
 from streamts.cli.messages import count, note, progress, report_warning
 
 if TYPE_CHECKING:
@@ -74,9 +74,7 @@ def run(args: argparse.Namespace) -> None:
     columns = {name: [getattr(each, name) for each in incidents] for name in Incident._fields}
     for name in ("start", "end", "peak"):
         columns[name] = past.labels(columns[name])
-    if past.keys is None:
-        del columns["unique_id"]
-    writing.write(columns, args.output, args.format, default="table")
+    writing.write(keying.apart(columns, past), args.output, args.format, default="table")
 
 
 def _incidents(series: Grid, detector: Any) -> Iterator[Incident]:

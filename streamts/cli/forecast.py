@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import streamts
-from streamts.cli import figures, inputs, models, resuming, stored, writing
+from streamts.cli import figures, inputs, keying, models, resuming, stored, writing
 from streamts.cli.messages import CommandError, count, listing, note, progress, report_warning
 from streamts.cli.stored import misfit
 
@@ -41,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["file", "series"],
         help="forecast from the end of the file (the default for dates), or of each series",
     )
+    keying.add_groups_argument(add)
+    add("--totals", action="store_true", help="add rows for the sum of each group, and of all")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--above", type=float, metavar="X", help="say when the series will rise to this")
     add("--below", type=float, metavar="X", help="say when the series will fall to this")
@@ -59,7 +61,11 @@ def run(args: argparse.Namespace) -> None:
     if (panel := stored.load(args)) is not None:
         panel = _follow(panel, args)
     past, future, periods = series = inputs.read_series(args, panel)
-    end = _common_end(past, args.start)
+    if past.keys is None and (args.totals or args.groups not in (None, "none")):
+        raise CommandError("--groups and --totals need several series. Name them with --key.")
+    if args.totals and args.start == "series":
+        raise CommandError("Totals need all series to start together. Leave out --start.")
+    end = _common_end(past, "file" if args.totals else args.start)
     if end is not None:
         future = future.take(future.times > end)
     horizon = args.horizon
@@ -85,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
     rows = past.events if panel.aggregate and past.events else past
     _learn(panel, resuming.whole_steps(panel, rows, args.repeats))
     asked = panel if threshold is None else _for_crossing(panel, args.levels)
-    forecasts = _forecast(asked, future, horizon, end)
+    forecasts = _forecast(asked, future, horizon, end, args)
     if threshold is None:
         forecasts = _while_open(forecasts, past)
     if args.plot:
@@ -94,15 +100,13 @@ def run(args: argparse.Namespace) -> None:
         columns = _columns(forecasts, past)
     else:
         columns = _crossings(forecasts, past, horizon, args)
-    if past.keys is None:
-        del columns["unique_id"]
-    writing.write(columns, args.output, args.format)
+    writing.write(keying.apart(columns, past), args.output, args.format)
     if args.state:  # last, so that a run that fails can be repeated
         streamts.save(panel, args.state)
 
 
 def _follow(panel: Panel, args: argparse.Namespace) -> Panel:
-    """Fill in the flags from a stored panel. Only its quantiles can change."""
+    """Fill in the flags from a stored panel. Only its quantiles and groups can change."""
     absent = panel.absent or ("zero" if panel.aggregate in ("sum", "count") else "missing")
     fixed = {
         "repeats": panel.aggregate or args.repeats,
@@ -114,6 +118,10 @@ def _follow(panel: Panel, args: argparse.Namespace) -> Panel:
             raise misfit(args.state, f"has {flag} {value or 'none'}, unlike --{flag}")
     vars(args).update(fixed, freq=panel.freq)
     args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
+    if args.groups is not None:
+        groups = keying.groups_of(args.groups, panel.key_fields)
+        panel = panel.clone({"groups": groups}, include_attributes=True)
+    args.groups = None if panel.groups is None else "stored"
     if args.quantiles is None or tuple(args.quantiles) == panel.quantiles:
         return panel
     return _with_quantiles(panel, args.quantiles)
@@ -152,14 +160,17 @@ def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -
     quantiles = args.quantiles or ()
     bounds = columns(getattr(model, "levels", ()), quantiles).names
     taken = [*grid.features, "status", "error", "forecast", *bounds]
-    for role, usual in {"time": "ds", "key": "unique_id", "value": "y"}.items():
-        name = getattr(grid.roles, role) or usual
-        while name in taken or name.removeprefix("forecast_") in taken:
-            name = "_" + name
-        taken.append(name)
-    time, key, target = taken[-3:]
+    roles = grid.roles
+    wanted = (
+        roles.time or "ds",
+        *(roles.key_parts or [roles.key or "unique_id"]),
+        roles.value or "y",
+    )
+    time, *fields, target = keying.unused(wanted, taken)
+    key = fields if roles.key_parts else fields[0]
     return streamts.Panel(
         *(model, grid.freq, horizon, key, time, target, [*grid.features]),
+        groups=args.groups and keying.groups_of(args.groups, fields),
         aggregate=args.repeats if args.state and grid.events else None,  # keeps the open step
         history=resuming.history_for(grid, args),
         absent="zero" if grid.absent == 0 else "missing",
@@ -171,9 +182,11 @@ def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -
 
 
 def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
-    if len(panel) and (resuming.ONLY_KEY in panel) != (grid.keys is None):
+    if len(panel) and (keying.ONLY_KEY in panel) != (grid.keys is None):
         has = "keys, and the input has none" if grid.keys is None else "no keys, unlike the input"
         raise misfit(path, f"has {has} (see --key)")
+    if not isinstance(panel.key, str) and len(panel.key) != len(grid.roles.key_parts):
+        raise misfit(path, f"has keys of {listing(panel.key)}, unlike the input (see --key)")
     if [name.casefold() for name in panel.features] != [name.casefold() for name in grid.features]:
         raise misfit(path, f"has the features {listing(panel.features) or 'none'}, unlike --exog")
     if not grid.step.local and (panel.tz is None) == grid.is_utc:
@@ -200,14 +213,16 @@ def _learn(panel: Panel, past: Grid) -> None:
         note(resuming.changes(tally, aggregated=bool(panel.aggregate)))
     held = {key: n - n_glitches.get(key, 0) for key, n in panel.n_glitches.items()}
     if held := {key: n for key, n in held.items() if n > 0}:
-        whose = f" in {listing([*map(str, held)])}" if past.keys else ""
+        whose = f" in {listing([str(keying.label(key)) for key in held])}" if past.keys else ""
         note(
             f"Held back {count(sum(held.values()), 'value')}{whose}, as far from what was expected "
             "and not borne out by the next ones. `streamts detect` lists such incidents."
         )
 
 
-def _forecast(panel: Panel, future: Grid, horizon: int, end: int | None) -> dict[str, Any]:
+def _forecast(
+    panel: Panel, future: Grid, horizon: int, end: int | None, args: argparse.Namespace
+) -> dict[str, Any]:
     """NumPy columns `unique_id`, `ds`, `forecast` and any bounds. `ds` is as in a `Grid`."""
     import numpy as np
 
@@ -225,12 +240,19 @@ def _forecast(panel: Panel, future: Grid, horizon: int, end: int | None) -> dict
             start = (
                 np.datetime64(start, "us").item().replace(tzinfo=dt.UTC if future.is_utc else None)
             )
-    known = np.array([key in panel for key in future.keys] if future.keys else [len(panel) > 0])
-    future = future.take(known[future.codes])
+    if panel.groups is None:
+        known = np.array([key in panel for key in keying.keys_of(panel, future)], bool)
+        future = future.take(known[future.codes])
     with progress("Forecasting"):
         ahead = resuming.frame(panel, future) if len(future.y) else None
-        columns = panel.forecast_many(horizon, ahead, start=start, backend="numpy")
-    keys, times = columns.pop(panel.key), columns.pop(panel.time)
+        columns = panel.forecast_many(
+            horizon, ahead, start=start, totals=args.totals, backend="numpy"
+        )
+    *parts, times = (columns.pop(name) for name in (*panel.key_fields, panel.time))
+    keys = parts[0]
+    if not isinstance(panel.key, str):
+        each = zip(*(part[::horizon].tolist() for part in parts), strict=True)
+        keys = np.fromiter(map(keying.label, each), object).repeat(horizon)
     times = times.astype("M8[us]").view("i8") if future.dated else times
     if panel.tz and future.step.local:
         times = times + offsets_at(times, panel.tz)

@@ -11,7 +11,7 @@ import threading
 from typing import TYPE_CHECKING, NamedTuple
 
 import streamts
-from streamts.cli import datasets, models, writing
+from streamts.cli import datasets, keying, models, writing
 from streamts.cli.messages import (
     CommandError,
     count,
@@ -158,7 +158,7 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
     options = Options(*(getattr(args, name) for name in Options._fields))
     earlier = resamples = None
     if state is not None:
-        earlier = Roles(state.time, state.key, state.target, state.features)
+        earlier = Roles(state.time, "+".join(state.key_fields), state.target, state.features)
         resamples = bool(state.aggregate)
     with progress("Reading"):
         # River and Numba take a second to import, during which DuckDB can work.
@@ -174,10 +174,10 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
         finally:
             importing.join()
         grid = place(table, options, resamples=resamples)
-    past, future = grid.split(state or ())
-    if grid.keys and (resuming or len(past.y)):
+    past, future = grid.split(known := keying.labels(state or ()))
+    if grid.keys and getattr(args, "groups", None) in (None, "none") and (resuming or len(past.y)):
         empty = np.setdiff1d(future.codes, past.key_codes() if len(past.y) else []).astype(int)
-        if names := [grid.keys[code] for code in empty if grid.keys[code] not in (state or ())]:
+        if names := [grid.keys[code] for code in empty if grid.keys[code] not in known]:
             report_warning(f"Left out the series that have no values: {listing(names)}.")
     if not len(past.y):
         if resuming:

@@ -7,14 +7,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from streamts.cli import models
+from streamts.cli import keying, models
 from streamts.cli.messages import CommandError, count, listing, note, report_warning
 
 if TYPE_CHECKING:
     from streamts.keyed import Panel
     from streamts.tables.grid import Grid
 
-ONLY_KEY = 0  # of a table that has no keys; those of other tables are text
 _LONGEST_HISTORY = 4_096  # steps, which the next run has to learn again
 
 
@@ -22,20 +21,16 @@ def frame(panel: Panel, grid: Grid) -> dict[str, Any]:
     """The rows of a grid, as the panel's fields."""
 
     from streamts.keyed.frames import Instants
+    from streamts.keyed.naming import as_columns
 
     times = grid.times.view("M8[us]") if grid.dated else grid.times
+    keys = as_columns(panel.key, keying.keys_of(panel, grid))
     return {
-        panel.key: _keys(grid)[grid.codes],
+        **{name: parts[grid.codes] for name, parts in keys.items()},
         panel.time: times.view(Instants) if grid.is_utc else times,
         panel.target: grid.y,
         **dict(zip(panel.features, grid.features.values(), strict=True)),
     }
-
-
-def _keys(grid: Grid) -> Any:
-    import numpy as np
-
-    return np.array([ONLY_KEY]) if grid.keys is None else np.array(grid.keys, object)
 
 
 def history_for(past: Grid, args: argparse.Namespace) -> int | None:
@@ -79,7 +74,7 @@ def _longest_series(panel: Panel, past: Grid) -> Grid:
 
     from streamts.keyed import journals
 
-    keys, lengths = _keys(past).tolist(), np.append(panel._table.column("length"), 0)
+    keys, lengths = keying.keys_of(panel, past), np.append(panel._table.column("length"), 0)
     n_rows = np.bincount(past.codes, minlength=len(keys))
     code = int(np.argmax((n_rows + lengths[panel._table.find_many(keys)]) * (n_rows > 0)))
     own, calendar = past.take(past.codes == code), past.step.calendar
@@ -145,9 +140,10 @@ def no_rows(panel: Panel) -> Grid:
     from streamts.tables.grid import Grid
     from streamts.tables.table import Roles
 
-    keys = None if ONLY_KEY in panel else [*map(str, panel)]
+    keys = None if keying.ONLY_KEY in panel else [str(keying.label(key)) for key in panel]
     none, features = np.empty(0, np.int64), dict.fromkeys(panel.features, np.empty(0))
-    roles = Roles(panel.time, panel.key_fields[0], panel.target, panel.features)
+    parts = () if isinstance(panel.key, str) else panel.key
+    roles = Roles(panel.time, "+".join(panel.key_fields), panel.target, panel.features, parts)
     freq: Any = panel.freq
     grid = Grid(panel.target, keys, freq, panel.tz, none, none, none, np.empty(0), features, roles)
     if len(panel):

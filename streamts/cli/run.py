@@ -22,7 +22,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import streamts
-from streamts.cli import alerting, models, stored
+from streamts.cli import alerting, keying, models, stored
 from streamts.cli.lines import Lines
 from streamts.cli.messages import CommandError, count, note, report_warning
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from streamts.keyed import Panel
 
 _SETTINGS = (
-    *("freq", "horizon", "key", "time", "target", "features"),
+    *("freq", "horizon", "time", "target", "features"),
     *("tz", "time_unit", "max_gap", "expire_after", "max_keys", "history"),
     *("aggregate", "lateness", "absent", "calendar", "holidays", "quantiles", "keep"),
 )
@@ -43,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", nargs="?", default="-", help="default: standard input")
     add = parser.add_argument_group("the events").add_argument
     add("--freq", type=models.frequency, help="such as 15min, h, D, B or MS; 1 for step numbers")
-    add("--key", metavar="FIELD", help="default: unique_id")
+    add("--key", type=_names, action="extend", metavar="FIELD[,FIELD]", help="default: unique_id")
+    keying.add_groups_argument(add)
     add("--time", metavar="FIELD", help="default: ds")
     add("--value", "--target", dest="target", metavar="FIELD", help="default: y")
     add(
@@ -166,6 +167,11 @@ def _panel(args: argparse.Namespace) -> Panel:
     given = {name: value for name in _SETTINGS if (value := getattr(args, name)) is not None}
     panel = stored.load(args)
     given["alerts"] = alerting.alerts(args, False if panel is None else panel.alerts)
+    if args.key:
+        given["key"] = tuple(args.key) if len(args.key) > 1 else args.key[0]
+    if args.groups:
+        fields = args.key or (("unique_id",) if panel is None else panel.key_fields)
+        given["groups"] = keying.groups_of(args.groups, fields)
     if panel is not None:
         panel = _changed(panel, given, args.state)
         note(f"Carrying on from {args.state}, with {count(len(panel), 'key')}.")

@@ -104,7 +104,7 @@ def _on_screen(text: str) -> str:
 
 
 def _csv_cells(values: Sequence[Any], spell: Callable[[str], str]) -> Iterable[Any]:
-    if values and isinstance(values[0], str):
+    if isinstance(next(filter(None, values), None), str):
         return map({value: spell(str(value)) for value in set(values) - {None}}.get, values)
     return _with_none(values)
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from streamts.engines import quix_keys, quix_offsets, quix_store
-from streamts.engines.panels import as_duplicate, snapshot
+from streamts.engines import quix_groups, quix_keys, quix_offsets, quix_store
+from streamts.engines.panels import as_duplicate, confined, shared_field, snapshot
 from streamts.keyed import Panel
 from streamts.keyed.frames import REFUSALS
 from streamts.keyed.naming import key_in
@@ -44,7 +44,8 @@ def read(
     topic
         The topic's name.
     group_by
-        The panel's key field, if the messages are not keyed by series already.
+        A field of the panel's key, if the messages are not keyed by series already. With `groups`,
+        the field that those share.
     options
         Further arguments of `app.topic`.
     """
@@ -118,7 +119,9 @@ def forecast(
 
     if panel.history is None and any("repartition__" in topic.name for topic in sdf.topics):
         panel = panel.clone({"history": _REGROUPED_HISTORY})
-    offsets, loaded = quix_offsets.Offsets(), quix_keys.Loaded(panel, allow_pickle)
+    offsets, loaded = quix_offsets.Offsets(), quix_keys.Loaded(confined(panel), allow_pickle)
+    field = shared_field(panel)
+    rosters = field and quix_groups.Rosters(panel, warm, field, name, allow_pickle)
 
     def answer(event: Any, is_tick: bool) -> list[dict[str, Any]]:
         if not is_tick:
@@ -137,11 +140,15 @@ def forecast(
             key = key_in(panel.key, event)
         except (*REFUSALS, LookupError):
             return [panel.process(event)]  # which says what is wrong with it
-        slot = f"{name}|{key!a}".encode()
+        if rosters and (refusal := rosters.refusal(key, message_key)):
+            return [panel.refuse(event, refusal)]
+        slot = quix_groups.slot_of(name, key)
         if not (stored := store.get(slot)) and key in warm:
             stored = warm.dump_key(key, allow_pickle=allow_pickle)
         is_tick = advance is not None and bool(event.get(advance))
         loaded.open(key, stored, alone=is_tick)  # a tick moves every key of the panel
+        if rosters:
+            rosters.open(key, store, is_new=not stored)
         results = answer(event, is_tick)
         if not results or results[0]["status"] == "invalid":
             panel.forget(key)

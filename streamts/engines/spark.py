@@ -20,11 +20,12 @@ except ModuleNotFoundError as error:
     ) from error
 
 from streamts.base.checks import check_count
-from streamts.engines.panels import snapshot
+from streamts.engines.panels import shared_field, snapshot
 from streamts.engines.spark_buckets import STATE, Buckets, call_settings
-from streamts.engines.spark_results import Results, column, pack
+from streamts.engines.spark_results import Results, column, key_columns, pack
 from streamts.engines.spark_times import Times
 from streamts.keyed import Panel
+from streamts.keyed.naming import parts_of
 from streamts.state import dumps
 
 __all__ = ["forecast"]
@@ -93,24 +94,31 @@ def forecast(
     return rows.select(results.columns(events.schema))
 
 
-def _bucket_of(key: Column, buckets: int) -> Column:
-    return F.pmod(F.xxhash64(key), F.lit(buckets))
+def _bucket_of(panel: Panel, parts: list[Column], buckets: int) -> Column:
+    if (field := shared_field(panel)) is not None:
+        parts = [parts[panel.key_fields.index(field)]]
+    return F.pmod(F.xxhash64(*parts), F.lit(buckets))
 
 
 def _share_out(
     spark: SparkSession, panel: Panel, template: Panel, buckets: int, allow_pickle: bool
 ) -> dict[int, bytes]:
     """The stored Panel that each bucket begins with. Executors know every key as text."""
-    keys = {str(key): key for key in panel}
+    keys = {tuple(map(str, parts_of(key))): key for key in panel}
     if len(keys) < len(panel):
         raise ValueError("panel has the same key as a number and as text. Forget one of them.")
-    names = spark.createDataFrame(pd.DataFrame({"key": [*keys]}), "key string")
-    groups = names.groupBy(_bucket_of(F.col("key"), buckets)).agg(F.collect_list("key"))
+    names = [*key_columns(panel)]
+    table = spark.createDataFrame(pd.DataFrame([*keys]), ", ".join(f"{x} string" for x in names))
+    bucket_of = _bucket_of(panel, [*map(F.col, names)], buckets)
+    groups = table.groupBy(bucket_of).agg(F.collect_list(F.array(*names)))
     shares = {}
     for bucket, members in groups.collect():
         share = template.clone()
-        for name in members:
-            share.load_key(name, panel.dump_key(keys[name], allow_pickle=True), allow_pickle=True)
+        for parts in map(tuple, members):
+            data = panel.dump_key(keys[parts], allow_pickle=True)
+            share.load_key(
+                parts[0] if isinstance(panel.key, str) else parts, data, allow_pickle=True
+            )
         share._stores_live = True
         shares[bucket] = dumps(share, allow_pickle=allow_pickle)
     return shares
@@ -120,11 +128,11 @@ def _encode(
     events: DataFrame, panel: Panel, times: Times, buckets: int, xs: str | None, advance: str | None
 ) -> DataFrame:
     """The rows that executors get. A tick goes to every bucket."""
-    key = column(panel.key).cast("string")  # pandas would round large numbers beside a null
-    bucket = _bucket_of(key, buckets)
+    # As text, since pandas would round large numbers beside a null.
+    parts = {alias: column(name).cast("string") for alias, name in key_columns(panel).items()}
+    bucket = _bucket_of(panel, [*parts.values()], buckets)
     target = F.lit(None) if panel.aggregate == "count" else column(panel.target)
-    columns = {
-        "key": key,
+    columns = parts | {
         "time": times.encode(column(panel.time)),
         "target": target.cast("double"),
     }
@@ -149,14 +157,17 @@ def _is_aggregated(events: DataFrame) -> bool:
 
 def _check_columns(events: DataFrame, panel: Panel, xs: str | None, advance: str | None) -> None:
     target = None if panel.aggregate == "count" else panel.target
-    needed = [panel.key, panel.time, target, *panel.features, *panel.keep, xs, advance]
+    needed = [*panel.key_fields, panel.time, target, *panel.features, *panel.keep, xs, advance]
     if absent := [name for name in needed if name is not None and name not in events.columns]:
         raise ValueError(
             f"events has no column {', '.join(map(repr, absent))}. "
             f"Its columns are {', '.join(map(repr, events.columns))}."
         )
     for name, kinds, what in [
-        (panel.key, (types.StringType, types.IntegralType), "text or whole numbers"),
+        *(
+            (x, (types.StringType, types.IntegralType), "text or whole numbers")
+            for x in panel.key_fields
+        ),
         (target, (types.NumericType, types.BooleanType), "numbers"),
         (xs, (types.ArrayType,), "arrays of structs"),
         (advance, (types.BooleanType,), "booleans"),

@@ -11,7 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from pyspark.sql.streaming import StatefulProcessor
 
-from streamts.engines.spark_results import Results
+from streamts.engines.panels import confined
+from streamts.engines.spark_results import Results, key_columns
 from streamts.engines.spark_times import Times
 from streamts.keyed import Panel
 from streamts.keyed.frames import REFUSALS
@@ -53,23 +54,21 @@ class Buckets(StatefulProcessor):
 
     def process(self, panel: Panel, rows: pd.DataFrame) -> pd.DataFrame:
         """Take the events among `rows`, and then the ticks."""
-        ticks = []
+        ticks, panel = [], confined(panel)
         if "tick" in rows and (is_tick := rows["tick"]).any():
             ticks, rows = self.times.distinct(rows["time"][is_tick]), rows[~is_tick]
             rows = rows.reset_index(drop=True)
         events = {name: rows[f"x{i}"] for i, name in enumerate(panel.features)} | {
-            panel.key: rows["key"].to_numpy(),
+            **{name: rows[alias].to_numpy() for alias, name in key_columns(panel).items()},
             panel.time: self.times.read(rows["time"]),
             panel.target: rows["target"].to_numpy(),
         }
         xs = [None if x is None else list(x) for x in rows["xs"]] if "xs" in rows else None
-        frames = [
-            self.results.frame(events[panel.key], panel.process_many(events, xs), rows.get("kept"))
-        ]
+        frames = [self.results.frame(events, panel.process_many(events, xs), rows.get("kept"))]
         for time in ticks:
             with contextlib.suppress(*REFUSALS):  # a time out of range must not stop the query
                 moved = panel.advance_many(time)
-                frames.append(self.results.frame(moved[panel.key], moved, None))
+                frames.append(self.results.frame(moved, moved, None))
         frames = [frame for frame in frames if len(frame)] or frames[:1]
         return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
 

@@ -32,6 +32,11 @@ def column(name: str) -> Column:
     return F.col("`" + name.replace("`", "``") + "`")
 
 
+def key_columns(panel: Panel) -> dict[str, str]:
+    """The name under which each field of the key travels, and its own."""
+    return {f"key{i or ''}": name for i, name in enumerate(panel.key_fields)}
+
+
 def pack(given: types.StructType, names: Sequence[str]) -> Column:
     """Columns of any type as one of text, which pandas cannot alter."""
     kept = [
@@ -79,7 +84,7 @@ def _text(values: Any) -> pd.Series:
 
 class Results:
     def __init__(self, panel: Panel, times: Times) -> None:
-        self._key, self._time, self._times = panel.key, panel.time, times
+        self._key, self._time, self._times = key_columns(panel), panel.time, times
         self._scalars, self._keep = panel.scalars, panel.keep
         self._ahead = f"forecast_{panel.time}"
         arrays = [self._ahead, *panel.lists]
@@ -92,7 +97,7 @@ class Results:
     @property
     def schema(self) -> str:
         """Of what `frame` returns."""
-        fields = ["key string", "time long", "status string", "error string"]
+        fields = [*(f"{x} string" for x in self._key), "time long", "status string", "error string"]
         kind = "double" if self._flat else "array<double>"
         fields += [f"{part} {kind}" for parts in self._parts.values() for part in parts]
         fields += [f"`{name}` {_TYPES[kind]}" for name, kind in self._scalars.items()]
@@ -104,7 +109,7 @@ class Results:
         times = np.where(invalid, 0, results[self._time].view(np.int64))
         results[self._ahead] = (results[self._ahead].view(np.int64) - times[:, None]).astype(float)
         results[self._ahead][invalid] = 0
-        columns = {"key": _text(keys), "time": times}
+        columns = {alias: _text(keys[name]) for alias, name in self._key.items()} | {"time": times}
         columns |= {name: _text(results[name]) for name in ("status", "error")}
         for name, parts in self._parts.items():
             values = results[name].T if self._flat else [results[name].tolist()]
@@ -118,7 +123,7 @@ class Results:
         fields = types.StructType([given[name] for name in self._keep])
         kept = F.from_json("kept", _packed_type(fields), _JSON)
         return [
-            F.col("key").cast(given[self._key].dataType).alias(self._key),
+            *(F.col(x).cast(given[name].dataType).alias(name) for x, name in self._key.items()),
             F.when(valid, self._times.decode(F.col("time"))).alias(self._time),
             F.col("status"),
             *(F.when(valid, self._array(n)).otherwise(F.array()).alias(n) for n in self._parts),

@@ -17,7 +17,7 @@ from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import Frame
 from streamts.keyed.naming import Key, Name, as_columns, fields_of
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.runner import Events, Results
+from streamts.keyed.runner import Events, Results, Times
 from streamts.timegrid.clock import DATE, NUMBER, Clock
 from streamts.timegrid.frequency import DAY
 
@@ -86,10 +86,10 @@ def finish(runner: Runner, events: Events, sort: bool) -> None:
 
 def read_future(
     runner: Runner, clock: Clock, key: Name, lasts: tuple[Ints, Ints], horizon: int, future: Any
-) -> tuple[Any, dict[Key, tuple[int, int]]]:
+) -> tuple[Any, list[Key], Times]:
     """The features of the steps after `lasts`, found by key and time in the frame `future`.
 
-    Also return the keys that only `future` has, each with the step before its first.
+    Also return the keys that only `future` has, and `lasts` with the step before the first of each.
     """
     frame = Frame(future)
     frame.require([*fields_of(key), clock.name, *runner.features])
@@ -104,29 +104,31 @@ def read_future(
     place_of = np.full(len(runner.table.states) + 1, -1)  # its last item serves unknown keys
     place_of[rows] = np.arange(len(rows))
     owners, strangers = place_of[runner.table.find_many(keys)][codes], {}
-    unknown, known = np.flatnonzero(owners < 0), np.flatnonzero(owners >= 0)
+    unknown = np.flatnonzero(owners < 0)
     for i in unknown[np.argsort(positions[unknown])].tolist():
         if keys[codes[i]] not in strangers:
             strangers[keys[codes[i]]] = positions[i] - clock.widths(styles[i]), styles[i]
+    firsts = np.array([*strangers.values()], np.int64).reshape(-1, 2)
+    lasts = np.append(lasts[0], firsts[:, 0]), np.append(lasts[1], firsts[:, 1])
     if not runner.features:
-        return None, strangers
+        return None, [*strangers], lasts
 
-    owners = owners[known]
+    numbers = {key: len(rows) + i for i, key in enumerate(strangers)}
+    owners[unknown] = [numbers[keys[code]] for code in codes[unknown].tolist()]
     widths = clock.widths(lasts[1][owners])
     lead = runner.job.rules.lead
-    steps = (
-        positions[known] - lasts[0][owners] + (widths // 2 if lead is None else lead)
-    ) // widths - 1
+    steps = (positions - lasts[0][owners] + (widths // 2 if lead is None else lead)) // widths - 1
     within = (steps >= 0) & (steps < horizon)
-    places = np.full((len(rows), horizon), -1)
-    places[owners[within], steps[within]] = known[within]
-    if lacking := int((places < 0).sum()):
+    places = np.full((len(lasts[0]), horizon), -1)
+    places[owners[within], steps[within]] = np.flatnonzero(within)
+    if lacking := int((places[: len(rows)] < 0).sum()):
         warnings.warn(
-            f"future lacks {lacking:,} of the {places.size:,} steps to forecast, so their features "
-            "take their usual values. Give a row for each key and each step after its last.",
-            stacklevel=4,
+            f"future lacks {lacking:,} of the {len(rows) * horizon:,} steps to forecast, so their "
+            "features take their usual values. Give a row for each key and each step after its "
+            "last.",
+            stacklevel=5,
         )
-    return runner.spread(table, places), strangers
+    return runner.spread(table, places), [*strangers], lasts
 
 
 def forecast_columns(runner: Runner, out: Results) -> dict[str, Any]:

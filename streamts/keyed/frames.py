@@ -170,7 +170,9 @@ def default_backend() -> str:
 def _one_type(objects: Any) -> list[Any]:
     """Only pandas can mix text and numbers in a column. For the others, a mixture is all text."""
     values = objects.tolist()
-    return values if len(set(map(type, values))) == 1 else [*map(str, values)]
+    if len(set(map(type, values)) - {type(None)}) <= 1:
+        return values
+    return [None if value is None else str(value) for value in values]
 
 
 def write(columns: dict[str, Any], kind: Kind, time: str = "", zone: Zone = None) -> Any:

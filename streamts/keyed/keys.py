@@ -27,6 +27,7 @@ from streamts.state.settings import check_same
 from streamts.timegrid.clock import Clock
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+_WAVES = "alert_by", "groups"  # the settings that say which keys' alerts are merged
 
 
 def in_turn(method: Method) -> Method:
@@ -129,7 +130,7 @@ class Keys(Storable):
             snapshots.import_all(clone._runner, clone._clock, stored)
             if clone.alerts and not self.alerts:
                 clone._start_detectors()
-            if clone._waves and clone.settings["alert_by"] == self.settings["alert_by"]:
+            if clone._waves and all(clone.settings[x] == self.settings[x] for x in _WAVES):
                 clone._waves.load(stored["waves"])
             clone.bookmark = copy.deepcopy(self.bookmark)
         return clone
@@ -146,6 +147,7 @@ class Keys(Storable):
             return super().__setattr__(name, value)
         with self._lock:
             changed = vars(self.clone({name: value}, include_attributes=True))
+            vars(self).pop("_whole", None)
             vars(self).update(
                 changed | {name: vars(self)[name] for name in ("_lock", "_last_frame")}
             )

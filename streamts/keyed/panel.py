@@ -21,6 +21,7 @@ from streamts.keyed import (
     alerts,
     backtesting,
     batches,
+    forecasting,
     frames,
     journals,
     restating,
@@ -29,6 +30,8 @@ from streamts.keyed import (
 )
 from streamts.keyed.compiled import CompiledRunner
 from streamts.keyed.frames import REFUSALS, Frame
+from streamts.keyed.groups.lending import Groups
+from streamts.keyed.groups.members import check_groups
 from streamts.keyed.keys import Keys, in_turn
 from streamts.keyed.naming import Key, as_columns, as_fields, check_key, check_name, key_in
 from streamts.keyed.objects import ObjectRunner
@@ -57,6 +60,10 @@ class Panel(Keys):
     key, time, target, features
         The fields of an event that the panel reads. It ignores any others. With a list of fields as
         `key`, such as `["store", "dept"]`, each key is a tuple, and results keep its fields apart.
+    groups
+        Fields of the key, or lists of them, such as `["dept", "store"]`. A key borrows the shape
+        and the feature effects of its groups, as far as it moves with them. The whole panel is a
+        group too, and `[]` gives only that.
     aggregate
         How the events of a step become one value: "sum", "mean", "count", "min", "max", "first",
         "last", a percentile such as "p99", or "rate" for the increase of a counter in a step. Steps
@@ -66,7 +73,7 @@ class Panel(Keys):
         a count or a mean changes only through `revise`.
     history
         How many of each key's latest steps can still change. By default, 1,024 for an
-        AutoForecaster and otherwise 32.
+        AutoForecaster or with `groups`, and otherwise 32.
     absent
         What a step with no event is: "missing" or "zero". By default, zero for a sum or a count.
     calendar, holidays
@@ -78,7 +85,8 @@ class Panel(Keys):
         in a day and a week. Assign to `panel.alerts` to change it at any time.
     alert_by
         Fields of the key that name a group, or `[]` for the whole panel. The keys of a group that
-        fail together then give one alert, whose field `affected` counts them.
+        fail together then give one alert, whose field `affected` counts them. By default, the
+        first of `groups`.
     keep
         Fields of an event to copy to its result.
     tz
@@ -120,6 +128,7 @@ class Panel(Keys):
         target: str = "y",
         features: Sequence[str] = (),
         *,
+        groups: Sequence[str | Sequence[str]] | None = None,
         aggregate: str | None = None,
         lateness: int = 0,
         history: int | None = None,
@@ -142,6 +151,7 @@ class Panel(Keys):
         self._columns = settings.columns_of(self.model, self.quantiles)
         self.horizon = settings.check_horizon(self, horizon)
         self.key, self.time, self.target = check_name(key), time, target
+        self.groups = check_groups(groups, self.key_fields)
         self.features, self.keep = settings.names(features), settings.names(keep)
         self.lateness = check_count("lateness", lateness, 0, settings.MAX_LATENESS)
         self.aggregate = settings.check_aggregate(aggregate, self.lateness)
@@ -158,6 +168,7 @@ class Panel(Keys):
             None if expire_after is None else check_count("expire_after", expire_after, 1)
         )
         self.max_keys = check_count("max_keys", max_keys, 1)
+        self._waves = settings.waves_of(self)
         settings.check_together(self)
         self.bookmark = None
         self._start(self.model)
@@ -166,14 +177,15 @@ class Panel(Keys):
     def _start(self, model: Any) -> None:
         grid = frequency.parse(self.freq)
         self._clock = Clock(self.time, grid, self.horizon, self.tz, self.time_unit)
-        self._detector, self._waves = alerts.detector_of(self.alerts, grid), settings.waves_of(self)
+        self._detector = alerts.detector_of(self.alerts, grid)
         job = settings.job_of(self, model, self._clock)
         self._compiled = isinstance(model, Forecaster) and model._adapter is None
         self._runner = CompiledRunner(job) if self._compiled else ObjectRunner(job)
         self._table = self._runner.table
         self._envelopes = snapshots.KeyEnvelopes(self._runner)
         self._stages = bool(self._runner.features) or not self._compiled
-        self._adds = bool(self.keep or self.alerts)
+        self._groups = None if self.groups is None else Groups(self)
+        self._adds = bool(self.keep or self.alerts or self._groups)
         self._value = None if self.aggregate == "count" else self.target
         self._needed = [*self.key_fields, self.time, *filter(None, [self._value])]
         self._ahead = "forecast_" + self.time
@@ -190,6 +202,11 @@ class Panel(Keys):
             self._ahead,
         )
         self._last_frame: frames.Kind | None = None
+
+    @functools.cached_property
+    def _whole(self) -> Groups:
+        """For the total of a panel that has no groups."""
+        return Groups(self)
 
     def _picker(self) -> Callable[[Any], Any]:
         """A function that gives an event's key, time and value."""
@@ -211,7 +228,7 @@ class Panel(Keys):
     @property
     def scalars(self) -> dict[str, type]:
         """The fields that `alerts` adds to a result, and their types."""
-        counts = {"affected": int} if settings.waves_of(self) else {}
+        counts = {"affected": int} if self._waves else {}
         return alerts.KINDS | counts if self.alerts else {}
 
     # Events
@@ -248,6 +265,8 @@ class Panel(Keys):
             if status:  # it may be on another grid, or in another style
                 result[self.time], result["status"] = labels(at, style)[0], STATUSES[status]
             if self._adds:
+                if self._groups:
+                    self._groups.amend_one(key, self._table.rows[key], (last, last_style), result)
                 figures = self._runner.figures
                 if self._waves:
                     lasts, widths = np.array([last]), self._clock.widths([last_style])
@@ -325,7 +344,10 @@ class Panel(Keys):
         moves = self._runner.close(rows, until)
         out = self._runner.new_results(int(moves.sum()), self.horizon)
         self._runner.answer(rows[moves], out)
-        return list(itertools.compress(keys, moves.tolist())), out
+        keys = list(itertools.compress(keys, moves.tolist()))
+        if self._groups:
+            self._groups.amend(keys, rows[moves], None, out, np.arange(len(keys)))
+        return keys, out
 
     # Alerts
 
@@ -421,7 +443,10 @@ class Panel(Keys):
         source.require(self.keep)
         out = self._runner.new_results(source.size, self.horizon)
         with self._events(source, sort) as events:
-            self._runner.process_many(events, source, futures, out)
+            if self._groups:
+                self._groups.process_many(events, source, futures, out, sort)
+            else:
+                self._runner.process_many(events, source, futures, out)
         counts = {}
         if self._waves:
             keys = {row: key for key, row in self._table.rows.items()}
@@ -472,6 +497,8 @@ class Panel(Keys):
     def _events(self, frame: Frame, sort: bool) -> contextlib.AbstractContextManager[Events]:
         frame.require([*self._needed, *self._runner.features])
         self._last_frame = frame.kind
+        if self._groups:
+            self._groups.reset()
         return batches.events(self._runner, self._clock, frame, self.key, self._value, sort)
 
     @in_turn
@@ -481,6 +508,7 @@ class Panel(Keys):
         future: Any = None,
         *,
         start: Any = None,
+        totals: bool = False,
         backend: str | None = None,
     ) -> Any:
         """Forecast every key, as a long frame with the key, the time, `forecast` and any bounds.
@@ -491,19 +519,11 @@ class Panel(Keys):
         Each key's forecast follows its last step. With a time as `start`, keys that are behind it
         forecast from there, as after `advance(start)`, but nothing changes. Where absent steps are
         zero, `start` is by default the step after the panel's latest. A key that only `future` has
-        gets rows with no forecast.
+        gets a forecast from its `groups`, or else rows with none.
+
+        `totals` adds rows for each group and for the whole, with nulls in the fields that they
+        span. Each is the sum of its keys, which then all start after the panel's latest step.
         """
         horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
         kind = self._kind(backend)
-        keys, runner, clock = list(self), self._runner, self._clock
-        rows, futures = self._table.used(), None
-        starts, lasts = runner.starts(rows, clock, None if start is None else clock.read(start))
-        if future is not None:
-            futures, new = batches.read_future(runner, clock, self.key, lasts, horizon, future)
-            firsts = np.array([*new.values()], np.int64).reshape(-1, 2)
-            lasts = np.append(lasts[0], firsts[:, 0]), np.append(lasts[1], firsts[:, 1])
-            keys += new
-        out = runner.new_results(len(keys), horizon)
-        runner.forecast_many(rows, starts, futures, out)
-        lists = batches.forecast_columns(runner, out)
-        return batches.long_frame(lists, self.key, keys, clock, lasts, kind)
+        return forecasting.forecast_many(self, horizon, future, start, kind, with_totals=totals)

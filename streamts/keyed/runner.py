@@ -91,13 +91,13 @@ class BaseRunner:
         Where silent steps are zeros, they are known as far as the panel has come.
         """
         own = self.last_steps(rows)
-        time = start or (self._present(rows, clock) if self.job.rules.zero else OWN_TIME)
+        time = start or (self.present(rows, clock) if self.job.rules.zero else OWN_TIME)
         lasts = own[0] if time == OWN_TIME else self.last_steps(rows, time)[0]
         moves = lasts > own[0]
         starts = np.where(moves, time[0], OWN_TIME[0]), np.where(moves, time[1], OWN_TIME[1])
         return starts, (np.where(moves, lasts, own[0]), own[1])
 
-    def _present(self, rows: Ints, clock: Clock) -> Time:
+    def present(self, rows: Ints, clock: Clock) -> Time:
         """The step after the latest that a second event bears out, as one time may be wrong."""
         column, window = self.table.column, self.job.rules.window
         lasts = self.positions(rows, column("head")[rows] - window, clock)

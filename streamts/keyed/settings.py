@@ -69,9 +69,10 @@ def check_alert_by(panel: Panel, alert_by: Any) -> tuple[str, ...] | None:
 
 
 def waves_of(panel: Panel) -> Waves | None:
-    if not panel.alerts or panel.alert_by is None:
+    if not panel.alerts or (panel.alert_by is None and panel.groups is None):
         return None
-    return Waves([names(panel.key).index(name) for name in panel.alert_by])
+    fields = next(iter(panel.groups or ()), ()) if panel.alert_by is None else panel.alert_by
+    return Waves([panel.key_fields.index(name) for name in fields])
 
 
 def columns_of(model: Any, quantiles: Sequence[float]) -> Columns:
@@ -112,10 +113,11 @@ def check_together(panel: Panel) -> None:
 
 
 def history_of(panel: Panel) -> int:
-    """An AutoForecaster is so large that a long journal adds little to it."""
+    """An AutoForecaster is so large that a long journal adds little to it. Groups need one."""
     model = unwrap_estimator(panel.model)
     model = unwrap_estimator(model.model) if isinstance(model, Conformal) else model
-    return panel.history or (AUTO_HISTORY if isinstance(model, AutoForecaster) else USUAL_HISTORY)
+    is_long = isinstance(model, AutoForecaster) or panel.groups is not None
+    return panel.history or (AUTO_HISTORY if is_long else USUAL_HISTORY)
 
 
 def job_of(panel: Panel, given: Any, clock: Clock) -> Job:

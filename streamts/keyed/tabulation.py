@@ -36,7 +36,7 @@ class Steps(NamedTuple):
 
 def read_steps(panel: Panel, clock: Clock, source: Frame, limit: int) -> tuple[list[Any], Steps]:
     """The keys, and at most `limit` steps. A last step that is still open is left out."""
-    placer = panel.clone(_PLACING | {"model": SeasonalNaive()})
+    placer = panel.clone(_PLACING | {"model": SeasonalNaive(), "groups": None})
     placer._clock = clock
     runner: Any = placer._runner
     source.require(panel.features)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -57,9 +57,7 @@ def read_keys(sheet: Sheet, columns: Sequence[Column]) -> Keys:
             f"The key {quote(columns[0].name)} is empty on {cells.where(min(empty))}. Fill it in, "
             "or choose another column with --key."
         )
-    labels = [
-        parts[0] if len(parts) == 1 else "/".join(map(_escaped, parts)) for _, *parts in spelled
-    ]
+    labels = [parts[0] if len(parts) == 1 else join(parts) for _, *parts in spelled]
     names = sorted(set(labels), key=_natural)
     _check_case(names)
     codes = {name: code for code, name in enumerate(names)}
@@ -116,6 +114,19 @@ def _telling_apart(sheet: Sheet, columns: Sequence[Column], times: Times) -> lis
 
 def _could_be_key(column: Column) -> bool:
     return column.kind is Kind.TEXT or (roles.is_key_name(column) and not roles.is_measure(column))
+
+
+def join(parts: Iterable[str]) -> str:
+    return "/".join(map(_escaped, parts))
+
+
+def split(label: str) -> tuple[str, ...]:
+    """
+    >>> split(join(["a/b", "", "c"]))
+    ('a/b', '', 'c')
+    """
+    parts = re.findall(r"((?:\\.|[^\\/])*)/", label + "/", re.DOTALL)
+    return tuple(re.sub(r"\\(.)", r"\1", part) for part in parts)
 
 
 def _escaped(part: str) -> str:

@@ -47,6 +47,7 @@ class Roles(NamedTuple):
     key: str
     value: str
     features: Sequence[str]
+    key_parts: Sequence[str] = ()  # the key's columns, if there are several, and one value
 
 
 @dataclasses.dataclass
@@ -155,7 +156,8 @@ def _read(
         )
     when, who = ("+".join(c.name for c in found) for found in (time, key))
     what = "+".join(units.label(c.name, scales[c.name]) for c in values)
-    used, others = Roles(when, who, what, [*xs]), [column.name for column in unused()]
+    parts = [column.name for column in key] if len(key) > 1 == len(ys) else []
+    used, others = Roles(when, who, what, [*xs], parts), [column.name for column in unused()]
     if (n := len(ys)) == 1:
         return Table(values[0].name if values else "count", times, keys, ys[0], xs, used, others)
     # Each of several value columns is a series of its own.

@@ -10,6 +10,7 @@ from pathlib import Path
 import holidays
 
 import streamts as st
+from tests.keyed import test_groups
 from tests.series import load
 
 ROOT = Path(__file__).parents[2]
@@ -84,3 +85,11 @@ def run_page(name):
     for block in blocks:
         exec(block, variables)
     return variables
+
+
+def make_grouped():
+    """A panel with groups, its events, and what a panel for each group alone gives for them."""
+    panel = st.Panel(st.SeasonalNaive(12), 1, 3, ["store", "dept"], groups=["dept"])
+    events = test_groups.make_sales(n_stores=3, n=16).to_dict("records")
+    alone = {dept: panel.clone({"groups": []}) for dept in ("toys", "garden")}
+    return panel, events, [alone[event["dept"]].process(event) for event in events]

@@ -276,5 +276,23 @@ def test_what_cannot_run_is_refused_at_the_call(panel, cause):
         quix.forecast(None, panel)
 
 
+def test_the_keys_of_a_group_learn_from_each_other(cluster, tmp_path):
+    panel, events, expected = common.make_grouped()
+    panel.learn_many({name: [event[name] for event in events[:40]] for name in events[0]})
+    cluster.send("events", events[40:], key=lambda event: event["dept"])
+    cluster.send("events", events[-1:], key=lambda event: "elsewhere")
+    with application(cluster.address, tmp_path) as app:
+        quix.forecast(app.dataframe(app.topic("events")), panel)
+        results = app.run(count=len(events) - 39, timeout=PATIENCE)
+    [refused] = (result for result in results if result not in expected)
+    assert "group_by='dept'" in refused["error"]
+
+
+@pytest.mark.parametrize("groups", [[], ["store", "dept"]])
+def test_groups_that_cannot_lie_together_are_refused(groups):
+    with pytest.raises(ValueError, match="only those that share one field"):
+        quix.forecast(None, common.make_grouped()[0].clone({"groups": groups}))
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](*sys.argv[2:])

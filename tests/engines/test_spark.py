@@ -345,6 +345,14 @@ def test_the_manual(spark):
     assert streamed == as_results(forecast(page["history"], page["panel"]))
 
 
+def test_the_keys_of_a_group_learn_from_each_other(spark):
+    panel, events, expected = common.make_grouped()
+    panel.learn_many(pd.DataFrame(events[:40]))
+    frame = spark.createDataFrame(pd.DataFrame(events[40:]))
+    results = as_results(forecast(frame, panel, buckets=1))
+    assert sorted(results, key=str) == sorted(expected[40:], key=str)
+
+
 if __name__ == "__main__":  # the process that is killed
     folder = Path(sys.argv[1])
     with cluster.session(folder, QUICK) as session:

@@ -1,0 +1,118 @@
+"""The forecasts of many keys from one time, with those of new keys and of totals."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from streamts.kernels.runtime.layout import Cube, Ints
+from streamts.keyed import batches, frames
+from streamts.keyed.groups import newcomers, totals
+from streamts.keyed.groups.lending import Groups
+from streamts.keyed.groups.members import Members
+from streamts.keyed.groups.outlook import Outlook
+from streamts.keyed.runner import OWN_TIME, Results, Time, Times
+
+if TYPE_CHECKING:
+    from streamts.keyed.panel import Panel
+
+
+class Request(NamedTuple):
+    """The first of `keys` are those that have `rows` and `starts`. The rest are new."""
+
+    keys: list[Any]
+    rows: Ints
+    starts: Times
+    lasts: Times  # the step that each forecast follows
+    futures: Any
+    horizon: int
+
+
+class Answer(NamedTuple):
+    keys: list[Any]
+    lasts: Times
+    out: Results
+
+
+def forecast_many(
+    panel: Panel, horizon: int, future: Any, start: Any, kind: frames.Kind, *, with_totals: bool
+) -> Any:
+    keys, runner, clock = list(panel), panel._runner, panel._clock
+    rows, futures, time = panel._table.used(), None, None if start is None else clock.read(start)
+    if with_totals and (present := runner.present(rows, clock)) != OWN_TIME:
+        time = max(time or present, present)
+    starts, lasts = runner.starts(rows, clock, time)
+    if future is not None:
+        futures, new, lasts = batches.read_future(runner, clock, panel.key, lasts, horizon, future)
+        keys += new
+    request = Request(keys, rows, starts, lasts, futures, horizon)
+    keys, lasts, out = answer(panel, request, with_totals=with_totals)
+    return batches.long_frame(
+        batches.forecast_columns(runner, out), panel.key, keys, clock, lasts, kind
+    )
+
+
+def answer(panel: Panel, request: Request, *, with_totals: bool) -> Answer:
+    keys, rows, starts, lasts, futures, horizon = request
+    runner, groups, n = panel._runner, panel._groups, len(rows)
+    out = runner.new_results(len(keys), horizon)
+    runner.forecast_many(rows, starts, futures, out)
+    if not (n and horizon and (groups or with_totals)):
+        return Answer(keys, lasts, out)
+    outlook = (groups or panel._whole).outlook(rows, lasts, horizon)
+    if groups and outlook:
+        known, new = (None, None) if futures is None else (futures[:n], futures[n:])
+        own = lasts[0][:n], lasts[1][:n]
+        lent = groups.lend(outlook, keys[:n], rows, own, known, out.forecasts[:n])
+        groups.move(out.forecasts[:n], out.tables[:n], lent)
+        if len(keys) > n:
+            shares = runner.job.columns.shares
+            found = newcomers.forecast(outlook, keys[n:], lasts[0][n:], new, horizon, shares)
+            out.forecasts[n:], out.tables[n:] = (each.clip(*groups.limits) for each in found)
+    if not with_totals:
+        return Answer(keys, lasts, out)
+    return _with_totals(panel, groups or panel._whole, outlook, request, out)
+
+
+def _with_totals(
+    panel: Panel, groups: Groups, outlook: Outlook | None, request: Request, out: Results
+) -> Answer:
+    """Each total begins where the earliest of the known keys does."""
+    keys, (lasts, styles) = request.keys, request.lasts
+    if np.ptp(np.sign(styles)):
+        raise ValueError(
+            f"Totals need {panel.time} to be a time for all keys, or a number for all."
+        )
+    first = np.lexsort((styles[: len(request.rows)], lasts[: len(request.rows)]))[0]
+    origin, width = (lasts.item(first), styles.item(first)), panel._clock.widths(styles[first])
+    order = np.array(sorted(range(len(keys)), key=lambda i: repr(keys[i])))
+    members = Members(groups.fields, groups.groupings, [keys[i] for i in order])
+    leads = (lasts[order] - origin[0] + width // 2) // width
+    parts = (totals.aligned(each[order], leads, False) for each in (out.forecasts, out.tables))
+    spreads = _spreads(groups, outlook, members, (origin[0] + int(width), origin[1]), request)
+    forecasts, tables = totals.add_up(members, *parts, spreads)
+
+    names = [None] if isinstance(panel.key, str) else members.groups
+    out = out._replace(
+        forecasts=np.vstack([out.forecasts, forecasts]), tables=np.vstack([out.tables, tables])
+    )
+    times = np.append(lasts, [origin[0]] * len(names)), np.append(styles, [origin[1]] * len(names))
+    return Answer(keys + names, times, out)
+
+
+def _spreads(
+    groups: Groups, outlook: Outlook | None, members: Members, start: Time, request: Request
+) -> Cube:
+    """Each group's quantiles less its forecast, on the scale of its keys' sum. NaN if unknown."""
+    n_shares = len(groups.runner.job.columns.shares)
+    spreads = np.full((len(members.groups) + 1, request.horizon, n_shares), np.nan)
+    if outlook and n_shares:
+        runner, rows = groups.models.runner, outlook.rows
+        out = runner.new_results(len(rows), request.horizon)
+        runner.forecast_many(rows, runner.starts(rows, groups.clock, start)[0], None, out)
+        table, shares = outlook.members.table.ravel(), outlook.evidence.shares.ravel()
+        sizes = np.bincount(table, shares)[:, None, None]
+        found = (out.tables - out.forecasts[..., None]) * sizes
+        spreads[members.numbers(outlook.members.groups)] = found
+    return spreads[:-1]

@@ -1,0 +1,202 @@
+"""A Panel's groups: when they are looked at, and how the keys' results then change."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from river.base import unwrap_estimator
+
+from streamts.kernels.panel import phase
+from streamts.kernels.panel.timeline import INVALID
+from streamts.kernels.runtime.layout import Cube, Ints, Matrix
+from streamts.keyed import settings
+from streamts.keyed.frames import Frame
+from streamts.keyed.groups.models import GroupModels
+from streamts.keyed.groups.outlook import Outlook
+from streamts.keyed.runner import OWN_TIME, Events, Results, Time, Times
+from streamts.keyed.seasons import seasons_of
+
+if TYPE_CHECKING:
+    from streamts.keyed.panel import Panel
+
+LONGEST_WINDOW = 8_192  # steps that groups learn from, however long the journals are
+FURTHEST = 1_000  # steps after the present, from which a key can still borrow
+PATIENCE = 256  # events for earlier steps, or one for each key, before the groups take them in
+# The settings of the groups' own models, which take one value a step
+BARE = {
+    **dict.fromkeys(["groups", "aggregate", "absent", "expire_after", "alert_by"]),
+    **{"features": (), "keep": (), "lateness": 0, "alerts": False, "max_gap": LONGEST_WINDOW},
+}
+
+
+class Groups:
+    """With `within`, each value of that field is as a panel of its own."""
+
+    source: Callable[[], Any] | None = None  # a runner with all the keys, if the panel lacks some
+
+    def __init__(self, panel: Panel, within: str | None = None) -> None:
+        self.runner, self.clock, self.fields = panel._runner, panel._clock, panel.key_fields
+        self._settings = panel.settings | BARE
+        self._settings["history"] = self.window = min(self.runner.job.rules.history, LONGEST_WINDOW)
+        root = () if within is None else (within,)
+        self.groupings = tuple(dict.fromkeys([root, *(panel.groups or ())]))
+        self.periods = _periods(panel)
+        self.limits = getattr(unwrap_estimator(panel.model), "_limits", (-math.inf, math.inf))
+        self.reset()
+
+    @functools.cached_property
+    def models(self) -> GroupModels:
+        from streamts.keyed.panel import Panel
+
+        bare = Panel(**self._settings)
+        return GroupModels(type(self.runner)(settings.job_of(bare, bare.model, self.clock)))
+
+    def reset(self) -> None:
+        """Steps have changed, so look at the groups again before the next event's result."""
+        self._outlook: Outlook | None = None
+        self._n_behind = 0
+
+    # Many keys at one time
+
+    def outlook(self, rows: Ints, lasts: Times, horizon: int) -> Outlook | None:
+        """For forecasts that follow `lasts`, of which the first are those of `rows`.
+
+        The present is the last step that half of the keys have reached, of those that go on.
+        """
+        if not len(rows):
+            return None
+        own = self.runner.last_steps(rows)
+        reached, styles = (lasts[0][: len(rows)], own[1]) if self.runner.job.rules.zero else own
+        after, style = self.runner.present(rows, self.clock)
+        is_borne_out = (after, style) != OWN_TIME
+        style = style if is_borne_out else int(styles.max())
+        alike, width = (styles > 0) == (style > 0), int(self.clock.widths(style))
+        order = np.flatnonzero(alike)[np.lexsort((styles[alike], reached[alike]))]
+        if is_borne_out:
+            order = order[reached[order] >= after - (phase.MEMORY + 1) * width]
+        middle = order[len(order) // 2]
+        present = reached.item(middle), styles.item(middle)
+        leads = (lasts[0] - present[0] + width // 2) // width
+        ahead = horizon + int(leads[leads <= FURTHEST].max(initial=0))
+        outlook = Outlook(self, self.runner, present, ahead)
+        return outlook if outlook.keys else None
+
+    def lend(
+        self, outlook: Outlook, keys: Sequence[Any], rows: Ints, lasts: Times, xs: Any, own: Matrix
+    ) -> Matrix:
+        """The keys' forecasts, given their `own`."""
+        forecasts = own.copy()
+        lifts = outlook.borrow(keys, rows, lasts, xs, forecasts)
+        outlook.reconcile(keys, lasts[0], forecasts, lifts)
+        return forecasts
+
+    def move(self, forecasts: Matrix, tables: Cube, to: Matrix) -> None:
+        """Give `forecasts` new values, and scale their quantiles with them."""
+        to = to.clip(*self.limits)
+        if tables.size:
+            sizes = np.maximum(abs(forecasts), abs(to)) / 20 + 1e-300
+            ratios = ((abs(to) + sizes) / (abs(forecasts) + sizes))[..., None]
+            moved = to[..., None] + (tables - forecasts[..., None]) * ratios
+            moved = np.where(tables >= 0, np.where(tables, moved.clip(0), 0), moved)
+            whole = (tables == np.rint(tables)).all(axis=(1, 2), keepdims=True)
+            moved = np.where(whole, np.rint(moved), moved).clip(*self.limits)
+            np.copyto(tables, moved, where=(to != forecasts)[..., None])
+        forecasts[:] = to
+
+    # Events
+
+    def process_many(
+        self, events: Events, frame: Frame, futures: Any, out: Results, sort: bool
+    ) -> None:
+        """As a runner's, but one step after another, since the keys listen to each other."""
+        key_of = {row: key for key, row in self.runner.table.rows.items()}
+        for part in by_step(events, self.clock.widths(events.styles), sort):
+            self.runner.process_many(events._replace(order=part), frame, futures, out)
+            part = part[out.outcomes[part, 0] != INVALID]
+            rows = events.rows[part]
+            self.amend([*map(key_of.get, rows.tolist())], rows, futures, out, part)
+
+    def amend(
+        self, keys: Sequence[Any], rows: Ints, futures: Any, out: Results, part: Ints
+    ) -> None:
+        """Let some of the results in `out` borrow."""
+        lasts, styles = out.outcomes[part, 2], out.outcomes[part, 3]
+        order = np.argsort(lasts, kind="stable")
+        for some in filter(len, np.split(order, 1 + np.flatnonzero(np.diff(lasts[order])))):
+            places = part[some]
+            xs = (
+                futures[places] if isinstance(futures, np.ndarray) and len(futures) > 1 else futures
+            )
+            forecasts, tables = out.forecasts[places], out.tables[places]
+            times = lasts[some], styles[some]
+            self._amend([keys[i] for i in some.tolist()], rows[some], times, xs, forecasts, tables)
+            out.forecasts[places], out.tables[places] = forecasts, tables
+
+    def amend_one(self, key: Any, row: int, last: Time, result: dict[str, Any]) -> None:
+        forecasts = np.array([result["forecast"]], float)
+        tables = np.empty((*forecasts.shape, len(self.runner.job.columns.shares)))
+        for name, place in self.runner.places.items():
+            tables[0, :, place] = result[name]
+        lasts, xs = (np.array(last[:1]), np.array(last[1:])), self.runner._xs
+        if self._amend([key], np.array([row]), lasts, xs, forecasts, tables):
+            lists = {name: tables[0, :, place] for name, place in self.runner.places.items()}
+            for name, values in (lists | {"forecast": forecasts[0]}).items():
+                result[name] = [x if x == x else None for x in values.tolist()]
+
+    def _amend(
+        self,
+        keys: Sequence[Any],
+        rows: Ints,
+        lasts: Times,
+        xs: Any,
+        forecasts: Matrix,
+        tables: Cube,
+    ) -> bool:
+        """For keys that have the same last step. They hear only of the steps before it."""
+        outlook = self._before(lasts[0].item(0), lasts[1].item(0), len(keys))
+        if not (outlook and outlook.keys and forecasts.size):
+            return False
+        to = forecasts.copy()
+        outlook.borrow(keys, rows, lasts, xs, to)
+        self.move(forecasts, tables, to)
+        return True
+
+    def _before(self, last: int, style: int, n_events: int) -> Outlook | None:
+        """The groups move on with the first event of a step, or after many stragglers."""
+        outlook, width = self._outlook, int(self.clock.widths(style))
+        lead = math.inf if outlook is None else outlook.leads(last)
+        self._n_behind += n_events * (lead < 1)
+        present = last - width, style
+        if outlook and lead <= 1:
+            if self._n_behind <= max(PATIENCE, len(outlook.keys)):
+                return outlook
+            present = outlook.present
+        source = self.runner if self.source is None else self.source()
+        lasts = source.last_steps(source.table.used())[0]
+        if lead > 1 and (abs(lasts - last) <= phase.MEMORY * width).sum() < min(len(lasts), 2):
+            return None  # no other key is near, so the time may be wrong
+        self.reset()
+        self._outlook = Outlook(self, source, present, self.runner.horizon + 1)
+        return self._outlook
+
+
+def by_step(events: Events, widths: Ints, sort: bool) -> list[Ints]:
+    """The events in runs of about one step each: in time order, or else as they came."""
+    order = np.sort(events.order)
+    if sort:
+        order = order[np.argsort(events.positions[order], kind="stable")]
+    steps = events.positions[order] // widths[order]
+    parts = np.split(order, 1 + np.flatnonzero(np.diff(steps)))
+    return [part[np.argsort(events.rows[part], kind="stable")] for part in parts]
+
+
+def _periods(panel: Panel) -> list[int]:
+    """The model's seasons, and the year if it is told the dates of days."""
+    periods = {*sum(seasons_of(panel.model), ())}
+    if panel._runner.model is not panel.model and panel._clock.frequency.local:
+        periods.add(panel._clock.frequency.periods(LONGEST_WINDOW)[-1])
+    return sorted(periods - {1}) or [1]

@@ -1,0 +1,57 @@
+"""Keys of several columns, groups and totals, through the command."""
+
+import json
+
+import pytest
+
+from tests.keyed.test_groups import M, N, make_sales, miss, truth
+
+FLAGS = "--key=store,dept", "--model=seasonal-naive", f"--period={M}", "--levels=none"
+SALES = make_sales().replace({"dept": {"garden": "=home/garden"}})
+
+
+def forecasts(outcome, store, dept):
+    rows = [row for row in outcome.rows if (row["store"], row["dept"]) == (store, dept)]
+    return [float(row["forecast"]) for row in rows]
+
+
+def test_groups_launch_a_series_and_totals_add_up(command, saved):
+    path = saved(SALES.to_csv(index=False) + f"7,toys,{N},\n")
+    found = command("forecast", path, *FLAGS, "--groups=Dept,store", "--totals")
+    assert list(found.rows[0]) == ["store", "dept", "ds", "forecast"]
+    assert miss(forecasts(found, "2", "toys"), truth(2, "toys", range(N, N + M))) < 0.1
+    assert miss(forecasts(found, "7", "toys"), truth(3.5, "toys", range(N, N + M))) < 0.3
+    depts = zip(forecasts(found, "", "toys"), forecasts(found, "", "'=home/garden"), strict=True)
+    assert forecasts(found, "", "") == pytest.approx([*map(sum, depts)])
+    assert "Left out" not in found.err
+
+
+def test_a_state_keeps_its_groups_and_can_be_given_others(command, saved, tmp_path):
+    def run(frame, *flags):
+        return command("forecast", saved(frame.to_csv(index=False)), *flags).rows
+
+    state, whole = ("--state", tmp_path / "state"), run(SALES, *FLAGS, "--groups=dept")
+    assert run(SALES[:-12], *FLAGS, *state)
+    assert run(SALES[-12:], *state, "--groups=dept") == whole
+    assert run(SALES[:0], *state) == whole
+    assert run(SALES[:0], *state, "--groups=none") == run(SALES, *FLAGS) != whole
+
+
+def test_run_takes_several_fields_and_groups(command, saved):
+    path = saved(SALES.to_json(orient="records", lines=True), "events.jsonl")
+    found = command("run", path, *FLAGS, "--freq=1", f"--horizon={M}", "--groups=dept")
+    results = [json.loads(line) for line in found.out.splitlines()]
+    *_, last = (r for r in results if (r["store"], r["dept"]) == (2, "toys"))
+    assert miss(last["forecast"], truth(2, "toys", last["forecast_ds"])) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("flags", "advice"),
+    [
+        (["--groups=brand"], "Add it to --key"),
+        (["--groups=store+dept"], "--groups all"),
+        (["--totals", "--start=series"], "Leave out --start"),
+    ],
+)
+def test_unsound_flags_are_refused(refusal, flags, advice):
+    assert advice in refusal(SALES.to_csv(index=False), *FLAGS, *flags)
