@@ -31,7 +31,7 @@ def layout(design: Design, window: int, forgetting: float, alone: bool) -> Layou
         "fuzzy",
         growth=Fixed(max(forgetting, 1e-3) ** -filtering.FORGET_EVERY),
         alone=Fixed(int(alone)),
-        was_novel=int,  # whether the last row had a novel value
+        strayed=int,  # whether the last row had a far or novel value, if alone
         suspects=int,  # rows in succession that looked like glitches
         recurring=float,  # a size of error that the owner knows to be no glitch, or 0
         clock=rebuilding.CLOCK,
@@ -56,13 +56,11 @@ def trust(model: Struct) -> float:
 def rules_apply(model: Struct, x: Vector) -> bool:
     """Rules know nothing of far or novel values, so for those the linear model answers.
 
-    Alone, far values are held within reach already. And a novel value that stays, such as a new
-    month, tells no row from the next, so the rules are still the better guide.
+    Alone, it answers only the first of a run. Values that stay, such as a new month, tell no row
+    from the next, so the rules are then the better guide.
     """
     far, novel = survey.check_features(model.rules, x)
-    if model.alone:
-        far, novel = False, novel and not model.was_novel
-    return model.rules.n_rules > 0 and not far and not novel
+    return model.rules.n_rules > 0 and (model.strayed > 0 or not (far or novel))
 
 
 @kernel
@@ -110,7 +108,7 @@ def learn(
             doubt = unknown + doubt / rules.scales[0] ** 2
             leverage = filtering.correct(model, error, doubt, weight, model.recurring, model.growth)
             novel |= rules.n_rules == 0  # the filter has broken
-    model.was_novel = novel
+    model.strayed = model.alone > 0 and (far or novel)
     if rules.n_classes and rules.n_rules:  # a novel value matters only if it came with a surprise
         novel &= error > SURPRISING * rules.scales[0] * math.sqrt(model.noise.slow)
     if not glitch and (novel or survey.is_novel(rules, 0, y)):
