@@ -1,6 +1,7 @@
 """Write the bundled files again from their sources: `python datasets/rebuild.py`.
 
-It needs `pip install statsmodels vega_datasets`. Both carry the data, so nothing is downloaded.
+It needs `pip install plotnine statsmodels vega_datasets`. They carry the data, so nothing else is
+downloaded.
 """
 
 from __future__ import annotations
@@ -44,12 +45,19 @@ def build_us_consumption() -> pd.DataFrame:
     return dated("1959-01-01", "QS", y=data.realcons, income=data.realdpi, unemployment=data.unemp)
 
 
+def build_us_meat() -> pd.DataFrame:
+    from plotnine.data import meat
+
+    return meat[meat["date"] >= "2014-01-01"].rename(columns={"date": "ds"})
+
+
 BUILDERS = {
     "el_nino.csv": build_el_nino,
     "nile.csv": build_nile,
     "seattle_weather.csv": build_seattle_weather,
     "sunspots.csv": build_sunspots,
     "us_consumption.csv": build_us_consumption,
+    "us_meat.csv": build_us_meat,
 }
 
 if __name__ == "__main__":

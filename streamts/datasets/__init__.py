@@ -8,6 +8,7 @@ from streamts.datasets.real import (
     SeattleWeather,
     Sunspots,
     USConsumption,
+    USMeat,
     WaterFlow,
 )
 from streamts.datasets.registry import load, names, register
@@ -23,6 +24,7 @@ __all__ = [
     "Sinusoid",
     "Sunspots",
     "USConsumption",
+    "USMeat",
     "WaterFlow",
     "load",
     "names",

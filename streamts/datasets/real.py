@@ -6,12 +6,17 @@ import csv
 import datetime as dt
 from collections.abc import Iterator
 from importlib import resources
+from typing import Any
 
 from river import datasets as river_datasets
 
 from streamts.datasets.base import Dataset, Sample
 
 _HOUR = dt.timedelta(hours=1)
+_MEATS = {
+    **dict.fromkeys(["beef", "veal", "pork", "lamb_and_mutton"], "red meat"),
+    **dict.fromkeys(["broilers", "other_chicken", "turkey"], "poultry"),
+}
 
 
 class AirlinePassengers(Dataset):
@@ -68,6 +73,11 @@ class WaterFlow(Dataset):
             yield {"Time": x["Time"]}, y
 
 
+def _rows(file: str) -> Iterator[dict[str, str]]:
+    text = (resources.files("streamts.datasets") / "files" / file).read_text("utf-8")
+    return csv.DictReader(text.splitlines())
+
+
 class _Bundled(Dataset):
     """A file in `files/` with the columns `ds`, `y` and the features."""
 
@@ -76,8 +86,7 @@ class _Bundled(Dataset):
     _file: str
 
     def __iter__(self) -> Iterator[Sample]:
-        text = (resources.files("streamts.datasets") / "files" / self._file).read_text("utf-8")
-        for row in csv.DictReader(text.splitlines()):
+        for row in _rows(self._file):
             features = {name: float(row[name]) for name in self.features}
             yield {"ds": dt.datetime.fromisoformat(row["ds"]), **features}, float(row["y"])
 
@@ -134,3 +143,38 @@ class USConsumption(_Bundled):
     n_samples = 203
     source = "FRED and the US Bureau of Labor Statistics, through statsmodels"
     _file = "us_consumption.csv"
+
+
+class USMeat(Dataset):
+    """Millions of pounds of a meat that US plants turned out in each month of 2014 to 2023.
+
+    Parameters
+    ----------
+    product
+        "beef", "veal", "pork", "lamb_and_mutton", "broilers", "other_chicken" or "turkey".
+    """
+
+    periods = (12,)
+    freq = "MS"
+    time = "ds"
+    n_samples = 120
+    source = "US Department of Agriculture (Economic Research Service), through plotnine"
+    licence = "public domain"
+
+    def __init__(self, product: str = "beef") -> None:
+        if product not in _MEATS:
+            raise ValueError(f"product must be one of {', '.join(_MEATS)}, but is {product!r}.")
+        self.product = product
+        super().__init__()
+
+    def __iter__(self) -> Iterator[Sample]:
+        for row in _rows("us_meat.csv"):
+            yield {"ds": dt.datetime.fromisoformat(row["ds"])}, float(row[self.product])
+
+    @classmethod
+    def all_products(cls) -> dict[str, list[Any]]:
+        """The long columns `kind` (red meat or poultry), `product`, `ds` and `y`, for a Panel."""
+        rows = [(kind, name, x["ds"], y) for name, kind in _MEATS.items() for x, y in cls(name)]
+        return {
+            name: [row[i] for row in rows] for i, name in enumerate(["kind", "product", "ds", "y"])
+        }

@@ -17,6 +17,7 @@ _MAKERS: dict[str, Callable[..., Dataset]] = {
     "sinusoid": synthetic.Sinusoid,
     "sunspots": real.Sunspots,
     "us_consumption": real.USConsumption,
+    "us_meat": real.USMeat,
     "water_flow": real.WaterFlow,
 }
 

@@ -60,7 +60,7 @@ class Outlook:
         oldest = column("entries")[rows, column("start")[rows].astype(int), 0]
         oldest = np.where(self._runner.table.have_checkpoints(rows), -math.inf, oldest)
         spans = self._steps(rows, self.present[0]) - oldest + 1
-        return int(np.clip(spans.max(initial=1), 1, most))
+        return int(np.clip(spans[column("count")[rows] > 0].max(initial=1), 1, most))
 
     def _steps(self, rows: Ints, positions: Any) -> Ints:
         offsets = self._runner.table.column("offset")[rows].astype(np.int64)
