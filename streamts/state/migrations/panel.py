@@ -46,7 +46,7 @@ def _begin_journals(parts: Stored, layout: None) -> None:
     closed = old["step"] - marks[:, _N_OPEN]
     is_old = (old["count"] > 0) & ((marks[:, _STARTED] > 0) | (window == 0))
     is_shown = old.get("pending", zeros) > _DOUBTED
-    head = np.where(is_shown, old.get("pending_step", zeros), old["step"])
+    head: Any = np.where(is_shown, old.get("pending_step", zeros), old["step"])
     n_columns = old["held_event"].shape[1] if "held_event" in old else 1
     if window:
         n_columns = 1 if parts["objects"] and not aggregate else old["buckets"].shape[2]
