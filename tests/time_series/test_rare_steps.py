@@ -108,7 +108,7 @@ def test_quantiles_are_wider_on_a_promotion_whose_effect_varies():
             covered.append(low <= y <= high)
         model.learn_one(y, x)
     assert 0.7 < np.mean(covered, where=promo[301:]) < 0.9
-    assert np.mean(covered, where=~promo[301:]) > 0.7
+    assert 0.7 < np.mean(covered, where=~promo[301:]) < 0.9
 
 
 def test_snarimax_keeps_each_weight_in_the_users_units():

@@ -56,6 +56,16 @@ def change(baseline: Struct, row: Vector, out: Vector) -> None:
 
 
 @kernel
+def usual_rest(baseline: Struct) -> float:
+    """The baseline of the next step's rest."""
+    rest, rests = baseline.rest, baseline.rests
+    for i, lag in enumerate(baseline.lags):
+        before = rests[ring.slot(baseline.newest, len(rests), lag)]
+        rest += baseline.weights[i] * (before - baseline.rest)
+    return rest
+
+
+@kernel
 def push(baseline: Struct, row: Vector, rest: float) -> None:
     """Take a step. One with no `rest` says nothing of the level."""
     level, rests = baseline.level, baseline.rests

@@ -273,6 +273,16 @@ def _move_slopes(layer: Struct) -> None:
     baselines.reweigh(layer.baseline)
 
 
+@kernel
+def _steadied(layer: Struct, rest: float, effect: float) -> float:
+    """Where an effect varies, part of the error is its own, and says nothing of ordinary steps."""
+    varying, noise = layer.fit.varies * effect * effect, layer.fit.noises[leader(layer.fit)]
+    if not varying > 0.0:
+        return rest
+    usual = baselines.usual_rest(layer.baseline)
+    return usual + (rest - usual) * math.sqrt(noise / (noise + varying))
+
+
 @adjust.take_out.register("effects")
 @kernel_with()
 def take_out(layer: Struct, y: float, x: Vector) -> float:
@@ -299,11 +309,13 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
         return y
 
     adds, multiplies = change[ADDS], change[MULTIPLIES]
+    effect = 0.0
     for k in range(len(x)):
         fit.parts[k] = _part(layer, k, row)
+        effect += fit.parts[k]
     layer.highest = max(layer.highest, y)
     layer.zeros += rate_after(fit.count + 2, 1.0 / MEMORY) * ((y == 0.0) - layer.zeros)
-    if regression.learn(fit, change, positive, doubt, max(1.0 - layer.zeros, FAST)):
+    if regression.learn(fit, change, positive, effect, doubt, max(1.0 - layer.zeros, FAST)):
         _move_slopes(layer)
     row[ADDS] += change[ADDS] - adds
     row[MULTIPLIES] += change[MULTIPLIES] - multiplies
@@ -311,9 +323,10 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
     if factor < CLOSED and layer.zeros:
         factor = CLOSED if y else math.nan
     slope, offset = factor * (1.0 + layer.growth), factor * layer.shift + amount
+    rest = _steadied(layer, (y - offset) / slope, effect)
     baselines.push(baseline, row, (row[ADDS] - offset) / slope)
     layer.hidden = layer.hidden + 1 if doubt > CLIP * CLIP * fit.noises[leader(fit)] else 0
-    return math.nan if 0 < layer.hidden < SETTLED else clip((y - offset) / slope, -LARGEST, LARGEST)
+    return math.nan if 0 < layer.hidden < SETTLED else clip(rest, -LARGEST, LARGEST)
 
 
 @adjust.line_ahead.register("effects")

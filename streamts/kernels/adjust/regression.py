@@ -104,20 +104,18 @@ def predict(fit: Struct, row: Vector) -> None:
 
 
 @kernel_with()
-def learn(fit: Struct, row: Vector, y: float, doubt: float, density: float) -> bool:
+def learn(fit: Struct, row: Vector, y: float, effect: float, doubt: float, density: float) -> bool:
     """Learn the row that `predict` has centred, and return whether the slopes are due to move.
 
-    A wild target is cut back in `row`. `doubt` is the variance that unknown features add to the
-    leader's error. `density` is the share of values that are not zero, which carry all the noise.
+    A wild target is cut back in `row`. `effect` is the sum of `fit.parts`, and `doubt` the variance
+    that unknown features add to it. `density` is the share of values that are not zero, which carry
+    all the noise.
     """
     lead, errors, terms = leader(fit), fit.errors, row[TARGETS:]
     error, noise = errors[lead], fit.noises[lead] / density
     surprise, settled = error * error > REAL * REAL * noise, fit.count >= REAL and noise > 0.0
     weight = certain = room = 1.0  # room is the variance of this row's error, over the noise
     if settled:
-        effect = 0.0
-        for part in fit.parts:
-            effect += part
         for j in range(len(terms) if surprise or fit.count < SETTLED else 0):
             room += terms[j] * terms[j] / (fit.products[j, j] + TINY)  # its leverage
         room = min(room + (fit.varies * effect * effect + doubt) / noise, LARGEST)

@@ -175,8 +175,3 @@ def release(rls: Struct, i: int) -> None:
     rls.weights[i] = rls.free_priors[k] = rls.free_squares[k] = 0.0
     for j in range(len(rls.weights)):
         rls.covariance[i, j] = rls.covariance[j, i] = 0.0
-
-
-@verbs.nudge.register("rls")
-def nudge(rls: Struct, i: int, amount: float) -> None:
-    rls.weights[i] += amount

@@ -105,8 +105,3 @@ def slope(learner: Struct, i: int) -> float:
 @generic
 def release(learner: Struct, i: int) -> None:
     """Forget the weight of input `i`, a free one whose scale has changed."""
-
-
-@generic
-def nudge(learner: Struct, i: int, amount: float) -> None:
-    """Add to the weight of input `i`."""

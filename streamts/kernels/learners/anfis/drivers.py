@@ -80,16 +80,6 @@ def update(learner: Struct, row: Vector, target: float, prediction: float, doubt
     return verbs.update(learner.baseline, row, target, plain, doubt)
 
 
-@verbs.release.register("anfis_learner")
-def release(learner: Struct, i: int) -> None:
-    verbs.release(learner.baseline, i)
-
-
-@verbs.nudge.register("anfis_learner")
-def nudge(learner: Struct, i: int, amount: float) -> None:
-    verbs.nudge(learner.baseline, i, amount)
-
-
 @verbs.slope.register("anfis_learner")
 def slope(learner: Struct, i: int) -> float:
     return verbs.slope(learner.baseline, i)
