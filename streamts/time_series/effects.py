@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.kernels.adjust import features, terms
+from streamts.kernels.adjust import effect, terms
 from streamts.kernels.adjust.regression import TARGETS
 from streamts.kernels.adjust.terms import TERMS
 from streamts.kernels.runtime.layout import Struct, Vector
@@ -75,7 +75,7 @@ def _hold(layer: Struct, k: int, value: float, row: Vector) -> Vector:
 
 def read(layer: Struct) -> list[Effect]:
     def series_at(row: Vector) -> float:
-        slope, offset = features.line(layer, row)
+        slope, offset = effect.line(layer, row)
         return float(max(slope * layer.baseline.rest + offset, -math.inf if layer.negative else 0))
 
     usual, row, found = usual_values(layer).tolist(), layer.row, []

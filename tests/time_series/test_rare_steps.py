@@ -176,3 +176,20 @@ def test_a_peak_of_the_calendar_grows_with_the_level():
     level = np.interp(np.arange(len(days)), [len(days) - 300, len(days) - 100], [100, 250])
     clean = level * 4.0 ** ((days.month == 12) & (days.day == 24))
     assert dated(days, clean, "D", 7, 7).forecast(7) == pytest.approx(clean[-7:], rel=0.15)
+
+
+@pytest.mark.parametrize("at", [3, 5, 60])
+def test_a_glitch_is_not_put_down_to_a_flag(make, at):
+    promo = np.arange(120) % 9 == 5
+    ys = noisy(100 * 2.0**promo)
+    ys[[at, 80]] = 1e9
+    model = make(7)
+    model.learn_many(ys[:82], rows(promo=promo[:82]))
+    assert model.forecast(6, rows(promo=promo[82:88])) == pytest.approx(ys[82:88], rel=0.25)
+
+
+def test_a_young_series_with_promotions_follows_a_shift():
+    promo = np.arange(74) % 9 == 0
+    clean = np.where(np.arange(74) < 60, 100, 400) * 2.0**promo
+    found = forecast(MODELS["auto"](7), clean, rows(promo=promo), 6)
+    assert found == pytest.approx(clean[-6:], rel=0.2)

@@ -216,9 +216,9 @@ def solve(fit: Struct) -> None:
     fit.waited = 0
     fill(fit.trusts, 0.0)
     chances = math.log((1.0 + fit.weight) * len(fit.trusts))  # of a false find
-    grown = fit.weight / (fit.weight + YOUNG)
+    grown = fit.weight / (fit.weight + YOUNG * min(REAL / len(fit.trusts), 1.0))
     for target in range(2):
-        # Until rows are many, features get the benefit of the doubt, the more if others matter.
+        # While rows are few, a few features get the benefit of the doubt, more if some matter.
         main = chances * MAIN * grown * max(unexplained(fit, target), grown)
         for j in range(len(fit.thresholds)):
             fit.thresholds[j] = main if j % TERMS < BEND else chances * OTHER

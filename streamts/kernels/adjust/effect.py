@@ -1,0 +1,86 @@
+"""The features' effect on a series.
+
+    y = factor * (scale * rest + shift) + amount
+
+`factor` and `amount` are the effects that multiply and that add. When the slopes move, `scale` and
+`shift` make up for it at the features' recent values, so `rest` does not jump. Until a term has a
+slope, `rest` is `y` exactly.
+"""
+
+from __future__ import annotations
+
+import math
+
+from streamts.kernels.adjust import layer as adjust
+from streamts.kernels.adjust import terms
+from streamts.kernels.adjust.regression import (
+    ADDS,
+    MULTIPLIES,
+    TARGETS,
+    TINY,
+    leader,
+)
+from streamts.kernels.adjust.terms import TERMS, VALUE
+from streamts.kernels.robust.runs import FAR
+from streamts.kernels.running import ROUNDING, clip
+from streamts.kernels.runtime.compiler import kernel, kernel_with
+from streamts.kernels.runtime.layout import Struct, Vector
+
+CLOSED = 0.1  # the factor below which a zero says nothing of the rest
+NOTHING = 1e-3  # the share of the mean that stands for zero, which has no logarithm
+# How far a feature is believed beyond its range, and a factor beyond the highest value. Both grow
+# as less is left unexplained.
+MARGIN, RECORD = 0.25, 0.05
+
+
+@kernel_with()
+def at(layer: Struct, row: Vector) -> tuple[float, float]:
+    """The factor and the amount."""
+    fit, centre, amount, power = layer.fit, layer.centre, 0.0, 0.0
+    for k in range(len(fit.trusts)):
+        for j in range(TERMS * k, TERMS * (k + 1) if fit.trusts[k] else 0):
+            away = row[TARGETS + j] - centre[TARGETS + j]
+            amount += fit.slopes[ADDS, j] * away
+            power += fit.slopes[MULTIPLIES, j] * away
+    factor, amount = 1.0, (1.0 - layer.share) * amount
+    if power and layer.share:  # average the targets' forecasts, not their logarithms
+        factor += layer.share * (clip(math.exp(power), ROUNDING, layer.most) - 1.0)
+    if layer.zeros and not layer.negative and centre[ADDS] > 0.0:
+        whole = factor + amount / centre[ADDS]
+        if layer.zeros > adjust.SPARSE or whole < CLOSED:
+            most = (1.0 + MARGIN) * layer.highest / (abs(layer.baseline.level[ADDS]) + TINY)
+            return clip(whole, 0.0, most), 0.0
+    return factor, amount
+
+
+@kernel
+def line(layer: Struct, row: Vector) -> tuple[float, float]:
+    """The slope and the offset that turn the rest into the series, at this row."""
+    factor, amount = at(layer, row)
+    return factor * (1.0 + layer.growth), factor * layer.shift + amount
+
+
+@kernel
+def make_up(layer: Struct, factor: float, amount: float) -> None:
+    """Keep the rest as it was, given the effect that the recent level of the terms had."""
+    new_factor, new_amount = at(layer, layer.baseline.level)
+    if min(factor, new_factor) > NOTHING:
+        layer.growth = (1.0 + layer.growth) * factor / new_factor - 1.0
+        layer.shift = (factor * layer.shift + amount - new_amount) / new_factor
+
+
+@kernel
+def slope_of(layer: Struct, k: int) -> float:
+    """The leader's, for a feature near its mean."""
+    slopes, usual = layer.fit.slopes[leader(layer.fit), TERMS * k :], layer.usual
+    near = max(usual.means[k], usual.origins[k] / FAR)
+    return slopes[VALUE] + (slopes[terms.LOG] / near if usual.positive[k] else 0.0)
+
+
+@kernel
+def part_of(layer: Struct, k: int, row: Vector) -> float:
+    """What a feature adds to the leader by being away from its recent level."""
+    slopes, level, part = layer.fit.slopes[leader(layer.fit)], layer.baseline.level, 0.0
+    for j in range(TERMS * k, TERMS * (k + 1) if layer.fit.trusts[k] else 0):
+        part += slopes[j] * (row[TARGETS + j] - level[TARGETS + j])
+    return part
