@@ -185,7 +185,8 @@ def test_a_glitch_is_not_put_down_to_a_flag(make, at):
     ys[[at, 80]] = 1e9
     model = make(7)
     model.learn_many(ys[:82], rows(promo=promo[:82]))
-    assert model.forecast(6, rows(promo=promo[82:88])) == pytest.approx(ys[82:88], rel=0.25)
+    slope = model.weights["promo"] if hasattr(model, "weights") else None
+    assert (slope or model.feature_effects()["promo"].per_unit) == pytest.approx(100, rel=0.15)
 
 
 def test_a_young_series_with_promotions_follows_a_shift():

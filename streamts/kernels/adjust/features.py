@@ -25,7 +25,7 @@ from streamts.kernels.adjust.regression import (
     leader,
 )
 from streamts.kernels.adjust.terms import TERMS, WILD
-from streamts.kernels.robust.runs import FAR, REAL, SETTLED
+from streamts.kernels.robust.runs import AGREEMENT, FAR, REAL, SETTLED
 from streamts.kernels.running import CLIP, FAST, LARGEST, clip, fill, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, only_with, rare_kernel
@@ -143,12 +143,11 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
         return y
 
     glitch = abs(y) > FAR * FAR * layer.highest > 0.0  # no flag explains that at first sight
-    positive = screening.write_targets(
-        layer, y if y == y and not glitch else layer.centre[ADDS], row
-    )
+    missing = y != y or glitch
+    positive = screening.write_targets(layer, layer.centre[ADDS] if missing else y, row)
     baselines.change(baseline, row, change)
     regression.predict(fit, change)
-    if y != y or glitch:  # its prediction stands in for it
+    if missing:  # its prediction stands in for it
         layer.highest *= FAR if glitch else 1.0
         row[ADDS] -= fit.errors[ADDS]
         row[MULTIPLIES] -= fit.errors[MULTIPLIES]
@@ -210,16 +209,15 @@ def _restate(layer: Struct, rest: float) -> float:
     """
     fit, baseline = layer.fit, layer.baseline
     slope, offset = effects.line(layer, baseline.level)
-    if not (slope * rest + offset > 0.0 and fit.weight > 0.0):
+    if not slope * rest + offset > 0.0:
         return 1.0
     gap = baseline.level[MULTIPLIES] + 0.5 * regression.scatter(fit, MULTIPLIES)
     gap -= math.log(slope * rest + offset)
     share = baselines.flatness(baseline) * math.sqrt(1.0 - regression.unexplained(fit, MULTIPLIES))
     share /= 1.0 + (fit.count / YOUNG) ** 2
-    far = (
-        gap * gap / (CLIP * CLIP * fit.misfits[MULTIPLIES] / fit.weight + TINY)
-    )  # as after a shift
-    return math.exp(share * gap / (1.0 + far * far))
+    # After a shift, recent errors are far above the usual ones, and the level lags behind.
+    calm = AGREEMENT * fit.misfits[MULTIPLIES] / (fit.weight * fit.noises[MULTIPLIES] + TINY)
+    return math.exp(share * min(calm, 1.0) ** 4 * gap)
 
 
 def _swing(layer: Struct, y: float, deviations: float) -> float:
