@@ -58,3 +58,9 @@ def test_a_holiday_is_known_after_the_package_has_renamed_it():
     """Days at 100 and Diwali at 200, up to 20 October 2024, stored with `holidays` 0.105."""
     model = st.load(STORED / "0.2.0/calendar/Diwali.state")
     assert model.forecast(14) == pytest.approx([*[100] * 10, 200, *[100] * 3], rel=0.1)
+
+
+def test_a_calendar_forgets_the_peaks_that_it_saw_in_rare_sales():
+    """1,200 days of Poisson(0.1), for one of which release 0.2.0 went on to forecast over 20."""
+    forecasts = st.load(STORED / "0.2.0/calendar/slow_seller.state").forecast(365)
+    assert 0 < min(forecasts) <= max(forecasts) < 0.5

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from streamts.kernels.adjust.layer import SPARSE
+from streamts.kernels.calendar import peaks
 from streamts.kernels.robust.runs import SETTLED
 from streamts.kernels.runtime.layout import Layout
 from streamts.state.migrations import second_holidays
@@ -51,10 +53,24 @@ def _mark_support(stored: Stored, layout: Layout) -> None:
     put(stored, "marks", marks)
 
 
+def _forget_false_peaks(stored: Stored, layout: Layout) -> None:
+    """The calendar had taken rare sales and glitches for huge effects of their dates."""
+    if "days.peaks.cells" not in stored:
+        return
+    cells, sparse = stored["days.peaks.cells"], stored["zeros"] > 1 / 3
+    unproven = (cells[..., peaks.ODDS] < peaks.SUREST) | (stored["zeros"] > SPARSE)[:, None, None]
+    false = unproven & (np.abs(cells[..., peaks.SIZE]) > peaks.LARGE)
+    stored["days.peaks.cells"] = np.where(false[..., None], 0.0, cells)
+    for name in [name for name in stored if name.startswith("days.") and name.count(".") > 1]:
+        if name.split(".")[1] in ("peaks", "month_days", "year_days", "year_weeks", "slopes"):
+            stored[name] = np.where(sparse, 0.0, stored[name].T).T
+
+
 MIGRATIONS: list[Migration] = [
     (3, "envelope", _wrap_in_envelope),
     (3, "bounds", drop("records", "growth")),
     (3, "clock", drop("negative", "whole", "fractional")),
     (3, "calendar", drop("whole", "fractional"), second_holidays.date_the_cells),
+    (3, "calendar", _forget_false_peaks),
     (3, "intervals", _mark_support, drop("whole")),
 ]
