@@ -18,6 +18,8 @@ from benchmarks.harness import Row, at_most, duration, race, speedup, timed
 ORDERS = [
     (1, 0, 0),
     (2, 1, 1),
+    (3, 1, 2),
+    (1, 1, 1, 7, 1, 1, 1),
     (2, 1, 1, 24, 1, 0, 1),
     (1, 1, 1, 24, 0, 1, 1),
     (12, 1, 12, 12, 0, 1, 0),
@@ -117,6 +119,31 @@ def order_rows() -> Iterator[Row]:
         yield from rows_of(order)
 
 
+class Idle(time_series.base.Forecaster):
+    """Shows what a pipeline costs by itself."""
+
+    def learn_one(self, y, x=None):
+        pass
+
+    def forecast(self, horizon, xs=None):
+        return [0.0] * horizon
+
+
+def pipeline_row() -> Row:
+    X = np.random.default_rng(8).normal(size=(N, 5))
+    xs = [dict(zip("abcde", row, strict=True)) for row in X.tolist()]
+    pipelines = [preprocessing.StandardScaler() | last for last in (st.SNARIMAX(2, 1, 1), Idle())]
+    for y, x in zip((daily_load(N) + X @ np.arange(1, 6)).tolist(), xs, strict=True):
+        for pipeline in pipelines:
+            pipeline.learn_one(x=x, y=y)
+    ours, idle = race(
+        *(lambda p=p: [p.forecast(12, xs[:12]) for _ in range(500)] for p in pipelines)
+    )
+    measure = "A pipeline's `forecast(12)` with 5 features, over one whose model does nothing"
+    row = at_most(measure, ours / idle, 1.25, duration(idle / 500), "x")
+    return row._replace(ours=duration(ours / 500))
+
+
 def first_forecast(setup: str, cache: str) -> float:
     program = f"{setup}\nfor y in range(50): model.learn_one(float(y))\nmodel.forecast(12)"
     start = time.perf_counter()
@@ -161,4 +188,5 @@ def start_rows() -> Iterator[Row]:
 
 def run() -> Iterator[Row]:
     yield from order_rows()
+    yield pipeline_row()
     yield from start_rows()
