@@ -235,7 +235,8 @@ _weeks_room = only_with("inner", "weeks", _no_room)(_inner_room)
 
 @verbs.room.register("effects")
 def room(layer: Struct) -> float:
-    return layer.moved[0] + _days_room(layer) + _weeks_room(layer)
+    """A factor moves a rest that has run away further still, and that is no known effect."""
+    return min(layer.moved[0], WILD * layer.highest) + _days_room(layer) + _weeks_room(layer)
 
 
 adjust.register("effects", _swing)
