@@ -10,10 +10,11 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import streamts
 from streamts.cli import alerting, figures, inputs, keying, models, writing
+from streamts.cli.incident import Incident
 from streamts.cli.messages import count, note, progress, report_warning
 
 if TYPE_CHECKING:
@@ -21,19 +22,6 @@ if TYPE_CHECKING:
 
 _ABNORMAL = 0.5  # the score above which a step is
 _SHORTEST = 350
-
-
-class Incident(NamedTuple):
-    unique_id: str | None
-    start: Any
-    end: Any  # its last abnormal step
-    state: str  # "open" if the series has not been calm for long since
-    cause: str
-    heading: str
-    peak: Any  # the step that went furthest that way
-    y: float
-    expected: float
-    score: float
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,7 +9,7 @@ import streamts
 from streamts.cli.messages import CommandError, note, printable, quote
 
 if TYPE_CHECKING:
-    from streamts.cli.detect import Incident
+    from streamts.cli.incident import Incident
     from streamts.tables.grid import Grid
 
 _SUFFIXES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", ".webp")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,18 +15,17 @@ from streamts.kernels.panel.timeline import ELAPSED
 from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.keyed import batches, frames
 from streamts.keyed.frames import Frame
+from streamts.keyed.keys import Keys
 from streamts.keyed.objects import ObjectRunner
 from streamts.keyed.settings import history_of
 from streamts.keyed.snapshots import STYLE_FIELDS
 from streamts.timegrid.clock import NAIVE
 
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
-
+Same = TypeVar("Same", bound=Keys)
 _GRID = ("freq", "tz", "aggregate")  # the settings that made the journals' steps
 
 
-def summary(panel: Panel, kind: frames.Kind) -> Any:
+def summary(panel: Keys, kind: frames.Kind) -> Any:
     if clash := {"count", "mae"} & {*panel.key_fields, panel.time}:
         raise ValueError(f"A summary has a column {clash.pop()!r} of its own. Rename yours.")
     keys, runner, table = list(panel), panel._runner, panel._table
@@ -49,7 +48,7 @@ def summary(panel: Panel, kind: frames.Kind) -> Any:
     return batches.long_frame(columns, panel.key, keys, panel._clock, before, kind)
 
 
-def steps_of(panel: Panel, key: Any) -> tuple[Ints, Vector]:
+def steps_of(panel: Keys, key: Any) -> tuple[Ints, Vector]:
     """The position and the value of each step in a key's journal."""
     table, runner = panel._table, panel._runner
     owners, slots = table.entry_slots(np.array([table.rows[key]]))
@@ -58,7 +57,7 @@ def steps_of(panel: Panel, key: Any) -> tuple[Ints, Vector]:
     return runner.positions(owners, steps, panel._clock)[found >= 0], values[found >= 0, 0]
 
 
-def values_at(panel: Panel, frame: Any) -> tuple[Vector, Ints]:
+def values_at(panel: Keys, frame: Any) -> tuple[Vector, Ints]:
     """For each row of a frame, the journal's value or NaN, and how far its key has gone past it."""
     source, table, runner = Frame(frame), panel._table, panel._runner
     (codes, keys), (positions, styles) = source.keys(panel.key), source.times(panel._clock)
@@ -72,12 +71,12 @@ def values_at(panel: Panel, frame: Any) -> tuple[Vector, Ints]:
     return values, ages
 
 
-def are_whole(panel: Panel) -> bool:
+def are_whole(panel: Keys) -> bool:
     """Whether the journals hold all that the keys have learned."""
     return not panel._table.have_checkpoints(panel._table.used()).any()
 
 
-def relearn(panel: Panel, changes: dict[str, Any]) -> Panel:
+def relearn(panel: Same, changes: dict[str, Any]) -> Same:
     new = panel.clone(changes)
     if "history" not in changes and history_of(new) < history_of(panel):
         new = new.clone({"history": history_of(panel)})
@@ -107,7 +106,7 @@ def relearn(panel: Panel, changes: dict[str, Any]) -> Panel:
     return new
 
 
-def _copy_timelines(panel: Panel, rows: Ints, new: Panel, new_rows: Ints) -> None:
+def _copy_timelines(panel: Keys, rows: Ints, new: Keys, new_rows: Ints) -> None:
     """Each key keeps its place in time, and has learned nothing."""
     theirs, ours = panel._table.column, new._table.column
     shapes = dict(panel._runner.line_plan.layout.schema)
@@ -136,7 +135,7 @@ def _copy_timelines(panel: Panel, rows: Ints, new: Panel, new_rows: Ints) -> Non
         ours("seen")[new_rows] = panel._table.progress[ELAPSED]
 
 
-def _copy_entries(panel: Panel, rows: Ints, new: Panel, new_rows: Ints) -> None:
+def _copy_entries(panel: Keys, rows: Ints, new: Keys, new_rows: Ints) -> None:
     owners, slots = panel._table.entry_slots(rows)
     entries, rule = panel._table.column("entries")[owners, slots], panel._runner.job.rules.rule
     steps, words = entries[:, STEP], buckets.words(rule) if panel.aggregate else 1
@@ -165,7 +164,7 @@ def _copy_entries(panel: Panel, rows: Ints, new: Panel, new_rows: Ints) -> None:
 
 
 def _features_in(
-    panel: Panel, columns: Matrix, words: int, owners: Ints, steps: Vector
+    panel: Keys, columns: Matrix, words: int, owners: Ints, steps: Vector
 ) -> dict[str, Any]:
     """Each feature's words in some entries, whether those hold them or Python does."""
     names, objects = panel._runner.features, panel._table.objects

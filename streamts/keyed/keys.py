@@ -5,26 +5,25 @@ from __future__ import annotations
 import abc
 import copy
 import functools
-import inspect
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 
 from streamts import state
-from streamts.anomaly import IncidentDetector
 from streamts.base.forecaster import Forecaster
 from streamts.kernels.panel.journal import NEVER, STALE
-from streamts.keyed import alerts, snapshots
-from streamts.keyed.batches import Runner
-from streamts.keyed.naming import Key, Name, check_key, fields_of, fit
+from streamts.keyed import alerts, frames, snapshots
+from streamts.keyed.base import BasePanel
+from streamts.keyed.groups.lending import Groups
+from streamts.keyed.naming import Key, check_key, fit
+from streamts.keyed.runner import Events
 from streamts.keyed.settings import BINDING, MAX_CELLS, describe
-from streamts.keyed.table import Table
 from streamts.keyed.waves import Waves
 from streamts.state.container import VERSION
-from streamts.state.models import Storable, is_ours
+from streamts.state.models import is_ours
 from streamts.state.settings import check_same
-from streamts.timegrid.clock import Clock
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 _WAVES = "alert_by", "groups"  # the settings that say which keys' alerts are merged
@@ -39,17 +38,13 @@ def in_turn(method: Method) -> Method:
     return cast(Method, locked)
 
 
-class Keys(Storable):
-    model: Any
-    key: Name
+class Keys(BasePanel):
     bookmark: Any
-    alerts: bool | IncidentDetector
-    _detector: IncidentDetector | None
     _waves: Waves | None
     _compiled: bool
-    _runner: Runner
-    _table: Table
-    _clock: Clock
+    _groups: Groups | None
+    _whole: Groups
+    _last_frame: frames.Kind | None
     _envelopes: snapshots.KeyEnvelopes
     _stores_live = (
         False  # for a store that is read at every event: it is larger, but needs no replay
@@ -59,10 +54,9 @@ class Keys(Storable):
     def _start(self, model: Any) -> None:
         """Begin with no keys."""
 
-    @property
-    def key_fields(self) -> tuple[str, ...]:
-        """The names of the fields that make up a key."""
-        return fields_of(self.key)
+    @abc.abstractmethod
+    def _events(self, frame: frames.Frame, sort: bool) -> AbstractContextManager[Events]:
+        """Read a frame, as `batches.events` does."""
 
     @in_turn
     def __len__(self) -> int:
@@ -155,11 +149,6 @@ class Keys(Storable):
     def __repr__(self) -> str:
         return f"Panel({describe(self.settings)})"
 
-    @property
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments."""
-        return {name: getattr(self, name) for name in _parameters(type(self))}
-
     @in_turn
     def dump_key(self, key: Any, *, allow_pickle: bool = False) -> bytes:
         """One key's state, for an engine that stores each key apart."""
@@ -247,9 +236,3 @@ class Keys(Storable):
 
     def __copy__(self) -> Self:
         return copy.deepcopy(self)
-
-
-@functools.cache
-def _parameters(cls: type) -> tuple[str, ...]:
-    """Those of Panel itself, which a subclass may not share."""
-    return tuple(inspect.signature(cls.__mro__[cls.__mro__.index(Keys) - 1]).parameters)

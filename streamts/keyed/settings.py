@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from river.base import unwrap_estimator
 
@@ -13,15 +13,13 @@ from streamts.anomaly import IncidentDetector
 from streamts.base.checks import check_count
 from streamts.base.forecaster import Forecaster
 from streamts.kernels.panel import buckets, journal, sketch, timeline
+from streamts.keyed.base import BasePanel
 from streamts.keyed.runner import Job
 from streamts.keyed.seasons import seasons_of
 from streamts.keyed.waves import Waves
 from streamts.time_series import AutoForecaster, Conformal
 from streamts.time_series.quantiles import Columns, columns
 from streamts.timegrid.clock import Clock
-
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
 
 MAX_HORIZON = 100_000
 MAX_GAP = 1_000_000
@@ -62,13 +60,13 @@ def check_alerts(alerts: Any) -> bool | IncidentDetector:
     return fresh(alerts)
 
 
-def check_alert_by(panel: Panel, alert_by: Any) -> tuple[str, ...] | None:
+def check_alert_by(panel: BasePanel, alert_by: Any) -> tuple[str, ...] | None:
     if alert_by is not None and not set(names(alert_by)) <= set(names(panel.key)):
         raise ValueError(f"alert_by must name fields of the key {panel.key!r}, not {alert_by!r}.")
     return None if alert_by is None else names(alert_by)
 
 
-def waves_of(panel: Panel) -> Waves | None:
+def waves_of(panel: BasePanel) -> Waves | None:
     if not panel.alerts or (panel.alert_by is None and panel.groups is None):
         return None
     fields = next(iter(panel.groups or ()), ()) if panel.alert_by is None else panel.alert_by
@@ -84,7 +82,7 @@ def columns_of(model: Any, quantiles: Sequence[float]) -> Columns:
     return columns(getattr(model, "levels", ()) if able else (), quantiles)
 
 
-def check_horizon(panel: Panel, horizon: Any) -> int:
+def check_horizon(panel: BasePanel, horizon: Any) -> int:
     horizon, n_lists = check_count("horizon", horizon, 0, MAX_HORIZON), len(panel._columns.names)
     check_count("horizon times the quantiles", horizon * n_lists, 0, MAX_CELLS)
     if n_lists and horizon > (reach := getattr(panel.model, "_reach", horizon)):
@@ -95,7 +93,7 @@ def check_horizon(panel: Panel, horizon: Any) -> int:
     return horizon
 
 
-def check_together(panel: Panel) -> None:
+def check_together(panel: BasePanel) -> None:
     """Refuse settings that are sound alone, but clash."""
     read, keep, features = (*panel.key_fields, panel.time, panel.target), panel.keep, panel.features
     if not all(isinstance(name, str) for name in read) or len(set(read)) < len(read):
@@ -112,7 +110,7 @@ def check_together(panel: Panel) -> None:
         check_count(f"{name} times the features", steps * len(features), 0, MAX_CELLS)
 
 
-def history_of(panel: Panel) -> int:
+def history_of(panel: BasePanel) -> int:
     """An AutoForecaster is so large that a long journal adds little to it. Groups need one."""
     model = unwrap_estimator(panel.model)
     model = unwrap_estimator(model.model) if isinstance(model, Conformal) else model
@@ -120,7 +118,7 @@ def history_of(panel: Panel) -> int:
     return panel.history or (AUTO_HISTORY if is_long else USUAL_HISTORY)
 
 
-def job_of(panel: Panel, given: Any, clock: Clock) -> Job:
+def job_of(panel: BasePanel, given: Any, clock: Clock) -> Job:
     model, grid = given, clock.frequency
     if panel.calendar and isinstance(given, Forecaster):
         model = given._dated(panel.freq, panel.tz, panel.holidays)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from streamts.kernels.panel import buckets
 from streamts.kernels.panel.timeline import OK, REVISED
 from streamts.kernels.runtime.layout import Ints, Vector
 from streamts.keyed.frames import Frame
+from streamts.keyed.keys import Keys
 from streamts.time_series import SeasonalNaive
 from streamts.timegrid.clock import Clock
-
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
 
 _PLACING = {"horizon": 0, "quantiles": (), "holidays": None, "alerts": False, "expire_after": None}
 
@@ -34,7 +32,7 @@ class Steps(NamedTuple):
         return Steps(*(column[rows] for column in self[:4]), features)  # type: ignore[call-arg]
 
 
-def read_steps(panel: Panel, clock: Clock, source: Frame, limit: int) -> tuple[list[Any], Steps]:
+def read_steps(panel: Keys, clock: Clock, source: Frame, limit: int) -> tuple[list[Any], Steps]:
     """The keys, and at most `limit` steps. A last step that is still open is left out."""
     placer = panel.clone(_PLACING | {"model": SeasonalNaive(), "groups": None})
     placer._clock = clock

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from river.base import unwrap_estimator
@@ -14,14 +14,12 @@ from streamts.kernels.panel import phase
 from streamts.kernels.panel.timeline import INVALID
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix
 from streamts.keyed import settings
+from streamts.keyed.base import BasePanel, plain_class
 from streamts.keyed.frames import Frame
 from streamts.keyed.groups.models import GroupModels
 from streamts.keyed.groups.outlook import Outlook
 from streamts.keyed.runner import OWN_TIME, Events, Results, Time, Times
 from streamts.keyed.seasons import seasons_of
-
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
 
 LONGEST_WINDOW = 8_192  # steps that groups learn from, however long the journals are
 FURTHEST = 1_000  # steps after the present, from which a key can still borrow
@@ -38,9 +36,9 @@ class Groups:
 
     source: Callable[[], Any] | None = None  # a runner with all the keys, if the panel lacks some
 
-    def __init__(self, panel: Panel, within: str | None = None) -> None:
+    def __init__(self, panel: BasePanel, within: str | None = None) -> None:
         self.runner, self.clock, self.fields = panel._runner, panel._clock, panel.key_fields
-        self._settings = panel.settings | BARE
+        self._class, self._settings = plain_class(type(panel)), panel.settings | BARE
         self._settings["history"] = self.window = min(self.runner.job.rules.history, LONGEST_WINDOW)
         root = () if within is None else (within,)
         self.groupings = tuple(dict.fromkeys([root, *(panel.groups or ())]))
@@ -50,9 +48,7 @@ class Groups:
 
     @functools.cached_property
     def models(self) -> GroupModels:
-        from streamts.keyed.panel import Panel
-
-        bare = Panel(**self._settings)
+        bare = self._class(**self._settings)
         return GroupModels(type(self.runner)(settings.job_of(bare, bare.model, self.clock)))
 
     def reset(self) -> None:
@@ -194,7 +190,7 @@ def by_step(events: Events, widths: Ints, sort: bool) -> list[Ints]:
     return [part[np.argsort(events.rows[part], kind="stable")] for part in parts]
 
 
-def _periods(panel: Panel) -> list[int]:
+def _periods(panel: BasePanel) -> list[int]:
     """The model's seasons, and the year if it is told the dates of days."""
     periods = {*sum(seasons_of(panel.model), ())}
     if panel._runner.model is not panel.model and panel._clock.frequency.local:
