@@ -124,11 +124,10 @@ def _warmup(n_steps: int, given: int | None) -> int:
 def _long_enough(past: Grid, horizon: int, warmup: int | None) -> list[Grid]:
     """The series that have a value to score at every step ahead."""
 
+    from streamts.evaluate.origins import Schedule
+
     def can_score(series: Grid) -> bool:
-        y = series.y
-        first, n_origins = _warmup(len(y), warmup), len(y) - _warmup(len(y), warmup) - horizon + 1
-        known = (y == y).cumsum()
-        return n_origins > 0 and (known[-horizon:] > known[first - 1 :][:horizon]).all()
+        return Schedule(_warmup(len(series.y), warmup), horizon).can_score(series.y)
 
     series = list(filter(can_score, (each.dense() for each in past.series())))
     lengths = past.lengths()

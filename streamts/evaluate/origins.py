@@ -23,6 +23,37 @@ _BLOCK_ROWS = 4_096
 _BLOCK_CELLS = 2**18
 
 
+class Schedule(NamedTuple):
+    """Which steps are origins: from the last of the warm-up to the last with a horizon after it."""
+
+    warmup: int
+    horizon: int
+
+    @classmethod
+    def checked(cls, warmup: int | None, horizon: int) -> Schedule:
+        horizon = check_count("horizon", horizon, 1, MAX_HORIZON)
+        return cls(horizon if warmup is None else check_count("warmup", warmup, 1), horizon)
+
+    @property
+    def needed(self) -> int:
+        """The length of a series that has one origin."""
+        return self.warmup + self.horizon
+
+    @property
+    def advice(self) -> str:
+        return f"{self.warmup} to warm up and {self.horizon} to score. Lower warmup or horizon."
+
+    def is_origin(self, learned: Any, following: Any) -> Any:
+        """For steps at which so many have been learned, and so many are still to follow."""
+        return (learned >= self.warmup) & (following >= self.horizon)
+
+    def can_score(self, ys: Vector) -> bool:
+        """Whether each step ahead has a target that is not missing."""
+        known = (ys == ys).cumsum()
+        before = known[self.warmup - 1 :][: self.horizon]  # each step's first target
+        return len(ys) >= self.needed and bool((known[-self.horizon :] > before).all())
+
+
 class Block(NamedTuple):
     """Consecutive origins."""
 
@@ -38,14 +69,12 @@ class Block(NamedTuple):
 class Origins:
     """One pass of a model over a dataset.
 
-    The first origin is the last row of the warm-up, and the last has a whole horizon after it.
-    The model learns every row: those before, between and after.
+    The model learns every row: those before, between and after the origins.
     """
 
     def __init__(self, dataset: Iterable[Any], model: Any, horizon: int, warmup: int | None):
         self.model = wrapped.check_forecaster("model", model)
-        self.horizon = check_count("horizon", horizon, 1, MAX_HORIZON)
-        self.warmup = self.horizon if warmup is None else check_count("warmup", warmup, 1)
+        self.warmup, self.horizon = self.schedule = Schedule.checked(warmup, horizon)
         if isinstance(dataset, str | Mapping) or is_frame(dataset):
             raise TypeError(
                 f"dataset must yield (x, y) pairs or numbers, but is a {type(dataset).__name__}."
@@ -93,12 +122,12 @@ class Origins:
     def _warm_up(self) -> list[Any]:
         """Learn the rows before the first origin. Return that origin and its horizon."""
         # All are read first, so that a dataset that is too short leaves the model as it was.
-        needed = self.warmup + self.horizon
+        needed = self.schedule.needed
         rows = list(itertools.islice(self._rows, needed))
         if len(rows) < needed:
             raise ValueError(
-                f"dataset has {len(rows)} rows, but at least {needed} are needed: {self.warmup} "
-                f"to warm up and {self.horizon} to score. Lower warmup or horizon."
+                f"dataset has {len(rows)} rows, but at least {needed} are needed: "
+                + self.schedule.advice
             )
         self.warmed_on = check_numbers("y", [y for _, y in rows[: self.warmup]])
         self._learn(rows[: self.warmup - 1])

@@ -10,13 +10,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tabulate import tabulate
 
 from streamts.base.checks import MAX_PERIOD, check_count
+from streamts.evaluate import scaling
 from streamts.evaluate.backtesting import levels_of
 from streamts.evaluate.metrics import pinball
-from streamts.evaluate.origins import Block, Origins, check_scored
-from streamts.kernels.runtime.layout import Matrix, Vector
+from streamts.evaluate.origins import Origins, check_scored
+from streamts.evaluate.scaling import Losses, Tallies
 from streamts.time_series.quantiles import Columns, check_quantiles, columns
-
-_SCALED = {"mase": ("mae", 1), "rmsse": ("rmse", 2)}  # the error that each scales, and its power
 
 
 class Report:
@@ -33,18 +32,17 @@ class Report:
         The same scores over all steps together.
     """
 
-    def __init__(self, tallies: dict[str, Matrix]) -> None:
+    def __init__(self, tallies: Tallies) -> None:
         self._tallies = tallies  # each is a row of sums over a row of counts
 
     @property
     def columns(self) -> dict[str, Any]:
-        scores = scores_of(self._tallies)
+        scores = _scores(self._tallies)
         return {"step": np.arange(1, len(scores["n"]) + 1), **scores}
 
     @property
     def overall(self) -> dict[str, float]:
-        pooled = {name: tally.sum(axis=1) for name, tally in self._tallies.items()}
-        return {name: score.item() for name, score in scores_of(pooled).items()}
+        return {name: score.item() for name, score in overall_scores(self._tallies).items()}
 
     def __add__(self, other: Report) -> Report:
         if not isinstance(other, Report):
@@ -88,32 +86,39 @@ def report(
        all   34  7.5000  7.9057  -7.5000  1.5000   1.5811
     """
     origins = Origins(dataset, model, horizon, warmup)
-    changes = _SeasonalChanges(check_count("m", m, 1, MAX_PERIOD), origins.horizon)
+    m = check_count("m", m, 1, MAX_PERIOD)
     quantiles, levels = check_quantiles(quantiles), list[float]()
 
     def ask() -> Columns | None:
         levels.extend(levels_of(model))  # a user's model may not tell before it has learned
         return columns(levels, quantiles) if levels or quantiles else None
 
-    tallies: dict[str, Matrix] = {}
+    tallies: Tallies = {}
+    season, n_scored = np.full(m, np.nan), 0  # the values before a block's targets
     for block in origins.blocks(ask):
-        changes.update(block)
         points, made, table = block.forecasts
-        truths = np.where(made[:, None], block.truths, np.nan)
-        for name, loss, scored in losses(truths, points, table, levels, quantiles):
-            tallies[name] = tallies.get(name, 0) + _tally(loss, scored)
+        truths, past = (
+            np.where(made[:, None], block.truths, np.nan),
+            np.append(season, block.targets),
+        )
+        earlier, numbers = (
+            sliding_window_view(past[:-m], origins.horizon),
+            n_scored + made.cumsum() - 1,
+        )
+        found = losses(truths, points, table, levels, quantiles)
+        for name, tally in _tallies(
+            found + scaling.target_changes(truths, earlier, numbers, m)
+        ).items():
+            tallies[name] = tallies.get(name, 0) + tally
+        season, n_scored = past[len(made) :][:m], n_scored + made.sum()
     check_scored(tallies["mae"][1])
-
-    early = np.abs(origins.warmed_on[m:] - origins.warmed_on[:-m])
-    scales = {
-        power: [changes.tallies[power], _tally(early**power, early == early)] for power in (1, 2)
-    }
-    return Report(with_scaled(tallies, scales))
+    early = scaling.changes(origins.warmed_on[m:], origins.warmed_on[:-m])
+    return Report(scaling.with_scaled(tallies, _tallies(early)))
 
 
 def losses(
     truths: Any, points: Any, table: Any, levels: Sequence[float], quantiles: Sequence[float]
-) -> list[tuple[str, Any, Any]]:
+) -> Losses:
     """Each score's name, its loss for each forecast, and whether that forecast is scored.
 
     `table` has one more axis than `points`: the two bounds of each level, and then the quantiles.
@@ -141,50 +146,19 @@ def losses(
     return found
 
 
-def with_scaled(tallies: dict[str, Matrix], changes: dict[int, list[Matrix]]) -> dict[str, Matrix]:
-    """Add MASE and RMSSE. They are scaled before pooling, so that series of any size weigh alike.
-
-    `changes` tallies each power of the seasonal changes among the targets, and in the warm-up. The
-    second serves where the targets never change. A series that never changes has no scaled score.
-    """
-    scaled = {}
-    for name, (error, power) in _SCALED.items():
-        late, early = map(_mean, changes[power])
-        scale, (total, count) = np.where(late > 0, late, early), tallies[error]
-        with np.errstate(all="ignore"):
-            scaled[name] = np.where(scale > 0, [total / scale, count], 0.0)
-    return {name: tallies[name] for name in ("mae", "rmse", "bias")} | scaled | tallies
+def _tallies(found: Losses) -> Tallies:
+    return {
+        name: np.array([np.where(scored, loss, 0.0).sum(axis=0), scored.sum(axis=0)])
+        for name, loss, scored in found
+    }
 
 
-class _SeasonalChanges:
-    """Tallies `|y[t] - y[t - m]|`, and its square, among the targets of each step ahead."""
-
-    def __init__(self, m: int, horizon: int) -> None:
-        self._m, self._horizon = m, horizon
-        self._earlier = np.empty(0)  # the last season before the block's targets
-        self.tallies = {power: np.zeros((2, horizon)) for power in (1, 2)}
-
-    def update(self, block: Block) -> None:
-        unscored = np.count_nonzero(~block.forecasts.made)  # these origins come first
-        targets = np.concatenate([self._earlier, block.targets[unscored:]])
-        self._earlier = targets[: len(targets) - self._horizon + 1][-self._m :]
-        changes = np.abs(targets[self._m :] - targets[: -self._m])
-        if len(changes) >= self._horizon:
-            for power, tally in self.tallies.items():
-                by_step = sliding_window_view(changes**power, self._horizon)
-                tally += _tally(by_step, by_step == by_step)
+def overall_scores(tallies: Tallies) -> dict[str, Any]:
+    """Over all steps ahead, which lie along the last axis."""
+    return _scores({name: tally.sum(axis=-1) for name, tally in tallies.items()})
 
 
-def _tally(values: Any, scored: Any) -> Matrix:
-    return np.array([np.where(scored, values, 0.0).sum(axis=0), scored.sum(axis=0)])
-
-
-def _mean(tally: Matrix) -> Vector:
-    with np.errstate(invalid="ignore"):
-        return tally[0] / tally[1]
-
-
-def scores_of(tallies: dict[str, Matrix]) -> dict[str, Any]:
-    means = {name: _mean(tally) for name, tally in tallies.items()}
+def _scores(tallies: Tallies) -> dict[str, Any]:
+    means = {name: scaling.mean(tally) for name, tally in tallies.items()}
     roots = {name: np.sqrt(means[name]) for name in ("rmse", "rmsse")}
     return {"n": tallies["mae"][1].astype(int), **means, **roots}

@@ -8,9 +8,10 @@ import narwhals as nw
 import numpy as np
 
 from streamts.base.checks import MAX_PERIOD, check_count
-from streamts.evaluate import reports
+from streamts.evaluate import reports, scaling
+from streamts.evaluate.origins import Schedule
 from streamts.kernels.panel.timeline import OK
-from streamts.kernels.runtime.layout import Ints, Matrix, Vector
+from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import batches, frames
 from streamts.keyed.frames import Frame
 from streamts.keyed.naming import as_columns
@@ -40,8 +41,7 @@ class Backtest(NamedTuple):
 
 
 def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
-    horizon = check_count("horizon", panel.horizon, 1)
-    warmup = horizon if warmup is None else check_count("warmup", warmup, 1)
+    warmup, horizon = schedule = Schedule.checked(warmup, panel.horizon)
     m = check_count("m", m, 1, MAX_PERIOD)
     if clash := {"cutoff", "step", "n"} & {*panel.key_fields, panel.time, panel.target}:
         raise ValueError(f"A backtest has a column {clash.pop()!r} of its own. Rename yours.")
@@ -65,7 +65,7 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
     numbers = ages + np.cumsum([0, *(spans + horizon + m + 1)])[owners]
     ahead = _find(numbers, numbers[:, None] + np.arange(1, horizon + 1))
     order = np.arange(len(owners))
-    warm = order - firsts[owners] + 1 - warmup  # 0 at a key's first origin
+    learned = order - firsts[owners] + 1
 
     features = Frame(steps.features | {panel.target: steps.ys})
     table, out = runner.read_table(features), runner.new_results(len(order), horizon)
@@ -74,20 +74,24 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
     events = Events(order, rows, steps.positions, steps.styles, steps.ys, table)
     runner.process_many(events, features, runner.spread(table, ahead), out)
 
-    chosen = (out.outcomes[:, 0] == OK) & (warm >= 0) & (ages + horizon <= spans[owners])
+    chosen = (out.outcomes[:, 0] == OK) & schedule.is_origin(learned, spans[owners] - ages)
     if not chosen.any():
         raise ValueError(
-            f"No key has the {warmup + horizon} steps that are needed: {warmup} to warm up and "
-            f"{horizon} to score. Lower warmup or horizon."
+            f"No key has the {schedule.needed} steps that are needed: {schedule.advice}"
         )
     padded = np.append(steps.ys, np.nan)
     truths = padded[ahead[chosen]]
     lists = {name: x[chosen] for name, x in batches.forecast_columns(runner, out).items()}
-    tallies = _tally_losses(panel, truths, lists, owners[chosen], len(keys))
-    changes = np.abs(steps.ys - padded[_find(numbers, numbers - m)])
-    periods = [(changes == changes) & period for period in (warm > 0, warm <= 0)]
-    scales = {k: [_tally(changes**k, when, owners, len(keys)) for when in periods] for k in (1, 2)}
-    scores = reports.scores_of(reports.with_scaled(tallies, scales))
+    earlier = padded[_find(numbers, numbers[chosen, None] + np.arange(1, horizon + 1) - m)]
+    late = scaling.target_changes(truths, earlier, learned[chosen] - warmup, m)
+    tallies = _tallies(_losses(panel, truths, lists) + late, owners[chosen], len(keys))
+    warming = learned <= warmup
+    early = scaling.changes(
+        steps.ys[warming, None], padded[_find(numbers, numbers[warming, None] - m)]
+    )
+    scores = reports.overall_scores(
+        scaling.with_scaled(tallies, _tallies(early, owners[warming], len(keys)))
+    )
 
     kind, names = source.kind, [keys[i] for i in owners[chosen].tolist()]
     positions, styles = steps.positions[chosen], steps.styles[chosen]
@@ -109,21 +113,22 @@ def _find(numbers: Ints, wanted: Ints) -> Ints:
     return np.where(numbers[places] == wanted, places, -1)
 
 
-def _tally_losses(
-    panel: Panel, truths: Matrix, lists: dict[str, Matrix], owners: Ints, n_keys: int
-) -> dict[str, Matrix]:
+def _losses(panel: Panel, truths: Matrix, lists: dict[str, Matrix]) -> scaling.Losses:
     points, table = lists["forecast"], np.stack([*lists.values()], axis=-1)[..., 1:]
     levels = [float(name[3:]) for name in lists if name.startswith("lo_")]
     made = np.where(points == points, truths, np.nan)
-    found = reports.losses(made, points, table, levels, panel.quantiles)
-    each = np.repeat(owners, panel.horizon)
-    return {name: _tally(x.ravel(), scored.ravel(), each, n_keys) for name, x, scored in found}
+    return reports.losses(made, points, table, levels, panel.quantiles)
 
 
-def _tally(values: Vector, scored: Any, owners: Ints, n_keys: int) -> Matrix:
-    """Each key's sum, over its count."""
-    sums = np.bincount(owners[scored], values[scored], n_keys)
-    return np.array([sums, np.bincount(owners[scored], minlength=n_keys)])
+def _tallies(found: scaling.Losses, owners: Ints, n_keys: int) -> scaling.Tallies:
+    """Sums over counts, for each key and step ahead. `owners` has the key of each row of losses."""
+    tallies = {}
+    for name, loss, scored in found:
+        steps = loss.shape[1]
+        cells = (owners[:, None] * steps + np.arange(steps))[scored]
+        both = [np.bincount(cells, weights, n_keys * steps) for weights in (loss[scored], None)]
+        tallies[name] = np.reshape(both, (2, n_keys, steps))
+    return tallies
 
 
 def _with_cutoffs(forecasts: Any, origins: Any, panel: Panel) -> Any:

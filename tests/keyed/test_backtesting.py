@@ -36,8 +36,6 @@ def test_each_key_is_backtested_and_scored_as_alone(kind):
         pairs = zip(rows[["temp"]].to_dict("records"), rows["y"], strict=True)
         expected = st.evaluate.report(pairs, model.clone(), 3, warmup=20, quantiles=[0.5]).overall
         ours = scores.set_index("unique_id").loc[key].to_dict()
-        for name in ("mase", "rmsse"):  # a report takes each step's divisor from its own targets
-            assert ours.pop(name) == pytest.approx(expected.pop(name), rel=0.03)
         assert ours == pytest.approx(expected)
 
 
