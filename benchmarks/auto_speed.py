@@ -47,9 +47,9 @@ def auto_rows() -> Iterator[Row]:
     auto, peer = st.AutoForecaster(24, 24), river_snarimax(2, 1, 1, 24, 1, 0, 1)
     theirs = stepping(peer, ys[:480], 24)
     name = "`AutoForecaster(24, 24)`, learn and forecast, against one SNARIMAX"
-    yield compare(name, stepping(auto, ys, 24), theirs, N, 4, 480)
+    yield compare(name, stepping(auto, ys, 24), theirs, N, 5, 480)
     yield compare("The same with nine quantiles", stepping_deciles(auto, ys, 24), theirs, N, 2, 480)
-    yield at_most("Its stored size", len(st.dumps(auto)) / 1000, 128, unit=" kB")
+    yield at_most("Its stored size", len(st.dumps(auto)) / 1000, 64, unit=" kB")
     size = len(st.dumps(st.AutoForecaster((1440, 10080), 60))) / 1000
     yield at_most("The same for `m=(1440, 10080)` and horizon 60", size, 900, unit=" kB")
 

@@ -1,1 +1,1 @@
-"""Trains AutoForecaster's blend on simulated series. It is not part of the package."""
+"""Trains AutoForecaster's network on simulated series. It is not part of the package."""

@@ -1,4 +1,4 @@
-"""Retrain the blend: `python -m training`. It needs the extra `train`."""
+"""Retrain the combiner: `python -m training`. It needs the extra `train`."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from streamts.kernels.combine import network
 from training import examples
 
-WEIGHTS = Path(__file__).parents[1] / "streamts" / "kernels" / "blend" / "weights.npy"
+WEIGHTS = Path(__file__).parents[1] / "streamts" / "kernels" / "combine" / "weights.npz"
 PARTS = 20  # of the simulation, so that a seed gives the same series on any number of cores
 
 
@@ -20,6 +21,8 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
     parser.add_argument("--series", type=int, default=60_000, help="how many to simulate")
     parser.add_argument("--steps", type=int, default=90_000, help="of gradient descent")
     parser.add_argument("--jobs", type=int, default=2, help="processes that simulate")
+    parser.add_argument("--hidden", type=int, default=96, help="the width of new layers")
+    parser.add_argument("--start", type=Path, help="weights to go on from, in place of new ones")
     parser.add_argument("--output", type=Path, default=WEIGHTS)
     options = parser.parse_args(arguments)
 
@@ -31,8 +34,9 @@ def main(arguments: list[str] | None = None) -> dict[str, float]:
 
     from training import fitting  # JAX starts threads, which must not be forked
 
-    layers = fitting.fit(learned, options.steps, np.random.default_rng(descent_seed))
-    np.save(options.output, np.concatenate([layer.ravel() for layer in layers]).astype(np.float16))
+    start = network.read(options.start) if options.start else options.hidden
+    layers = fitting.fit(learned, start, options.steps, np.random.default_rng(descent_seed))
+    np.savez(options.output, *(layer.astype(np.float16) for layer in layers))
     figures = fitting.judge(layers, fresh)
     print("On fresh simulations:", ", ".join(f"{name} {x:.4f}" for name, x in figures.items()))
     return figures

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import streamts as st
-from streamts.kernels.blend import bands, candidates, inputs, recent
-from streamts.kernels.blend import record as rec
+from streamts.kernels.combine import bands, candidates, inputs, recent
+from streamts.kernels.combine import record as rec
+from streamts.kernels.ledger.ledger import band_end, band_of
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import entry, kernel
 from streamts.kernels.runtime.layout import Cube, Layout, Matrix, Plan, Struct, Vector
@@ -35,12 +36,12 @@ class Examples(NamedTuple):
 
 @kernel
 def _most_disputed(
-    blend: Struct, first: int, last: int, path: Vector, limit: float, row: Vector
+    combiner: Struct, first: int, last: int, path: Vector, limit: float, row: Vector
 ) -> int:
     """The step at which the candidates differ most. Chance alone would miss a narrow peak."""
     found, most = last, 0.0
     for step in range(first + 1, min(last, first + 96) + 1):
-        candidates.fill(blend.shared, blend.history, step, path[step - 1], limit, row)
+        candidates.fill(combiner.shared, combiner.history, step, path[step - 1], limit, row)
         squares = 0.0
         for k in range(candidates.N):
             squares += row[k] ** 2
@@ -55,49 +56,49 @@ def observe(
     shown: Matrix, of_bands: Matrix, steps: Cube,
 ) -> None:  # fmt: skip
     """Learn from `start` to `stop`, then describe each band. `picks` are random, 0 to 1."""
-    blend, ys = view(plan, state), series[0]
+    combiner, ys = view(plan, state), series[0]
     for t in range(start, stop):
-        verbs.learn(blend, ys[t], ys[:0])
-    verbs.forecast(blend.inner, blend.nothing, path)
-    candidates.prepare(blend.shared, blend.history, path[0])
-    inputs.of_series(blend, blend.network.inputs)
+        verbs.learn(combiner, ys[t], ys[:0])
+    verbs.forecast(combiner.inner, combiner.nothing, path)
+    candidates.prepare(combiner.shared, combiner.history, path[0])
+    inputs.of_series(combiner, combiner.network.inputs)
     before = 0.0
     for b in range(len(of_bands)):
-        scored, unit, limit, size = bands.describe(blend, b, path)
+        scored, unit, limit, size = bands.describe(combiner, b, path)
         for i in range(inputs.SIZE):
-            shown[b, i] = blend.network.inputs[i]
-        facts, first = of_bands[b], rec.band_end(b - 1)
-        facts[END], facts[UNIT_BEFORE], facts[SIZE] = rec.band_end(b), before / unit, size / unit
-        facts[FLOOR] = -1e9 if blend.negative else 0.0
-        facts[LEAST] = rec.least_loss(item(blend.record.bands, scored))
-        recent.shape(blend.shared.recent, unit, limit, facts[SHAPE:])
+            shown[b, i] = combiner.network.inputs[i]
+        facts, first = of_bands[b], band_end(b - 1)
+        facts[END], facts[UNIT_BEFORE], facts[SIZE] = band_end(b), before / unit, size / unit
+        facts[FLOOR] = -1e9 if combiner.negative else 0.0
+        facts[LEAST] = rec.least_loss(item(combiner.record.bands, scored))
+        recent.shape(combiner.shared.recent, unit, limit, facts[SHAPE:])
         for i in range(SHAPE, len(facts)):
             facts[i] /= unit
-        width, before = rec.band_end(b) - first, unit
+        width, before = band_end(b) - first, unit
         for i in range(STEPS):
             step, row = first + 1 + int(width * picks[b, i]), steps[b, i]
             if i == 0 and picks[b, STEPS] < DISPUTED:
-                step = _most_disputed(blend, first, first + width, path, limit, row)
-            candidates.fill(blend.shared, blend.history, step, path[step - 1], limit, row)
+                step = _most_disputed(combiner, first, first + width, path, limit, row)
+            candidates.fill(combiner.shared, combiner.history, step, path[step - 1], limit, row)
             row[POOL], row[TRUTH] = path[step - 1], ys[stop - 1 + step] - path[step - 1]
             row[EXPECTED] = series[1, stop - 1 + step] - path[step - 1]
             for k in range(EXPECTED + 1):
                 row[k] /= unit
-            row[STEP], row[NOISE] = step, bands.noise_at(blend, scored, step)
+            row[STEP], row[NOISE] = step, bands.noise_at(combiner, scored, step)
             row[EASE] = min(2.0 * (step - first) / width, 1.0)
 
 
 @functools.cache
-def blend_layout(periods: tuple[int, ...], horizon: int) -> Layout:
-    return st.AutoForecaster(periods or 1, horizon)._blend_layout()
+def combiner_layout(periods: tuple[int, ...], horizon: int) -> Layout:
+    return st.AutoForecaster(periods or 1, horizon)._combiner_layout()
 
 
 def of_origins(series: simulator.Series, origins: Any, random: np.random.Generator) -> Examples:
     """`origins` ascend. Each is the number of values known, the last of which is not missing."""
     # Users also forecast beyond the horizon that they had scored.
-    scored = series.horizon if random.random() < 0.8 else 24
-    layout, n = blend_layout(series.periods, scored), rec.bands_for(series.horizon)
-    plan, state, path = layout.new_plan(), layout.new_state(), np.empty(rec.band_end(n - 1))
+    scored = series.horizon if random.random() < 0.88 else 24
+    layout, n = combiner_layout(series.periods, scored), band_of(series.horizon) + 1
+    plan, state, path = layout.new_plan(), layout.new_state(), np.empty(band_end(n - 1))
     shapes = (inputs.SIZE,), (SHAPE + len(recent.SHARES),), (STEPS, NOISE + 1)
     out = [np.empty((len(origins), n, *shape)) for shape in shapes]
     values = np.array([series.values, series.expected])
@@ -114,7 +115,7 @@ def of_series(random: np.random.Generator) -> Examples:
     series = simulator.draw(random)
     ys, last = series.values, len(series.values) - series.horizon
     first = 1 if last < 60 else last // 5
-    origins = [*random.integers(first, last + 1, int(0.55 * last**0.55) + 1)]
+    origins = [*random.integers(first, last + 1, int(0.55 * min(last, 4000) ** 0.55) + 1)]
     for change in series.changes[-3:]:  # the steps after a change are few, and matter
         origins += [*(change + np.exp(random.uniform(0, 4.2, 2)).astype(int))]
     # A series that has not yet varied has nothing to teach.

@@ -9,12 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from streamts.kernels.blend.network import LEANINGS, OFFSET
+from streamts.kernels.combine.network import LEANINGS, OFFSET
 from training import model
 from training.examples import END, Examples
 
 BATCH = 1024
-RATE = 4e-3
+RATE, FINE_RATE = 4e-3, 2e-3
 LEANING_PACE = 0.2  # a leaning moves every logit at once, so it learns more slowly
 
 
@@ -30,9 +30,14 @@ def _batches(examples: Examples, random: np.random.Generator) -> Any:
             yield Examples(*(part.take(rows[start : start + BATCH], 0) for part in examples))
 
 
-def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[Any]:
+def fit(
+    examples: Examples, start: list[Any] | int, n_steps: int, random: np.random.Generator
+) -> list[Any]:
+    """`start` holds trained layers to go on from, or is the width of new ones."""
+    peak = RATE if isinstance(start, int) else FINE_RATE
+
     def rate(step: Any) -> Any:  # a short rise, then a straight fall to zero
-        return RATE * jnp.minimum(30 * step / n_steps, 1 - step / n_steps)
+        return peak * jnp.minimum(30 * step / n_steps, 1 - step / n_steps)
 
     descent = optax.contrib.muon(rate, weight_decay=0.03, adam_b2=0.99)
     optimizer = optax.chain(optax.clip_by_global_norm(0.5), descent)
@@ -48,6 +53,13 @@ def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[A
             jnp.vstack(p) for p in ((first, biases - means @ first), second, (last, last_biases))
         ]
 
+    def for_standard_inputs(layers: list[Any]) -> list[Any]:
+        first, second, last = (layer.copy() for layer in layers)
+        first[-1] += means @ first[:-1]
+        first[:-1] *= deviations
+        last[:-1, LEANINGS:OFFSET] /= LEANING_PACE
+        return [first, second, last]
+
     def loss(layers: list[Any], batch: Examples) -> Any:
         return model.losses(for_raw_inputs(layers), batch)["total"]
 
@@ -57,7 +69,8 @@ def fit(examples: Examples, n_steps: int, random: np.random.Generator) -> list[A
         updates, state = optimizer.update(gradients, state, layers)
         return optax.apply_updates(layers, updates), state
 
-    layers = [(layer[:-1], layer[-1]) for layer in model.initial(random)]  # Muon skips biases
+    begun = model.initial(start, random) if isinstance(start, int) else for_standard_inputs(start)
+    layers = [(layer[:-1], layer[-1]) for layer in begun]  # Muon skips biases
     state = optimizer.init(layers)
     for _, batch in zip(range(n_steps), _batches(examples, random), strict=False):
         layers, state = step(layers, state, batch)

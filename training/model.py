@@ -1,4 +1,4 @@
-"""The blend's network and its mixing, as in `streamts.kernels.blend`, with gradients and a loss."""
+"""The network and its mixing, as in `streamts.kernels.combine`, with gradients and a loss."""
 
 from __future__ import annotations
 
@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from streamts.kernels.blend import inputs, mixing, recent
-from streamts.kernels.blend import network as net
-from streamts.kernels.blend.candidates import WIDTH, N
+from streamts.kernels.combine import candidates, inputs, mixing, recent
+from streamts.kernels.combine import network as net
+from streamts.kernels.combine.candidates import N
 from training import examples as ex
 
 SHARES = recent.SHARES.astype(np.float32)
@@ -24,9 +24,9 @@ MEAN_REACH = 4.0  # deviations up to which the mean's error counts as a square
 WIDEST = 1.5  # units that a deviation counts for, at most
 
 
-def initial(random: np.random.Generator) -> list[Any]:
+def initial(hidden: int, random: np.random.Generator) -> list[Any]:
     """Layers for standardised inputs."""
-    layers = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in net.SHAPES]
+    layers = [random.normal(size=shape) / np.sqrt(shape[0]) for shape in net.shapes(hidden)]
     layers[0] *= 0.7
     layers[2] *= 0.05
     for layer in layers:
@@ -109,14 +109,19 @@ def predict(layers: list[Any], examples: ex.Examples) -> tuple[Any, Any]:
     # The gradient passes the limit, so that a mean beyond it finds its way back.
     mean += jax.lax.stop_gradient(jnp.clip(mean, middle - most, middle + most) - mean)
     scatter = (median_weights * jnp.abs(row - middle[..., None])).sum(-1, keepdims=True)
-    spreads = jnp.concatenate([jax.lax.stop_gradient(scatter), steps[..., N:WIDTH]], -1)
+    kinds = [candidates.SEASON_SPREAD, candidates.ECHO_SPREAD, candidates.LONG_SPREAD]
+    spreads = jnp.concatenate([jax.lax.stop_gradient(scatter), steps[..., kinds]], -1)
+    centre = jax.lax.stop_gradient(middle)[..., None]
+    below = centre - steps[..., [candidates.LOW_QUARTILE, candidates.LOWEST]]
+    above = steps[..., [candidates.HIGH_QUARTILE, candidates.HIGHEST]] - centre
+    sided = [jnp.concatenate([spreads, jnp.maximum(way, 0)], -1) for way in (below, above)]
     level = jnp.abs(steps[..., ex.POOL] + jax.lax.stop_gradient(mean))
     widths = (
         flat
         + by_step * jnp.sqrt(steps[..., ex.STEP, None])
         + by_noise * steps[..., ex.NOISE, None]
         + by_level * level[..., None]
-        + (by_spreads * spreads[..., None, :]).sum(-1)
+        + (by_spreads * jnp.stack(sided, -2)).sum(-1)
     )
     low, high = (gaps[..., side, :] * widths[..., side, None] for side in range(2))
     around = jnp.concatenate([-low[..., ::-1], 0 * low[..., :1], high], -1)

@@ -1,7 +1,7 @@
-"""Simulated series, in broad families. The blend is trained on these and on nothing else.
+"""Simulated series, in broad families. The combiner is trained on these and on nothing else.
 
 A series is built in three stages: a smooth *signal*, the *events* that disturb it, and the way it
-is *observed*. To teach the blend a new kind of series, add a few lines to one of them.
+is *observed*. To teach the combiner a new kind of series, add a few lines to one of them.
 """
 
 from __future__ import annotations
@@ -26,7 +26,9 @@ class Cadence(NamedTuple):
 
 
 CADENCES = [
-    Cadence((24, 168), 48, 400, 4000, 3.5),
+    Cadence((24, 168), 48, 400, 6000, 3.5),
+    Cadence((288, 2016), 768, 4000, 20000, 0.15),
+    Cadence((7, 365), 384, 370, 1500, 0.5),
     Cadence((48, 336), 48, 1200, 5000, 1.2),
     Cadence((96, 672), 24, 1500, 5000, 0.3),
     Cadence((288,), 24, 800, 4500, 1.2),
@@ -34,7 +36,7 @@ CADENCES = [
     Cadence((7,), 24, 40, 1800, 4.5),
     Cadence((5,), 12, 40, 800, 0.4),
     Cadence((365,), 12, 800, 3500, 0.4),
-    Cadence((52,), 24, 60, 1500, 2),
+    Cadence((52,), 24, 60, 1500, 2.8),
     Cadence((12,), 24, 24, 400, 9),
     Cadence((4,), 12, 14, 130, 5),
     Cadence((), 12, 150, 3500, 2.5),
@@ -50,7 +52,8 @@ KINDS = {
     "clipped": 4,
     "counts": 19,
     "store": 6,
-    "growth": 4,
+    "growth": 5,
+    "textbook": 4,
 }
 
 
@@ -70,19 +73,24 @@ class Simulator:
         self.random = random
         cadence = CADENCES[_pick(random, [cadence.share for cadence in CADENCES])]
         kinds = KINDS | {"counts": 60} if cadence.periods == (7,) else KINDS
+        if cadence.periods and cadence.periods[-1] % 168 == 0:
+            kinds = kinds | {"workload": 18}
         self.kind = list(kinds)[_pick(random, list(kinds.values()))]
         self.periods, self.horizon = cadence.periods, cadence.horizon
         length = int(self.size(cadence.shortest, cadence.longest))
         if self.kind == "store":
             length = max(length, int(self.size(100, 1500)))
-        if length > 300 and self.chance(0.7 if self.kind == "store" else 0.12):
-            self.horizon = int(
-                random.choice([96, 384, 1536, 1536][: 4 if self.kind == "store" else 3])
-            )
+        if length > 300 and self.chance(0.7 if self.kind == "store" else 0.14):
+            far = [h for h in (96, 192, 384, 768) if h < length]
+            far = [96, 384, 1536, 1536] if self.kind == "store" else far
+            self.horizon = int(random.choice(far))
+        elif length > 70 and self.chance(0.3 if self.periods == (52,) else 0.04):
+            self.horizon = 96
         self.n = length + self.horizon
         self.t = np.arange(self.n)
         self.brief = length < 420 and max(self.periods, default=1) < 24
         self.changes: list[int] = []
+        self.mishaps: list[int] = []
         self.yearly = cadence.periods in ((12,), (4,), (52,)) or (
             self.brief and not cadence.periods
         )
@@ -98,6 +106,11 @@ class Simulator:
         """A step at which something changes."""
         self.changes.append(int(self.random.integers(1, self.n - self.horizon + 1)))
         return self.changes[-1]
+
+    def surprise(self, at: int | None = None) -> int:
+        """A change that earlier forecasts are not asked to allow for."""
+        self.mishaps.append(self.moment() if at is None else at)
+        return self.mishaps[-1]
 
     def wander(self, memory: float, shocks: Vector | None = None) -> Vector:
         """An autoregression of unit variance that forgets in about `memory` steps."""
@@ -144,19 +157,24 @@ class Simulator:
             season = season + rest * random.uniform(0.1, 1) * (other - season)
             if self.chance(0.5):
                 season = season + self.profile(7 * period, clock) * self.size(0.03, 0.4)
-        if period == 7 and self.chance(0.55):
-            season = season + self.profile(365.25, clock) * self.size(0.1, 2)
+        if period == 7 and self.chance(0.55 if len(self.periods) < 2 else 0.9):
+            season = season + self.profile(365.25, clock) * self.size(0.1, 1 + len(self.periods))
         if period in (12, 4) and self.chance(0.25):  # trading days nearly repeat
             season = season + self.profile(self.size(2.2, 4), clock) * self.size(0.05, 0.4)
         return season
 
+    def textbook(self) -> Vector:
+        """Linear, steady and bell-shaped."""
+        random = self.random
+        root = random.uniform(0, 0.95) * np.exp(1j * random.uniform(0, 2)) * self.chance(0.7)
+        poles = np.poly([root, np.conj(root), random.uniform(-0.3, 1) * self.chance(0.3)])
+        return lfilter([1], poles.real, random.normal(size=self.n))
+
     def noise(self) -> Vector:
         random = self.random
         shocks = random.standard_t(self.size(2.5, 60), self.n)
-        if not self.brief and self.chance(0.1):  # the textbook's: linear, steady and bell-shaped
-            root = random.uniform(0, 0.95) * np.exp(1j * random.uniform(0, 2))
-            poles = np.poly([root, root.conjugate(), random.uniform(-0.3, 0.95) * self.chance(0.3)])
-            return lfilter([1], poles.real, random.normal(size=self.n))
+        if not self.brief and self.chance(0.06):
+            return self.textbook()
         if self.chance(0.15):  # skewed
             skew = self.size(0.3, 1.2)
             shocks = (
@@ -255,16 +273,21 @@ class Simulator:
             rate *= np.exp(self.wander(self.size(10, 400)) * random.uniform(0.1, 1.4))
         orders, usual = self.chance(0.3), self.size(0.08, 200)
         # An item's life. What sells slowly over years is mostly on its way out.
-        if self.chance(0.9 if self.yearly and (orders or usual < 3) else 0.3):
-            life = np.maximum(self.t / self.n - random.uniform(-0.3, 0.4), 0) * random.uniform(1, 6)
-            rate *= np.exp((life.mean() - life) * (1 if self.yearly or self.chance(0.3) else -0.6))
+        slow = orders or usual < 3
+        if self.chance((0.9 if self.yearly else 0.5) if slow else 0.3):
+            life = np.maximum(self.t / self.n - random.uniform(-0.3, 0.4), 0)
+            life *= random.uniform(1, 9 if slow and self.yearly else 6)
+            rate *= np.exp((life.mean() - life) * (1 if self.yearly or self.chance(0.25) else -0.6))
         if self.periods and not self.yearly and self.chance(0.2):  # closed at night, or on Sundays
             phase = (self.t / self.periods[0] + random.random()) % 1
             rate *= np.where(phase < self.size(0.15, 0.6), 0.02 * self.chance(0.5), 1)
         if self.chance(0.05 if self.yearly else 0.25):  # out of stock
             rate *= self.wander(self.size(10, 1000)) > random.uniform(-1.5, 0.5)
         if orders:  # they come now and then, each of some size
-            rate, scatter = np.minimum(rate * self.size(0.03, 0.8), 1), random.uniform(0, 1.6)
+            rate, scatter = (
+                np.minimum(rate * self.size(0.03, 0.8), 1),
+                random.uniform(0, 1.6 if self.yearly else 2),
+            )
             size = self.size(0.3, 30)
             sizes = 1 + random.poisson(size * random.lognormal(-(scatter**2) / 2, scatter, self.n))
             return np.array([(random.random(self.n) < rate) * sizes, rate * (1 + size)])
@@ -282,7 +305,23 @@ class Simulator:
         y += self.size(5, 500) - y.min()
         return np.floor(y) if self.chance(0.5) else y
 
+    def workload(self, x: Vector) -> Vector:
+        """Work that follows the week, such as a backlog, and may stop for the weekend."""
+        random, (day, week) = self.random, (self.periods[-1] // 7, self.periods[-1])
+        clock = self.t + random.integers(week) + self.wander(week) * day * self.size(0.002, 0.1)
+        along = clock % week / (week * random.uniform(0.6, 0.95))
+        rise, fall = self.size(0.05, 2), self.size(0.05, 1.5) * self.chance(0.7)
+        y = along**rise * np.maximum(1 - along, 0) ** fall * (along < 1)
+        y = y / y.max() + self.size(0.003, 0.5) * self.chance(0.4)
+        y *= np.exp(self.profile(day, clock) * self.size(0.02, 0.8) + x * self.size(0.01, 0.4))
+        y *= np.exp(self.wander(day * self.size(0.05, 3)) * self.size(0.03, 0.7))
+        if self.chance(0.5):  # it is reported only now and then
+            y = y[np.maximum.accumulate(self.t * (random.random(self.n) < self.size(2 / day, 3)))]
+        return np.round(y * self.size(3, 1000)) if self.chance(0.6) else y
+
     def measure(self, x: Vector) -> Vector:
+        if self.kind == "workload":
+            return self.workload(x)
         if self.kind == "level":
             return x + self.size(2.5, 50)
         if self.kind == "signed":
@@ -296,44 +335,58 @@ class Simulator:
         if self.kind == "store":
             return self.store()
         growth = self.t * min(self.size(0.5, 8) / self.n, 0.15)
+        if self.chance(0.4):  # an S-curve
+            growth *= self.size(1, 8)
+            growth = -np.logaddexp(0, growth[self.moment()] - growth)
+            growth = np.maximum(growth, -12)
         return np.exp(growth + x * self.size(0.004, 0.2))
 
     def mishap(self, y: Vector) -> Vector:
         """What goes wrong with the measuring, or changes the whole business. It hits both rows."""
         random, usual = self.random, np.abs(y[0]).mean()
         if self.chance(0.1):
-            start, factor = self.moment(), self.size(1.5, 1500) ** random.choice([-1, 1])
+            start, factor = self.surprise(), self.size(1.5, 1500) ** random.choice([-1, 1])
             y[:, start:] *= factor
             if self.kind == "counts":
                 y[0, start:] = random.poisson(y[1, start:])
         if self.chance(0.07):  # coarse readings
             y[:] = np.floor(y[0] / (y[0].std() + 1e-12) * self.size(1, 20))
         if self.chance(0.15 if self.kind == "counts" else 0.04):  # not yet on sale
-            y[:, : self.moment()] = 0
-        for _ in range(random.integers(1, 3) * self.chance(0.08)):  # closed, or nearly
-            start, left = self.moment(), random.uniform(0, 0.5) * self.chance(0.5)
-            y[:, start : start + int(self.size(1, self.n / 10 + 2))] *= left
+            y[:, : self.surprise()] = 0
+        for _ in range(random.integers(1, 3) * self.chance(0.1)):  # closed, or nearly
+            start, left = self.surprise(), random.uniform(0, 0.5) * self.chance(0.4)
+            length = int(self.size(1, self.n / 7 + 2))
+            y[:, start : start + length] *= left
+            self.changes.append(start + length)
+            if length > 8:  # by then, nobody can tell it from an ending
+                self.surprise(start + length)
+        if self.chance(0.15 if self.kind == "counts" and self.yearly else 0.04):  # an ending
+            y[:, self.surprise() :] = 0
         for _ in range(random.integers(1, 3) * self.chance(0.25)):  # glitches
-            start, length = self.moment(), 1 if self.chance(0.8) else int(self.size(2, 25))
+            start, length = self.surprise(), 1 if self.chance(0.8) else int(self.size(2, 25))
             wrong = usual * self.size(2, 1e4 if self.chance(0.5) else 10)
             y[0, start : start + length] = wrong * random.choice([-1, 0, 0, 0, 1, 1])
         for _ in range(random.integers(1, 3) * self.chance(0.2)):  # lost, and written as zero
-            y[0, self.moment()] = 0
+            y[0, self.surprise()] = 0
         for _ in range(random.integers(1, 6) * self.chance(0.05)):  # gaps
-            start = self.moment()
+            start = self.surprise()
             y[:, start : start + int(self.size(1, 60))] = np.nan
         return y
 
     def draw(self) -> Series:
-        signal = self.disturb(self.signal())
-        ordinary, measured = len(self.changes), self.measure(signal)
+        if self.kind == "textbook":
+            values = self.textbook() + self.size(0.1, 100)
+            if self.periods and self.chance(0.5):
+                values += self.profile(self.periods[0], self.t) * self.size(0.3, 20)
+            return Series(values, values, self.periods, self.horizon, [], [])
+        measured = self.measure(self.disturb(self.signal()))
         if self.kind != "counts" and self.chance(0.07):  # a balance, a debt or a depth
             measured = (measured - measured[0] * self.chance(0.5)) * self.random.choice([-1, 1])
         values, expected = self.mishap(np.broadcast_to(measured, (2, self.n)).astype(float, "C"))
         told = self.periods
         if told and self.n > 150 and self.chance(0.25):
             told = told[: self.random.integers(len(told))]
-        return Series(values, expected, told, self.horizon, self.changes, self.changes[ordinary:])
+        return Series(values, expected, told, self.horizon, self.changes, self.mishaps)
 
 
 def _pick(random: np.random.Generator, weights: list[float]) -> int:

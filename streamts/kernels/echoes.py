@@ -7,21 +7,23 @@ The lags with the least distance are its periods, or the earlier stretches most 
 
 from __future__ import annotations
 
+import numpy as np
+
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 from streamts.kernels.runtime.simd import lowest_bit
 
 UNRELATED = 1.5  # the distance of a lag that has not been tried, in units
-DOUBT = 3.0  # comparisons' worth of belief in that
+PRIOR = 3.0  # comparisons' worth of belief in that
 FARTHEST = 8.0  # units that one comparison can count for
 BLOCK = 64  # lags that are searched at once, with a bit for each
 
 
-def layout(n_lags: int, rate: float, n_best: int) -> Layout:
+def layout(n_lags: int, rate: float, n_best: int, array: type[Array] = Array) -> Layout:
     return Layout(
         "echoes",
         rate=Fixed(rate),
-        distances=Array(n_lags),  # from lag 1, less UNRELATED
+        distances=array(n_lags),  # from lag 1, less UNRELATED
         best=Array(n_best),  # lags, nearest first; zero where there is none
         nearest=Array(n_best),  # their distances, less UNRELATED
     )
@@ -39,7 +41,7 @@ def observe(echoes: Struct, past: Struct, seen: int, y: float, unit: float) -> N
             for j in range(len(distances)):
                 _fold(distances, j, abs(y - values[j]) * scale, rate)
         else:
-            tried = seen - start + DOUBT
+            tried = seen - start + PRIOR
             for j in range(len(distances)):
                 _fold(distances, j, abs(y - values[j]) * scale, max(rate, 1.0 / tried))
                 tried -= 1.0
@@ -60,7 +62,7 @@ def rank(echoes: Struct, seen: int) -> None:
         best[i], nearest[i] = 0.0, FARTHEST
     last, n = len(best) - 1, min(seen, len(distances)) - 2
     for start in range(0, n, BLOCK):
-        dips = _dips(distances[start:], min(n - start, BLOCK), nearest[last])
+        dips = _dips(distances[start:], min(n - start, BLOCK), np.float32(nearest[last]))
         while dips:
             bit = lowest_bit(dips)
             at, dips = start + 1 + bit, dips ^ (1 << bit)
@@ -73,10 +75,12 @@ def rank(echoes: Struct, seen: int) -> None:
 
 
 @kernel
-def _dips(distances: Vector, n: int, bar: float) -> int:
+def _dips(distances: Vector, n: int, bar: np.float32) -> int:
     """A bit for each of `n` distances from the second, which is set if it is a dip below `bar`."""
-    dips = 0
-    for j in range(n):
+    dips, any_below = 0, False
+    for j in range(n):  # most blocks have none, and this loop is far quicker
+        any_below |= distances[j + 1] < bar
+    for j in range(n if any_below else 0):
         here = distances[j + 1]
         dips |= int((here < bar) & (here <= distances[j]) & (here < distances[j + 2])) << j
     return dips

@@ -8,9 +8,9 @@ from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Index, Layout, Struct, Vector
 
 
-def layout(size: int) -> Layout:
+def layout(size: int, array: type[Array] = Array) -> Layout:
     size = max(size, 1)
-    return Layout("ring", newest=Index(size), values=Array(size))
+    return Layout("ring", newest=Index(size), values=array(size))
 
 
 @kernel

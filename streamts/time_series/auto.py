@@ -10,8 +10,7 @@ import numpy as np
 from streamts.base.checks import MAX_PERIOD, MAX_SCORED_HORIZON, check_count, check_horizon
 from streamts.base.forecaster import GuardedForecaster
 from streamts.kernels.adjust import features as effects_kernel
-from streamts.kernels.blend import history
-from streamts.kernels.blend import layer as blend_kernel
+from streamts.kernels.combine import combiner, history
 from streamts.kernels.pool import pool, weighting
 from streamts.kernels.robust import envelope
 from streamts.kernels.robust import guard as guard_kernel
@@ -32,7 +31,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     A pool of ARIMA models and exponential smoothers learns side by side, and handles missing
     steps, glitches and level shifts as SNARIMAX does. A small network, trained on simulated series,
-    blends the pool's forecast with cheap ones from the raw history, by their recent errors.
+    combines the pool's forecast with cheap ones from the raw history, by their recent errors.
     Features have their effect taken out first, as far as it stands out from the noise.
 
     Parameters
@@ -103,7 +102,8 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         return self._seasons or (1,)
 
     def _restore(self, parts: dict[str, Any]) -> None:
-        super()._restore({"design": members.first(self._seasons)} | parts)
+        cut_down = {"design": members.chosen(self._seasons)} if parts["version"] < 3 else {}
+        super()._restore(parts | cut_down)
 
     @property
     def _limits(self) -> tuple[float, float]:
@@ -112,7 +112,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
 
     def _build_layout(self, n_features: int) -> Layout:
         own = (-math.inf, math.inf) if n_features else self._limits
-        inner = self._dates.keep_phase(self._blend_layout(own), self._seasons)
+        inner = self._dates.keep_phase(self._combiner_layout(own), self._seasons)
         inner = self._dates.learn_days(inner)  # inside, so that it sees no peak that a flag has
         inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon)
         marks = envelope.marks_layout(self._periods, MARGIN, self._limits)
@@ -125,12 +125,12 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         dated._start()
         return dated
 
-    def _blend_layout(self, limits: tuple[float, float] = (-math.inf, math.inf)) -> Layout:
+    def _combiner_layout(self, limits: tuple[float, float] = (-math.inf, math.inf)) -> Layout:
         # Scoring a season ahead costs little, and serves those who forecast past `horizon`.
         reach = max(self.horizon, min(self._periods[0], FREE_REACH))
         core = members.layout(self._design, self._seasons, reach)
         guard = guard_kernel.layout(core, self._periods, self.guard, 0)
-        return blend_kernel.layout(guard, self._seasons, self.horizon, limits)
+        return combiner.layout(guard, self._seasons, self.horizon, limits)
 
     @property
     def _effects(self) -> Struct:

@@ -16,14 +16,13 @@ from streamts.base.checks import (
 )
 from streamts.base.features import Names, rows_as_dicts
 from streamts.base.forecaster import Forecaster
-from streamts.kernels.intervals import conformal, intervals, tails
+from streamts.kernels.intervals import conformal, intervals
+from streamts.kernels.ledger import calibration, dependence
 from streamts.kernels.runtime.layout import Layout, Matrix, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series.naive import SeasonalNaive
 from streamts.time_series.quantiles import QuantileForecaster, check_levels, columns
 from streamts.time_series.scored import ScoredModels, forecasts_of
-
-MIN_SCORED = 4  # steps ahead: enough to tell how errors grow over a gap
 
 
 class Conformal(QuantileForecaster):
@@ -134,7 +133,7 @@ class Conformal(QuantileForecaster):
 
     @property
     def _scored(self) -> int:
-        return max(self.horizon, MIN_SCORED)
+        return max(self.horizon, dependence.FEWEST)  # enough to tell how errors grow over a gap
 
     def _ask(self, model: Any, horizon: int, xs: Any) -> tuple[Vector, Matrix]:
         """The forecast and the quantiles of a model that runs in Python."""
@@ -179,4 +178,4 @@ class Conformal(QuantileForecaster):
 
 @functools.lru_cache(64)
 def _grid(levels: tuple[float, ...]) -> Vector:
-    return tails.grid(columns(levels).shares)
+    return calibration.grid(columns(levels).shares)

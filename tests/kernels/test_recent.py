@@ -1,11 +1,11 @@
-"""The blend's distribution of the latest values, against NumPy's weighted quantiles."""
+"""The combiner's distribution of the latest values, against NumPy's weighted quantiles."""
 
 from __future__ import annotations
 
 import numpy as np
 import pytest
 
-from streamts.kernels.blend import recent
+from streamts.kernels.combine import recent
 from streamts.kernels.runtime.compiler import entry
 from streamts.kernels.runtime.layout import Plan, Vector
 from streamts.kernels.runtime.structs import view

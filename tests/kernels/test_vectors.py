@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from streamts.kernels import echoes
-from streamts.kernels.blend import inputs, network
+from streamts.kernels.combine import inputs, network
 from streamts.kernels.runtime import ordered
 from streamts.kernels.runtime.compiler import entry
-from streamts.kernels.runtime.layout import Matrix, Plan, Vector
+from streamts.kernels.runtime.layout import Matrix, Plan, Singles, Vector
 from streamts.kernels.runtime.structs import view
 
 
@@ -35,7 +35,7 @@ def run(plan: Plan, state: Vector, given: Matrix, found: Matrix) -> None:
         for i in range(inputs.SIZE):
             net.inputs[i] = given[place, i]
         network.put(net, place)
-    network.run(net)
+    network.run(net, network.SIZE)
     for place in range(network.BATCH):
         network.take(net, place)
         for i in range(network.SIZE):
@@ -51,7 +51,7 @@ def test_ordered_values_ascend(n):
 
 @pytest.mark.parametrize("seen", [0, 3, 9, 65, 66, 67, 130, 200, 500])
 def test_the_best_lags_are_the_deepest_dips(seen):
-    layout = echoes.layout(200, 0.1, 6)
+    layout = echoes.layout(200, 0.1, 6, Singles)
     plan, state = layout.new_plan(), layout.new_state()
     fields = layout.view(plan, state)
     d = fields.distances[:] = np.random.default_rng(seen).normal(size=200).round(1)
@@ -61,12 +61,13 @@ def test_the_best_lags_are_the_deepest_dips(seen):
     assert fields.best.tolist() == [*lags, *[0] * 6][:6]
 
 
-def test_each_band_of_a_batch_gets_its_own_outputs():
-    x = np.random.default_rng(0).normal(size=(network.BATCH, inputs.SIZE))
-    layout, found = network.layout(), np.empty((network.BATCH, network.SIZE))
+@pytest.mark.parametrize("hidden", [32, 128])
+def test_each_band_of_a_batch_gets_its_own_outputs_from_any_weights(hidden):
+    random = np.random.default_rng(0)
+    layers = [random.normal(0, 0.1, shape).astype(np.float32) for shape in network.shapes(hidden)]
+    x = random.normal(size=(network.BATCH, inputs.SIZE))
+    layout, found = network.layout(layers), np.empty((network.BATCH, network.SIZE))
     run(layout.new_plan(), layout.new_state(), x, found)
-    weights = network.WEIGHTS
-    for (rows, columns), floor in zip(network.SHAPES, (0, 0, -30), strict=True):
-        layer, weights = weights[: rows * columns].reshape(rows, columns), weights[rows * columns :]
+    for layer, floor in zip(layers, (0, 0, -30), strict=True):
         x = np.maximum(x @ layer[:-1] + layer[-1], floor)
     np.testing.assert_allclose(found, x, atol=1e-3)

@@ -58,7 +58,7 @@ def test_shows_which_members_carry_the_weight():
 def test_is_small():
     model = st.AutoForecaster(24, 24)
     model.learn_many(load(2000))
-    assert len(st.dumps(model)) <= 128_000
+    assert len(st.dumps(model)) <= 64_000
     assert len(st.dumps(st.AutoForecaster((1440, 10080), 60))) <= 900_000
 
 

@@ -175,3 +175,58 @@ def test_finds_a_period_whose_multiple_misses_by_a_few_steps():
     t = np.arange(9000)
     ys = 50 + 20 * (t % 288.4 < 100) + 8 * (t % 2019 < 300) * (t % 288.4 < 100)
     assert learned(ys + np.random.default_rng(0).normal(size=len(t))).periods[0] in (288, 289)
+
+
+def weekday_backlog(seed, n):
+    """In five-minute steps from Monday morning: what is usual, and what came."""
+    random, t = np.random.default_rng(seed), np.arange(n)
+    usual = 40 * np.sin(np.pi * np.minimum(t % 2016 / 1440, 1)) ** 0.5
+    return usual, usual * (1 + signal.lfilter([0.02], [1, -0.98], random.normal(size=n)))
+
+
+def test_a_forecast_on_sunday_night_knows_of_monday():
+    inside = []
+    for seed in range(4):
+        usual, ys = weekday_backlog(seed, 7 * 2016 + 576)
+        model, usual, ys = learned(ys[:-576], (288, 2016), 576), usual[-576:], ys[-576:]
+        assert np.all(np.abs(model.forecast(576) - usual) <= 6 + 0.25 * usual)
+        low, high = np.transpose(model.forecast_quantiles(576, [0.1, 0.9]))
+        inside.append((low <= ys) & (ys <= high))
+    assert 0.65 <= np.mean(np.array(inside)[:, 288:]) <= 0.95  # on Tuesday
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_long_run_of_zeros_is_an_ending(seed):
+    sales = np.random.default_rng(seed).poisson(100, 90 + 20 * seed)
+    assert max(learned([*sales, *[0] * 15], 52, 52).forecast(52)) < 15
+
+
+@pytest.mark.parametrize("back", [4, 12])
+def test_an_item_that_comes_back_after_three_months_sells_at_its_old_rate(back):
+    sales = np.random.default_rng(0).poisson(100, (8, 80 + 13 + back))
+    sales[:, 80:93] = 0
+    forecasts = [learned(ys, 52, 13).forecast(13) for ys in sales]
+    assert np.mean(forecasts, axis=0) == pytest.approx([100] * 13, rel=0.15)
+
+
+@pytest.mark.parametrize("weeks", [70, 122])
+def test_a_high_quantile_reaches_toward_a_peak_that_came_a_year_ago(weeks):
+    ys = np.random.default_rng(0).normal(100, 4, weeks)
+    ys[2 - 52] = 400
+    medians, highs = np.transpose(learned(ys, 52, 6).forecast_quantiles(6, [0.5, 0.95]))
+    assert 300 < highs[2] <= 420 and medians[2] < 150
+    assert np.delete(highs, 2).max() < 150
+
+
+def test_the_second_year_of_days_has_the_first_ones_shape():
+    days = np.arange(440 + 270)
+    usual = (100 - 35 * np.cos(2 * np.pi * days / 365.25)) * np.where(days % 7 >= 5, 0.6, 1)
+    ys = usual * np.random.default_rng(0).normal(1, 0.03, len(days))
+    model = learned(ys[:440], (7, 365), 270, freq="D", start="2023-01-02")
+    assert model.forecast(270) == pytest.approx(usual[440:], rel=0.25)
+
+
+def test_intervals_on_bell_shaped_noise_are_as_wide_as_they_should_be():
+    series = np.random.default_rng(0).normal(size=(3, 4000))
+    low, high = np.hstack([next_quantiles(st.AutoForecaster(), ys, [0.05, 0.95]) for ys in series])
+    assert np.mean(high - low) == pytest.approx(2 * stats.norm.ppf(0.95), rel=0.05)

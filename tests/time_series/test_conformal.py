@@ -63,12 +63,7 @@ def test_coverage_returns_after_a_long_flat_spell():
     "inner",
     [
         st.SNARIMAX(1, 0, 0),
-        pytest.param(
-            st.AutoForecaster(horizon=3),
-            marks=pytest.mark.xfail(
-                reason="On bell-shaped noise its intervals are up to 11% too wide."
-            ),
-        ),
+        st.AutoForecaster(horizon=3),
         compose.Select("t") | st.SNARIMAX(1, 0, 0),
     ],
     ids=str,
@@ -244,3 +239,10 @@ def test_bad_arguments_are_named():
         st.Conformal(st.RLSRegressor(), 1)
     with pytest.raises(ValueError, match="horizon=5"):
         st.Conformal(seasonal(), 2).forecast_interval(5)
+
+
+def test_intervals_follow_a_forecast_that_counts_down_past_zero():
+    model = st.Conformal(st.HoltWinters(0.5, 0.5), 20)
+    model.learn_many(np.arange(100, 9, -1) + np.random.default_rng(0).normal(0, 0.01, 91))
+    last = model.forecast_interval(20)[-1]
+    assert last["lo_90"] < last["forecast"] < last["hi_90"] < 0

@@ -62,3 +62,10 @@ def test_scores_members_with_the_features_that_came():
 def test_refuses_what_is_not_a_forecaster():
     with pytest.raises(ValueError, match=r"models\[1\]"):
         st.Ensemble([st.SeasonalNaive(), st.RLSRegressor()])
+
+
+def test_a_running_total_does_not_fall():
+    total = np.random.default_rng(0).poisson(20, 60).cumsum()
+    model = st.Ensemble([st.SeasonalNaive(7), st.SeasonalNaive(1)], 7)
+    model.learn_many(total)
+    assert (np.diff([total[-1], *model.forecast(7)]) >= 0).all()

@@ -1,7 +1,7 @@
 """Calibrated quantiles around a model's forecasts, wherever the model runs.
 
-They start from `base`, the model's own quantiles on the grid of `tails`, which already know of gaps
-and seasons. For a model that has none, `base` has no columns, and they start from a normal
+They start from `base`, the model's own quantiles on the calibrator's grid, which already know of
+gaps and seasons. For a model that has none, `base` has no columns, and they start from a normal
 distribution as wide as `spread` says.
 """
 
@@ -12,7 +12,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamts.kernels.intervals import spread, tails
+from streamts.kernels.intervals import spread
+from streamts.kernels.ledger import calibration, dependence, ledger
 from streamts.kernels.robust import envelope
 from streamts.kernels.running import fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with
@@ -22,8 +23,9 @@ from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vecto
 def layout(
     horizon: int, shares: Vector, limits: tuple[float, float], period: int, has_base: bool
 ) -> Layout:
-    """`horizon` is at least 2, and `shares` come from `tails.grid`."""
+    """`horizon` is at least 4, and `shares` come from `calibration.grid`."""
     normal = NormalDist(sigma=math.sqrt(math.pi / 2))  # its mean absolute value is 1
+    doubling = np.unique([*(2 ** np.arange(horizon.bit_length())), horizon]).tolist()
     return Layout(
         "intervals",
         normal=Fixed(np.array([normal.inv_cdf(share) for share in shares])),
@@ -32,7 +34,8 @@ def layout(
         gap=float,  # missing steps since the last value
         behind=int,  # steps that the model has learned, and that are not yet scored
         spread=spread.layout(1, 1) if has_base else spread.layout(horizon, period),
-        tails=tails.layout(horizon, shares, period, has_base),
+        dependence=dependence.layout(horizon),
+        calibrator=calibration.layout(ledger.single_leads(doubling), shares, period, not has_base),
     )
 
 
@@ -45,10 +48,10 @@ def see(intervals: Struct, y: float, behind: int) -> None:
 
 
 @kernel
-def _floor(intervals: Struct, base: Matrix, step: int) -> float:
-    """A model that had learned before it was wrapped may know of negative values."""
-    marks = intervals.marks
-    return marks.floor if base.shape[1] and base[step, 0] < 0.0 else envelope.lowest(marks)
+def _floor(intervals: Struct, forecasts: Vector, base: Matrix, step: int) -> float:
+    """The model may know of negative values: from before it was wrapped, or from a trend."""
+    lowest = base[step, 0] if base.shape[1] else forecasts[step]
+    return intervals.marks.floor if lowest < 0.0 else envelope.lowest(intervals.marks)
 
 
 @kernel_with()
@@ -69,28 +72,31 @@ def _begin(
 @kernel_with()
 def advance(intervals: Struct, y: float, forecasts: Vector, base: Matrix) -> None:
     """Score what was issued for `y`, and keep what is issued after learning it."""
-    state, floor, ceiling = intervals.tails, _floor(intervals, base, 0), intervals.marks.ceiling
-    y = envelope.cleaned(intervals.marks, y)
-    if y != y and state.clock == 0:
+    floor, ceiling = _floor(intervals, forecasts, base, 0), intervals.marks.ceiling
+    calibrator, y = intervals.calibrator, envelope.cleaned(intervals.marks, y)
+    if y != y and calibrator.ledger.clock == 0:
         return
-    if y == y:
-        tails.observe(state, y, floor, ceiling)
+    calibration.observe(calibrator, y, floor, ceiling)
     spread.advance(intervals.spread, y, forecasts)
-    gap, now = spread.gap(intervals.spread), intervals.spread.clock
-    for k in range(len(state.leads)):
-        if tails.is_due(state, k, state.clock):
-            _begin(intervals, forecasts, base, state.leads[k] - 1, gap, now)
-            tails.issue(state, k, intervals.row, floor, ceiling)
-    state.clock += 1
+    gap, now = float(intervals.spread.gap), intervals.spread.ledger.clock
+    for band, lead in enumerate(calibrator.ledger.lasts):
+        _begin(intervals, forecasts, base, lead - 1, gap, now)
+        calibration.issue(calibrator, band, lead, intervals.row, 0.0, floor, ceiling)
+    dependence.observe(intervals.dependence, y)
+    if dependence.is_due(intervals.dependence):
+        for step in range(intervals.dependence.ledger.lasts[0]):
+            _begin(intervals, forecasts, base, step, gap, now)
+            width = 0.5 * (intervals.row[calibrator.last] - intervals.row[calibrator.first])
+            dependence.issue(intervals.dependence, step + 1, forecasts[step], width)
 
 
 @kernel_with()
 def _calibrated(intervals: Struct, forecasts: Vector, base: Matrix, step: int) -> float:
     """Fill `row` with a step's quantiles. Return how many errors they rest on."""
-    gap, floor = 0.0 if base.shape[1] else intervals.gap, _floor(intervals, base, step)
-    _begin(intervals, forecasts, base, step, gap, intervals.spread.clock + intervals.behind)
-    tails.calibrate(
-        intervals.tails, gap + step + 1.0, intervals.row, floor, intervals.marks.ceiling
+    gap, floor = 0.0 if base.shape[1] else intervals.gap, _floor(intervals, forecasts, base, step)
+    _begin(intervals, forecasts, base, step, gap, intervals.spread.ledger.clock + intervals.behind)
+    calibration.calibrate(
+        intervals.calibrator, gap + step + 1.0, intervals.row, floor, intervals.marks.ceiling
     )
     if not abs(forecasts[step]) < math.inf:
         return 0.0
@@ -115,15 +121,15 @@ def quantiles(
         return
     positions = table[known - 1]  # overwritten last
     for i in range(len(shares)):
-        positions[i] = tails.position(intervals.tails, shares[i])
+        positions[i] = calibration.position(intervals.calibrator, shares[i])
     floor = math.inf
     for step in range(known):
         count = _calibrated(intervals, forecasts, base, step)
-        floor = min(floor, _floor(intervals, base, step))
+        floor = min(floor, _floor(intervals, forecasts, base, step))
         for i in range(len(shares)):
-            value = tails.read(intervals.row, positions[i])
+            value = calibration.read(intervals.row, positions[i])
             table[step, i] = value if _is_known(shares[i], count) else math.nan
-    whole = base.shape[1] > 0 and not intervals.marks.fractional
+    whole = base.shape[1] > 0 and intervals.marks.count > 0 and not intervals.marks.fractional
     envelope.keep_to_support(intervals.marks, floor, whole, table)
 
 
@@ -133,4 +139,4 @@ def score(intervals: Struct, forecasts: Vector, base: Matrix, y: float) -> float
     count = _calibrated(intervals, forecasts, base, 0)
     if y != y or intervals.row[0] != intervals.row[0] or not _is_known(0.95, count):
         return 0.0
-    return tails.surprise(intervals.tails, intervals.row, y)
+    return calibration.surprise(intervals.calibrator, intervals.row, y)

@@ -12,6 +12,8 @@ import math
 
 import numpy as np
 
+from streamts.kernels.ledger import ledger
+from streamts.kernels.ledger.calibration import SLOWING
 from streamts.kernels.robust.runs import SETTLED
 from streamts.kernels.running import ROUNDING, clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
@@ -22,8 +24,8 @@ PARTS = 48  # of a season, at most
 SCALE_RATE = 0.02
 PROFILE_RATE = 0.05  # for each season
 TRUST_RATE = 0.002
-SLOWING = 0.4  # errors h steps ahead come in runs, so rates shrink by h to this power
 CLIP = 8.0  # scales
+FORECAST, GAP = 0, 1  # a row of the ledger: the second is the missing steps just before its origin
 
 
 def layout(horizon: int, period: int) -> Layout:
@@ -36,7 +38,7 @@ def layout(horizon: int, period: int) -> Layout:
         leads=Fixed(leads),
         slowing=Fixed(leads**-SLOWING),
         period=Fixed(period),
-        clock=int,
+        gap=int,  # missing steps since the last value
         start=int,  # the clock when the scales last started afresh
         run=int,  # clipped one-step errors in a row
         counts=Array(len(leads)),  # errors seen
@@ -44,8 +46,7 @@ def layout(horizon: int, period: int) -> Layout:
         scales=Array(len(leads)),
         profiles=Array(parts, len(leads)),  # less one
         fits=Array(len(leads), 2),  # the two sums of the regression of errors on the profile
-        pending=Array(leads.sum()),  # for each lead h, a ring of h forecasts
-        gaps=Array(horizon + 1),  # a ring: the missing steps that had come just before each origin
+        ledger=ledger.layout(ledger.single_leads(chosen), 2, horizon),
     )
 
 
@@ -124,7 +125,7 @@ def _watch(spread: Struct, error: float) -> None:
     if error > 0.0:
         spread.run = spread.run + 1 if error > CLIP * spread.scales[0] else 0
         if spread.run >= SETTLED or spread.scales[0] == 0.0:
-            spread.start, spread.run = spread.clock, 0
+            spread.start, spread.run = spread.ledger.clock - 1, 0
             for k in range(len(spread.scales)):
                 spread.scales[k], spread.ages[k] = error, 0.0
 
@@ -132,15 +133,16 @@ def _watch(spread: Struct, error: float) -> None:
 @kernel_with()
 def advance(spread: Struct, y: float, forecasts: Vector) -> None:
     """Score the forecasts that were made for `y`, and keep those made after learning it."""
-    clock, gaps, part, first = spread.clock, spread.gaps, _part(spread, spread.clock), 0
-    now = clock % len(gaps)
-    for k in range(len(spread.leads)):
-        lead = spread.leads[k]
-        slot = np.uint64(first) + np.uint64(clock) % np.uint64(lead)
-        error = abs(y - spread.pending[slot])
-        if clock >= lead and error == error:
+    issued, clock = spread.ledger, spread.ledger.clock
+    part = _part(spread, clock)
+    spread.gap = 0 if y == y else spread.gap + 1
+    ledger.tick(issued)
+    for k, lead in enumerate(spread.leads):
+        at = ledger.settle(issued, k)
+        error = math.nan if at == ledger.NONE else abs(y - issued.rows[at, FORECAST])
+        if error == error:
             error = 0.0 if error <= ROUNDING * abs(y) else min(error, 1e150)
-            gap = gaps[now - lead]
+            gap = issued.rows[at, GAP]
             widened = size(spread, lead + gap, clock) if gap else 0.0
             if widened:
                 error *= size(spread, float(lead), clock) / widened
@@ -149,13 +151,5 @@ def advance(spread: Struct, y: float, forecasts: Vector) -> None:
             if clock >= spread.start + lead:
                 _observe(spread, k, part, error)
             spread.counts[k] += 1.0
-        spread.pending[slot] = forecasts[lead - 1]
-        first += lead
-    gaps[now] = 0.0 if y == y else gaps[now - 1] + 1.0
-    spread.clock = clock + 1
-
-
-@kernel
-def gap(spread: Struct) -> float:
-    """How many of the latest steps were missing."""
-    return spread.gaps[(spread.clock - 1) % len(spread.gaps)]
+        at = ledger.issue(issued, k, lead)
+        issued.rows[at, FORECAST], issued.rows[at, GAP] = forecasts[lead - 1], spread.gap

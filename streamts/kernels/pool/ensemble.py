@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 
+from streamts.kernels.ledger import ledger
 from streamts.kernels.pool import weighting
-from streamts.kernels.robust import bounds
-from streamts.kernels.running import clip
+from streamts.kernels.robust import bounds, envelope
+from streamts.kernels.running import LARGEST, clip
 from streamts.kernels.runtime.compiler import entry, kernel_with
 from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector
 from streamts.kernels.runtime.structs import view
@@ -15,11 +16,14 @@ WILD = 3.0  # widths of the series' range, beyond its bounds
 
 
 def layout(n_members: int, horizon: int, pick_best: bool) -> Layout:
+    bands = ledger.single_leads(range(1, horizon + 1))
     return Layout(
         "ensemble",
         last=float,
         bounds=bounds.layout(1),
-        weighting=weighting.layout(n_members, range(1, horizon + 1), pick_best),
+        # For the support alone: a member may know of features that take it out of the range.
+        marks=envelope.marks_layout((1,), 0.0, envelope.NO_LIMITS, crosses_zero=True),
+        weighting=weighting.layout(n_members, bands, 1, pick_best),
     )
 
 
@@ -46,14 +50,16 @@ def note(plan: Plan, state: Vector, y: float, forecasts: Matrix) -> None:
     """Score the forecasts that were made for `y`, and keep those made after learning it."""
     ensemble = view(plan, state)
     weighting.settle(ensemble.weighting, y, len(forecasts))
+    envelope.observe(ensemble.marks, y)
     if y == y:
         ensemble.last = y
         bounds.observe(ensemble.bounds, y)
     _tame(ensemble, forecasts)
-    for k in range(len(forecasts)):
-        for step in range(forecasts.shape[1]):
-            at = weighting.slot(ensemble.weighting, step * (step + 1) // 2, step, step + 1)
-            weighting.note(ensemble.weighting, at, k, forecasts[k, step])
+    issued = ensemble.weighting.ledger
+    for step in range(forecasts.shape[1]):
+        at = ledger.issue(issued, step, step + 1)
+        for k in range(0 if at == ledger.NONE else len(forecasts)):
+            issued.rows[at, k] = forecasts[k, step]
 
 
 @entry
@@ -64,3 +70,4 @@ def combine(plan: Plan, state: Vector, forecasts: Matrix, out: Vector) -> None:
     weighting.weigh_up_to(ensemble.weighting, len(out), len(forecasts))
     for k in range(len(forecasts)):
         weighting.accumulate(ensemble.weighting, k, 1, forecasts[k], out)
+    envelope.confine(ensemble.marks, LARGEST, out)

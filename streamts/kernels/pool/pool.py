@@ -1,4 +1,4 @@
-"""A core that runs many cheap cores side by side, and blends their forecasts.
+"""A core that runs many cheap cores side by side, and averages their forecasts.
 
 The members come in two groups: one learns the values, the other their logarithms. The
 second group rests while the series has recently been negative.
@@ -11,12 +11,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamts.kernels.ledger import ledger
 from streamts.kernels.pool import paths, weighting
 from streamts.kernels.robust import bounds
 from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
-from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, many, scratch
+from streamts.kernels.runtime.layout import (
+    Fixed,
+    Ints,
+    Layout,
+    Matrix,
+    Struct,
+    Vector,
+    many,
+    scratch,
+)
 from streamts.kernels.runtime.structs import item
 
 NEGATIVE_MEMORY = 1000  # steps
@@ -34,15 +44,19 @@ def group_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: 
     )
 
 
-def layout(plain: Layout, logged: Layout, horizon: int) -> Layout:
+def layout(plain: Layout, logged: Layout, horizon: int, period: int, lineage: Ints) -> Layout:
+    """`lineage` is for migrations: see `members.lineage`."""
     n = plain.declared["size"].value + logged.declared["size"].value
+    # Narrower than the usual bands, so that a short series has errors in each sooner
+    bands = ledger.bands_to(horizon, (2**i for i in range(horizon.bit_length())))
     return Layout(
         "pool",
+        lineage=Fixed(lineage),
         count=int,
         negative=int,  # steps until the last negative value is forgotten
         offset=float,
         last=float,
-        weighting=weighting.layout(n, weighting.doubling_bands(horizon)),
+        weighting=weighting.layout(n, bands, period),
         groups=many([plain, logged]),
         first=scratch(n),
         paths=scratch(3, horizon),
@@ -81,7 +95,7 @@ def expect(pool: Struct, x: Vector) -> tuple[float, float]:
             value = bounds.clamp(group.bounds, expected[i], 1, 0.0, group.bounds.low)
             pool.first[first + i] = _from_scale(pool, w, value)
         first += group.size
-    return weighting.blend(pool.weighting, 0, pool.first, active(pool)), 0.0
+    return weighting.average(pool.weighting, 0, pool.first, active(pool)), 0.0
 
 
 @verbs.absorb.register("pool")
@@ -106,7 +120,7 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
             verbs.absorb(item(group.smoothers, i), value, x, 0.0, 0.0, real)
     pool.last = y
     pool.count += 1
-    _note_forecasts(pool)
+    _issue_forecasts(pool)
 
 
 @kernel_with()
@@ -118,23 +132,16 @@ def _member_path(group: Struct, i: int, xs: Matrix, path: Vector) -> None:
 
 
 @kernel_with()
-def _note_forecasts(pool: Struct) -> None:
-    """Note a band's forecasts once in as many steps as it is wide.
-
-    Each value is then forecast once for each band, and the cost grows with the horizon's logarithm.
-    """
-    scores, steps = pool.weighting, pool.weighting.steps
-    slots = pool.paths[1]  # for each step, its row of `pending`, or 0 if it is not due
-    first, reach = steps[0], 0
-    for band in range(1, len(steps)):  # the first step is scored as it comes
-        if scores.clock % (steps[band] - steps[band - 1]) == 0:
-            fill(slots[reach : steps[band - 1]], 0.0)
-            reach = steps[band]
-            for step in range(steps[band - 1], reach):
-                slots[step] = weighting.slot(scores, first, band, step + 1)
-        first += steps[band]
-    if reach == 0:
+def _issue_forecasts(pool: Struct) -> None:
+    issued, places = pool.weighting.ledger, pool.paths[1]  # for each step, its row or `NONE`
+    reach = ledger.reach(issued)
+    if reach == 1:  # the first step is scored as it comes
         return
+    fill(places[:reach], ledger.NONE)
+    for band in range(1, len(issued.lasts)):
+        if ledger.is_open(issued, band):
+            for lead in range(issued.firsts[band], issued.lasts[band] + 1):
+                places[lead - 1] = ledger.issue(issued, band, lead)
     path, k = pool.paths[0, :reach], 0
     for w in range(2):
         group = item(pool.groups, w)
@@ -142,8 +149,8 @@ def _note_forecasts(pool: Struct) -> None:
             _member_path(group, i, pool.no_features, path)
             bounds.clamp_path(group.bounds, path, w == 1)
             for step in range(reach):
-                if slots[step]:
-                    weighting.note(scores, int(slots[step]), k, _from_scale(pool, w, path[step]))
+                if places[step] != ledger.NONE:
+                    issued.rows[int(places[step]), k] = _from_scale(pool, w, path[step])
             k += 1
 
 
@@ -161,7 +168,7 @@ def shift(pool: Struct, old: float, new: float, factor: float) -> None:
         for i in range(group.smoothers.size):
             verbs.shift(item(group.smoothers, i), old, new, factor)
         bounds.include(group.bounds, new)
-    weighting.discard_pending(pool.weighting)
+    ledger.discard(pool.weighting.ledger)
 
 
 @verbs.restore.register("pool")
@@ -181,20 +188,20 @@ def restore(pool: Struct, period: int, lag: int, amount: float) -> None:
 @kernel_with()
 def project(pool: Struct, xs: Matrix, out: Vector) -> float:
     if len(out) <= pool.paths.shape[1]:
-        _blend_paths(pool, pool.paths, out)
+        _average_paths(pool, pool.paths, out)
     else:
-        _blend_long_paths(pool, out)
+        _average_long_paths(pool, out)
     return 0.0
 
 
 @kernel_with(_nrt=True)  # a path beyond the horizon that is scored has to be allocated
-def _blend_long_paths(pool: Struct, out: Vector) -> None:
-    _blend_paths(pool, np.empty((3, len(out))), out)
+def _average_long_paths(pool: Struct, out: Vector) -> None:
+    _average_paths(pool, np.empty((3, len(out))), out)
 
 
 @kernel_with()
-def _blend_paths(pool: Struct, room: Matrix, out: Vector) -> None:
-    """Blend the logarithms first, so that a step takes one exponential, not one for each member."""
+def _average_paths(pool: Struct, room: Matrix, out: Vector) -> None:
+    """Logarithms are averaged first, so a step takes one exponential, not one for each member."""
     scores, n = pool.weighting, len(out)
     path, logs, log_share = room[0, :n], room[1, :n], room[2, :n]
     weighting.weigh_up_to(scores, n, active(pool))

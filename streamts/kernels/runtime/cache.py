@@ -29,7 +29,7 @@ _config: Any = numba.config
 
 def _sources(folder: Any) -> Iterator[bytes]:
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.name.endswith((".py", ".npy")):
+        if path.name.endswith(".py"):
             yield path.read_bytes()
         elif path.is_dir():
             yield from _sources(path)

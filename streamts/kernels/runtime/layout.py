@@ -39,6 +39,13 @@ class Array:
         self.shape = shape
 
 
+class Singles(Array):
+    """A learned array in single precision, two numbers to a word. Its last axis is even.
+
+    Its numbers must stay finite, so that each word is a finite number too.
+    """
+
+
 class Index(NamedTuple):
     """A learned whole number below `limit`. Loading checks it, so kernels may index with it."""
 
@@ -51,6 +58,12 @@ class Fixed(NamedTuple):
     value: Any
 
 
+class Shared(NamedTuple):
+    """A large setting in single precision. Plans hold its address, and no copy of it."""
+
+    value: NDArray[np.float32]
+
+
 def scratch(*shape: int) -> Fixed:
     """Working space that holds nothing from one call to the next."""
     return Fixed(np.zeros(shape))
@@ -59,12 +72,13 @@ def scratch(*shape: int) -> Fixed:
 class Slot(NamedTuple):
     """How to reach a field. Layouts with equal slots share their compiled code."""
 
-    form: str  # "scalar", "array" or "struct"
+    form: str  # "scalar", "array", "shared" or "struct"
     learned: bool  # whether the values lie in the state, or in the plan
     at: int  # the word of a scalar, or the plan word where the field's address starts
     integer: bool = False
     ndim: int = 0
     child: Kind | None = None
+    single: bool = False
 
 
 class Kind(NamedTuple):
@@ -97,7 +111,7 @@ class Plan(np.ndarray):
 
 
 class Layout:
-    """Named fields: `float`, `int` (never negative), `Index`, `Array`, `Fixed` or a `Layout`.
+    """Named fields: `float`, `int` (never negative), `Index`, an array, a setting or a `Layout`.
 
     `name` selects the model's own rule in a `generic` kernel. Treat a layout as immutable.
     """
@@ -116,7 +130,10 @@ class Layout:
             if isinstance(spec, Layout):
                 slot = Slot("struct", True, words, child=spec.kind)
             elif isinstance(spec, Array):
-                slot = Slot("array", True, words, ndim=len(spec.shape))
+                single = isinstance(spec, Singles)
+                slot = Slot("array", True, words, ndim=len(spec.shape), single=single)
+            elif isinstance(spec, Shared):
+                slot = Slot("shared", False, words, ndim=spec.value.ndim, single=True)
             else:
                 value = np.asarray(spec.value)
                 form = "array" if value.ndim else "scalar"
@@ -140,7 +157,9 @@ class Layout:
                 self.size += spec.size
             elif isinstance(spec, Array):
                 head[slot.at : slot.at + 1 + slot.ndim] = self.size, *spec.shape
-                self.size += math.prod(spec.shape)
+                self.size += math.prod(_in_words(spec))
+            elif isinstance(spec, Shared):
+                head[slot.at : slot.at + 1 + slot.ndim] = spec.value.ctypes.data, *spec.value.shape
             elif isinstance(spec, Fixed):
                 value = np.asarray(spec.value, np.int64 if slot.integer else np.float64)
                 if slot.form == "scalar":
@@ -174,7 +193,7 @@ class Layout:
             if slot.form == "struct":
                 yield from spec._walk(f"{prefix}{field}.", base + int(head[slot.at + 1]))
             elif isinstance(spec, Array):
-                yield prefix + field, Field(base + int(head[slot.at]), spec.shape)
+                yield prefix + field, Field(base + int(head[slot.at]), _in_words(spec))
             elif slot.learned:
                 limit = None if spec is float else 2**53 if spec is int else spec.limit
                 yield prefix + field, Field(base + slot.at, (), limit)
@@ -192,6 +211,13 @@ class Layout:
             corner: Any = (..., *map(slice, field.shape))
             self.fields[name].of(grown)[corner] = field.of(states)
         return grown
+
+
+def _in_words(array: Array) -> tuple[int, ...]:
+    *leading, last = map(int, array.shape)
+    if isinstance(array, Singles) and last % 2:
+        raise ValueError("The last axis of Singles must be even.")
+    return *leading, last // 2 if isinstance(array, Singles) else last
 
 
 STRUCT_WORDS = 3  # a child's address: the start of its plan, the start of its state, its size
@@ -225,11 +251,14 @@ class View:
             plan, state, size = head[slot.at : slot.at + STRUCT_WORDS]
             child = self._layout.declared[name]
             return View(child, self._plan[plan:], self._state[state : state + size])
+        if slot.form == "shared":
+            return self._layout.declared[name].value
         words = self._state if slot.learned else head if slot.integer else self._plan
         if slot.form == "scalar":
             return int(words[slot.at]) if slot.integer else float(words[slot.at])
         start, *shape = head[slot.at : slot.at + 1 + slot.ndim]
-        return words[start : start + math.prod(shape)].reshape(shape)
+        numbers = words[start:].view(np.float32) if slot.single else words[start:]
+        return numbers[: math.prod(shape)].reshape(shape)
 
     def __setattr__(self, name: str, value: float) -> None:
         slot = self._layout.slots[name]

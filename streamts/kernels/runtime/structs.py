@@ -88,8 +88,8 @@ class _StructModel(models.StructModel):
 def _field_type(slot: Slot) -> Any:
     if slot.child is not None:
         return StructType(slot.child)
-    number = types.int64 if slot.integer else types.float64
-    return types.Array(number, slot.ndim, "C") if slot.form == "array" else number
+    number = types.int64 if slot.integer else types.float32 if slot.single else types.float64
+    return number if slot.form == "scalar" else types.Array(number, slot.ndim, "C")
 
 
 @infer_getattr
@@ -126,10 +126,11 @@ def _child(context: Any, builder: Any, child: StructType, parent: Any, at: Any) 
 
 
 def _array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any]) -> Any:
-    strides = [_INT(8)]
+    itemsize = _INT(array_type.dtype.bitwidth // 8)
+    strides = [itemsize]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    members = [functools.reduce(builder.mul, shape), _INT(8), data]
+    members = [functools.reduce(builder.mul, shape), itemsize, data]
     members += [cgutils.pack_array(builder, each) for each in (shape, strides)]
     array = context.get_constant_null(array_type)  # nothing owns it
     for i, member in enumerate(members, 2):
@@ -143,10 +144,13 @@ def _get(context: Any, builder: Any, struct_type: Any, struct: Any, name: str) -
     if slot.form == "struct":
         return _child(context, builder, _field_type(slot), struct, slot.at)
     plan, state, _ = cgutils.unpack_tuple(builder, struct, 3)
-    element = _INT if slot.integer else _FLOAT
-    if slot.form == "array":
+    element = _INT if slot.integer else ir.FloatType() if slot.single else _FLOAT
+    if slot.form != "scalar":
         start, *shape = (_setting(builder, plan, slot.at + i) for i in range(1 + slot.ndim))
-        data = _word(builder, state if slot.learned else plan, start, element)
+        if slot.form == "shared":
+            data = builder.inttoptr(start, element.as_pointer())
+        else:
+            data = _word(builder, state if slot.learned else plan, start, element)
         return _array(context, builder, _field_type(slot), data, shape)
     if not slot.learned:
         return _setting(builder, plan, slot.at, element)

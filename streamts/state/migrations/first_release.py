@@ -47,19 +47,15 @@ def _wrap_pool(stored: Stored, layout: Layout) -> None:
 
 
 def _thin_intervals(stored: Stored, layout: Layout) -> None:
-    """Keep the scales and forecasts of the leads that are still scored. Tails start afresh."""
+    """Keep the scales of the leads that are still scored. Tails start afresh."""
     old = take(stored, "")
-    leads, rows = layout.declared["spread"].declared["leads"].value, len(old["clock"])
+    leads = layout.declared["spread"].declared["leads"].value
     steps = np.minimum(leads, old["counts"].shape[1]) - 1
     kept, forecasts = leads == steps + 1, old["pending"][..., 0]
-    rings = [
-        forecasts[:, h * (h - 1) // 2 :][:, :h] if known else np.full((rows, h), np.nan)
-        for h, known in zip(leads, kept, strict=True)
-    ]
     radii = old["scales"] * (1 + old["levels.factors"].mean(axis=2))
     counts = old["counts"][:, steps] * kept
     spread = {"clock": old["clock"], "counts": counts, "ages": counts, "scales": radii[:, steps]}
-    put(stored, "spread", spread | {"pending": np.hstack(rings)})
+    put(stored, "spread", spread)
     stored["negative"] = (forecasts < 0).any(axis=1).astype(float)
 
 
@@ -75,29 +71,30 @@ def _add_constant(stored: Stored, layout: Layout) -> None:
 
 
 def _wrap_guard(stored: Stored, layout: Layout) -> None:
-    """The blend knows only the last value, so the pool answers alone until it has caught up."""
+    """The combiner knows only the last value, so the pool answers alone until it has caught up."""
     last, begun = stored["last"], 1.0 * (stored["steps"] > 0)
-    blend = {
+    combiner = {
         "head_start": np.minimum(stored["steps"], 500),
         "negative": 1.0 * (stored["bounds.low"] < 0),
     }
     for name in "level", "low", "high", "means", "values.values", "recent.values":
-        blend[f"history.{name}"] = np.multiply.outer(
+        combiner[f"history.{name}"] = np.multiply.outer(
             last, np.ones(layout.fields[f"history.{name}"].shape)
         )
-    blend["history.count"], blend["fractional"] = begun, 1.0 * (last != np.rint(last))
-    blend["history.recent.weights"] = np.zeros_like(blend["history.recent.values"])
-    blend["history.recent.weights"][:, 0] = begun
+    combiner["history.count"], combiner["fractional"] = begun, 1.0 * (last != np.rint(last))
+    combiner["history.recent.weights"] = np.zeros_like(combiner["history.recent.values"])
+    combiner["history.recent.weights"][:, 0] = begun
+    combiner["history.kept"], combiner["record.expected"] = begun, last
     counts = stored["core.weighting.counts"]
     scales = stored["core.weighting.scales"] / np.maximum(counts, 1)
     for band in range(
         min(counts.shape[1], layout.declared["record"].declared["bands"].declared["size"].value)
     ):
         for name in "scale", "fast_scale", "slow_scale":
-            blend[f"record.bands.{band}.{name}"] = scales[:, band]
-        blend[f"record.bands.{band}.count"] = np.floor(np.minimum(counts[:, band], 100))
+            combiner[f"record.bands.{band}.{name}"] = scales[:, band]
+        combiner[f"record.bands.{band}.count"] = np.floor(np.minimum(counts[:, band], 100))
     rename("", "inner")(stored, layout)
-    stored |= blend
+    stored |= combiner
 
 
 MIGRATIONS: list[Migration] = [
@@ -114,7 +111,7 @@ MIGRATIONS: list[Migration] = [
     (2, "ANFISRegressor.attributes", rename("training_history_", "_history")),
     (2, "anfis_learner", _add_constant),
     (2, "fuzzy", drop("clock.run", "clock.alarm", "clock.usual")),
-    (2, "blended", _wrap_guard),
+    (2, "combiner", _wrap_guard),
     (2, "RiverArima.attributes", derive("_learned", lambda x: getattr(x, "names", x), "_learned")),
     (2, "pool", rename("wings", "groups")),
     (2, "guarded", drop("run", "held", "phase", "lasted", "ended", "jumps", "repeats")),

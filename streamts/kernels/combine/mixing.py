@@ -11,11 +11,9 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from streamts.kernels.blend import inputs
-from streamts.kernels.blend.candidates import ECHO_SPREAD, SEASON_SPREAD, N
-from streamts.kernels.blend.network import (
+from streamts.kernels.combine import candidates, inputs
+from streamts.kernels.combine.candidates import N
+from streamts.kernels.combine.network import (
     BASES,
     GAPS,
     LEANINGS,
@@ -24,16 +22,16 @@ from streamts.kernels.blend.network import (
     USED,
     WIDTHS,
 )
-from streamts.kernels.blend.recent import SHARES, SIDE
+from streamts.kernels.combine.recent import SHARES, SIDE
 from streamts.kernels.running import clip
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Struct, Vector
 
-ODDS = np.log(SHARES / (1 - SHARES))
 SHAPE = USED  # a recipe has a place for each output, then for each quantile of the latest values
 SIZE = SHAPE + len(SHARES)
 OFFSET_SIZE = 0.3  # units for each unit of output
 SKEW = 3.0  # errors by which the mean may lie from the median
+PEAK_CHANCE = 0.2  # that a peak which has been seen once comes back a season later
 STEEPEST = 8.0  # of an output that is a logarithm
 
 
@@ -116,21 +114,32 @@ def spread(
     scatter = 0.0
     for k in range(N):
         scatter += recipe[k] * abs(row[k] - middle)
-    bases = 1.0, math.sqrt(step), noise, abs(mean), scatter, row[SEASON_SPREAD], row[ECHO_SPREAD]
+    spreads = (
+        row[candidates.SEASON_SPREAD],
+        row[candidates.ECHO_SPREAD],
+        row[candidates.LONG_SPREAD],
+    )
+    bases = (1.0, math.sqrt(step), noise, abs(mean), scatter) + spreads  # noqa: RUF005
+    below = middle - row[candidates.LOW_QUARTILE], middle - row[candidates.LOWEST]
+    above = row[candidates.HIGH_QUARTILE] - middle, row[candidates.HIGHEST] - middle
     low = high = out[SIDE] = 0.0
-    for j in range(BASES):
+    for j in range(len(bases)):
         low += recipe[WIDTHS + j] * bases[j]
         high += recipe[WIDTHS + BASES + j] * bases[j]
+    for j in range(len(below)):
+        low += recipe[WIDTHS + len(bases) + j] * max(below[j], 0.0)
+        high += recipe[WIDTHS + BASES + len(bases) + j] * max(above[j], 0.0)
     for i in range(SIDE):
         out[SIDE - 1 - i] = recipe[SHAPE + SIDE - 1 - i] - low * recipe[GAPS + i]
         out[SIDE + 1 + i] = recipe[SHAPE + SIDE + 1 + i] + high * recipe[GAPS + SIDE + i]
 
 
 @kernel
-def between(quantiles: Vector, share: float) -> float:
-    """Any quantile from those of `SHARES`, on straight lines in the logarithm of the odds."""
-    odds, i = math.log(share / (1.0 - share)), 1
-    while i < 2 * SIDE and ODDS[i] < odds:
-        i += 1
-    along = (odds - ODDS[i - 1]) / (ODDS[i] - ODDS[i - 1])
-    return quantiles[i - 1] + along * (quantiles[i] - quantiles[i - 1])
+def allow_for_peak(quantiles: Vector, peak: float) -> None:
+    """Stretch the tail on its side toward a `peak`, which is measured from the median too."""
+    side = 1 if peak > 0.0 else -1
+    for i in range(1, SIDE + 1 if peak else 0):
+        share = 1.0 - (1.0 - SHARES[SIDE + i]) / PEAK_CHANCE  # of the way there
+        quantiles[SIDE + side * i] = side * max(
+            side * quantiles[SIDE + side * i], share * abs(peak)
+        )

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 
 from streamts.kernels import echoes
-from streamts.kernels.blend import history as hist
-from streamts.kernels.blend import record as rec
-from streamts.kernels.blend.candidates import N
-from streamts.kernels.blend.recent import SIDE
+from streamts.kernels.combine import history as hist
+from streamts.kernels.combine import record as rec
+from streamts.kernels.combine.candidates import MEDIAN_LONG, N
+from streamts.kernels.combine.recent import SIDE
+from streamts.kernels.ledger.ledger import band_end
 from streamts.kernels.runtime.compiler import kernel_with
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import item
@@ -17,8 +18,8 @@ from streamts.kernels.runtime.structs import item
 # not; its three losses, against the pool's; and its pull. Then the band's, then the rest.
 KINDS = 6
 BAND = KINDS * N
-SERIES = BAND + 21
-SIZE = SERIES + 31
+SERIES = BAND + 27
+SIZE = SERIES + 34
 LARGEST = 12.0
 
 
@@ -42,9 +43,9 @@ def _squash_all(values: Vector) -> None:
 
 
 @kernel_with("optsize")
-def of_series(blend: Struct, out: Vector) -> None:
+def of_series(combiner: Struct, out: Vector) -> None:
     """After `candidates.prepare`, write the inputs that every band shares."""
-    record, history, latest = blend.record, blend.history, blend.shared.recent
+    record, history, latest = combiner.record, combiner.history, combiner.shared.recent
     first, short = item(record.bands, 0), hist.short_period(history)
     unit, errors = rec.unit(record, first.scale), record.errors
     signed = (
@@ -65,15 +66,18 @@ def of_series(blend: Struct, out: Vector) -> None:
         4.0 * history.zeros[0],
         4.0 * history.zeros[1],
         4.0 * history.repeats,
-        2.0 * blend.negative,
-        2.0 * blend.fractional,
+        2.0 * combiner.negative,
+        2.0 * combiner.fractional,
         5.0 * record.carry,
         first.bias * 3.0,
-        4.0 * blend.inner.held,
+        4.0 * combiner.inner.held,
         (latest[SIDE - 4] - latest[SIDE]) / unit,
         (latest[SIDE - 2] - latest[SIDE]) / unit,
         (latest[SIDE + 2] - latest[SIDE]) / unit,
         (latest[SIDE + 4] - latest[SIDE]) / unit,
+        history.kept / hist.long_period(history),
+        float(history.idle),
+        4.0 * history.idle / (history.longest_idle + 1.0),
     )
     for i, value in enumerate(signed):
         out[SERIES + i] = value
@@ -102,16 +106,20 @@ def of_candidates(band: Struct, rows: Matrix, unit: float, out: Vector) -> None:
         pool = abs(losses[0]) + 0.01
         for k in range(N):
             part[k] = (3.0 - 0.75 * i) * _versus(abs(losses[k]) + 0.01, pool)
-    losses = band.losses[0]
+    losses = band.losses[rec.SLOW_LOSS]
     for k in range(N):
         out[5 * N + k] = 6.0 * band.pulls[k] / (abs(losses[k]) + abs(losses[0]) + 0.01)
 
 
 @kernel_with("optsize", fastmath=True)
 def of_band(
-    record: Struct, history: Struct, b: int, scored: int, unit: float, pool: float, out: Vector
-) -> None:
-    """Write the inputs of band `b`, whose record is that of band `scored`."""
+    record: Struct, history: Struct, b: int, scored: int, unit: float, pool: float, spread: float,
+    out: Vector,
+) -> None:  # fmt: skip
+    """Write the inputs of band `b`, whose record is that of band `scored`.
+
+    `pool` is its mean forecast, and `spread` the mean spread of the long seasons before it.
+    """
     band, uneven = item(record.bands, scored), 0.0
     for i in range(rec.PHASES):
         uneven += abs(band.phases[i])
@@ -126,15 +134,21 @@ def of_band(
         4.0 * band.ranks[3],
         2.0 * band.ranks[4],
         5.0 * uneven / min(hist.short_period(history), rec.PHASES),
-        4.0 * abs(history.means[3]) / (abs(history.means[3]) + unit),
+        4.0 * abs(history.means[hist.LONG_RUN]) / (abs(history.means[hist.LONG_RUN]) + unit),
         8.0 * (band.root - 0.85),
         (history.low - pool) / unit,
         (history.high - pool) / unit,
         0.2 * pool / unit,
+        2.0 * band.long_spread,
+        2.0 * spread / unit,
+        16.0 * band.overlap / (band.long_spread + band.losses[rec.SLOW_LOSS, MEDIAN_LONG] + 0.01),
+        2.0 * band_end(b) / hist.short_period(history),
+        4.0 * band_end(b) / hist.long_period(history),
+        8.0 * band_end(b) / history.count,
     )
     for i, value in enumerate(signed):
         out[BAND + i] = value
-    _squash_all(out[BAND : BAND + 16])  # one more makes whole vectors, and is written below
+    _squash_all(out[BAND : BAND + 24])  # three more make whole vectors, and are written below
     first = rec.unit(record, item(record.bands, 0).scale)
     out[SERIES - 6], out[SERIES - 5] = 0.5 * min(b, 12), 0.5 * min(b - scored, 12)
     out[SERIES - 4] = _versus(band.fast_scale, band.scale)

@@ -1,7 +1,6 @@
 """The record of the pool's errors, and of each candidate's, by band of steps ahead.
 
-Bands end at steps 1, 3, 6, 12, 24 and so on. A band's forecasts are noted once in as many steps as
-it is wide, so each value is scored once for each band.
+The forecasts wait in a ledger, so each band is judged on errors that far ahead.
 """
 
 from __future__ import annotations
@@ -10,16 +9,19 @@ import math
 
 import numpy as np
 
-from streamts.kernels.blend import history as hist
-from streamts.kernels.blend.candidates import WIDTH, N
+from streamts.kernels.combine import history as hist
+from streamts.kernels.combine.candidates import LONG_SPREAD, MEDIAN_LONG, N
+from streamts.kernels.ledger import ledger
 from streamts.kernels.running import clip
 from streamts.kernels.runtime import ordered
 from streamts.kernels.runtime.compiler import kernel, kernel_with
-from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector, many
+from streamts.kernels.runtime.layout import Array, Fixed, Layout, Singles, Struct, Vector, many
 from streamts.kernels.runtime.structs import item
 
-FEWEST_BANDS, MOST_BANDS = 5, 7  # further ones would rest on too few origins
+FEWEST_BANDS = 5
+MOST_ROWS = 96  # that await their values, in each band
 FEWEST_ERRORS = 3  # that make a record
+FEWEST_FAR_ERRORS = 100  # beyond `MOST_ROWS` steps, where that takes some three origins
 ROUGH = 5  # changes that roughness is measured on
 WILD = 20.0  # mean errors
 APART = 24  # steps between two large errors that make them a habit, and not one event
@@ -27,22 +29,16 @@ HABIT_MEMORY = 0.999
 FAST, MEDIUM, SLOW = 0.15, 0.02, 0.002
 PHASES = 24
 RANKS = ((0.05, -2.06), (0.25, -0.85), (0.5, 0.0), (0.75, 0.85), (0.95, 2.06))
-POOL, IN_USE = WIDTH - 2, WIDTH - 1  # the last two places of a row that awaits its value
-
-
-@kernel
-def band_end(band: int) -> int:
-    """The last step of a band. That of band -1 is 0."""
-    return 3 << (band - 1) if band > 0 else band + 1
-
-
-def bands_for(horizon: int) -> int:
-    return 1 if horizon <= 1 else 2 + ((horizon - 1) // 3).bit_length()
+SLOW_LOSS, FAST_LOSS, SQUARED_LOSS = range(3)
+FORECAST, UNIT = 0, 1  # a row of the ledger: the pool's forecast, and the unit of the candidates
 
 
 def _band_layout(band: int) -> Layout:
+    end = ledger.band_end(band)
     return Layout(
         "band",
+        fast=Fixed(0.05 / min(end, MOST_ROWS) ** 0.25),  # the rate of the fast losses
+        fewest=Fixed(FEWEST_ERRORS if end <= MOST_ROWS else FEWEST_FAR_ERRORS),
         count=int,
         scale=float,  # the pool's mean absolute error
         fast_scale=float,
@@ -53,24 +49,34 @@ def _band_layout(band: int) -> Layout:
         bias=float,
         slow_bias=float,
         root=float,  # the mean root of the size, which is small where tails are heavy
+        long_spread=float,  # of the past long seasons
+        overlap=float,  # the lesser of that and their median's error: large if it foretells errors
         ranks=Array(len(RANKS)),  # quantiles of the error, less those of a bell curve
-        losses=Array(3, N),  # slow, fast, and slow of the squares
-        pulls=Array(N),  # how much a little of each candidate would have helped the pool
-        phases=Array(PHASES),  # the error's size over the short season, less one
-        pending=Array(band_end(band), WIDTH),
+        losses=Singles(3, N),
+        pulls=Singles(N),  # how much a little of each candidate would have helped the pool
+        phases=Singles(PHASES),  # the error's size over the short season, less one
     )
 
 
-def layout(horizon: int) -> Layout:
-    n_bands = min(max(bands_for(horizon), FEWEST_BANDS), MOST_BANDS)
+def n_bands(horizon: int) -> int:
+    return max(ledger.band_of(horizon) + 1, FEWEST_BANDS)
+
+
+def layout(horizon: int, periods: tuple[int, ...]) -> Layout:
+    bands = ledger.usual_bands(ledger.band_end(n_bands(horizon) - 1))
+    issued = ledger.layout(bands, 2, MOST_ROWS, math.lcm(6, *periods))  # most periods have 2 or 3
     return Layout(
         "record",
+        expected=float,  # the pool's forecast of the next value
         rough=float,  # the median of the last few changes
         habit=float,  # the largest one-step error that has come twice
         carry=float,  # how often one-step errors in a row agree in sign
         peaks=Array(3),  # the largest error in this block of steps, the last one, and before
         errors=Array(3),  # the last one-step errors
-        bands=many([_band_layout(b) for b in range(n_bands)]),
+        bands=many([_band_layout(b) for b in range(len(bands))]),
+        ledger=issued,
+        # For each row of the ledger: the candidates, as `candidates.fill` gave them, and a spread
+        candidates=Singles(len(issued.view(issued.new_plan(), issued.new_state()).waiting), N + 2),
     )
 
 
@@ -90,7 +96,7 @@ def least_loss(band: Struct) -> float:
     """The best candidate's error, in units, or a little more."""
     least = 1.0
     for k in range(N if band.count else 0):
-        least = min(least, 0.5 * (band.losses[0, k] + band.losses[1, k]))
+        least = min(least, 0.5 * (band.losses[SLOW_LOSS, k] + band.losses[FAST_LOSS, k]))
     return abs(least) + 0.01
 
 
@@ -100,38 +106,47 @@ def phase(history: Struct, step: int) -> int:
     return (history.count + step) % period * PHASES // period
 
 
-@kernel
-def slot(band: Struct, time: int) -> int:
-    """The row of `pending` for the value with this number."""
-    return time % len(band.pending)
+@kernel_with(fastmath=True)
+def keep(record: Struct, at: int, pool: float, row: Vector) -> None:
+    """Fill a row of the ledger with the pool's forecast, and its `row` of candidates."""
+    kept, largest = record.candidates[at], row[LONG_SPREAD] + hist.TINY
+    for k in range(N):
+        largest += abs(row[k])
+    for k in range(N):
+        kept[k] = row[k] / largest
+    kept[N] = row[LONG_SPREAD] / largest
+    record.ledger.rows[at, FORECAST], record.ledger.rows[at, UNIT] = pool, largest
 
 
 @kernel_with("optsize")
 def settle(record: Struct, history: Struct, y: float) -> float:
     """Score the forecasts of the next value, unless it is NaN. Return it tamed, or a stand-in."""
-    expected = item(record.bands, 0).pending[0, POOL]
+    expected = record.expected
     error = y - expected if y == y else 0.0
     peaks = record.peaks
     if history.count % APART == 0:
         peaks[0], peaks[1], peaks[2] = 0.0, peaks[0], max(peaks[1], peaks[2])
+    first, errors = item(record.bands, 0), record.errors
+    if limit(record, first.scale) < abs(error) < peaks[2] / WILD:  # two glitches make no habit
+        peaks[2] = 0.0
     peaks[0], peaks[2] = max(peaks[0], abs(error)), HABIT_MEMORY * peaks[2]
     record.habit = max(HABIT_MEMORY * record.habit, min(abs(error), peaks[2]))
 
-    first, errors = item(record.bands, 0), record.errors
     most = limit(record, first.scale) or math.inf
     errors[0], errors[1], errors[2] = error, errors[0], errors[1]
+    ledger.tick(record.ledger)
     for b in range(record.bands.size):
-        band = item(record.bands, b)
-        row = band.pending[slot(band, history.count + 1)]
-        if row[IN_USE] and y == y:
-            _score(record, band, row, y - row[POOL], phase(history, 1))
-        row[IN_USE] = 0.0
+        at = ledger.settle(record.ledger, b)
+        if at != ledger.NONE and y == y:
+            _score(record, item(record.bands, b), at, y, phase(history, 1))
     record.carry += MEDIUM * (np.sign(errors[0] * errors[1]) - record.carry)
     return y if y == y and abs(error) <= most else expected + clip(error, -most, most)
 
 
 @kernel_with(fastmath=True)
-def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> None:
+def _score(record: Struct, band: Struct, at: int, y: float, part: int) -> None:
+    pool, row = record.ledger.rows[at, FORECAST], record.candidates[at]
+    error, row_unit = y - pool, record.ledger.rows[at, UNIT]
     band.count += 1
     young, most = 2.0 / (band.count + 1.0), limit(record, band.scale)
     most = most if most else abs(error)
@@ -139,7 +154,7 @@ def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> 
     band.fast_scale += max(FAST, young) * (size - band.fast_scale)
     band.scale += max(MEDIUM, young) * (size - band.scale)
     band.slow_scale += max(SLOW, young) * (size - band.slow_scale)
-    band.size += max(MEDIUM, young) * (abs(row[POOL]) - band.size)
+    band.size += max(MEDIUM, young) * (abs(pool) - band.size)
 
     scale, slow = 1.0 / unit(record, band.scale), max(SLOW, young)
     sign = np.sign(error)
@@ -151,20 +166,23 @@ def _score(record: Struct, band: Struct, row: Vector, error: float, at: int) -> 
         band.ranks[i] += pace * (share - (band.last < usual + band.ranks[i]))
     band.root += slow * (math.sqrt(size * scale) - band.root)
     rate = max(MEDIUM, PHASES / (band.count + 4.0 * PHASES))
-    band.phases[at] += rate * (size * scale - 1.0 - band.phases[at])
+    band.phases[part] += rate * (size * scale - 1.0 - band.phases[part])
 
-    fast = max(0.05 / math.sqrt(math.sqrt(len(band.pending))), young)
-    slow_losses, fast_losses, pulls = band.losses[0], band.losses[1], band.pulls
-    squares = band.losses[2]
+    spread, miss = row[N] * row_unit, min(abs(error - row[MEDIAN_LONG] * row_unit), most)
+    band.long_spread += slow * (min(spread, most) * scale - band.long_spread)
+    band.overlap += slow * (min(spread, miss) * scale - band.overlap)
+
+    fast, pulls, squares = max(band.fast, young), band.pulls, band.losses[SQUARED_LOSS]
+    slow_losses, fast_losses = band.losses[SLOW_LOSS], band.losses[FAST_LOSS]
     for k in range(N):
-        loss = abs(error - row[k])
+        way = row[k] * row_unit
+        loss = abs(error - way)
         loss = (loss if loss < most else most) * scale
         slow_losses[k] += slow * (loss - slow_losses[k])
         fast_losses[k] += fast * (loss - fast_losses[k])
         squares[k] += slow * (loss * loss - squares[k])
-        pulls[k] += slow * (
-            clip(sign * row[k] * scale, -loss - size * scale, loss + size * scale) - pulls[k]
-        )
+        furthest = loss + size * scale
+        pulls[k] += slow * (clip(sign * way * scale, -furthest, furthest) - pulls[k])
 
 
 @kernel
@@ -187,12 +205,4 @@ def shrink(record: Struct, factor: float) -> None:
         band = item(record.bands, b)
         band.scale = band.fast_scale = band.slow_scale = factor * band.slow_scale
         band.size, band.count = factor * band.size, min(band.count, FEWEST_ERRORS)
-    discard_pending(record)
-
-
-@kernel_with("optsize")
-def discard_pending(record: Struct) -> None:
-    for b in range(record.bands.size):
-        pending = item(record.bands, b).pending
-        for row in range(len(pending)):
-            pending[row, IN_USE] = 0.0
+    ledger.discard(record.ledger)

@@ -1,1 +1,0 @@
-"""A small network that blends a forecaster with cheap candidates, and gives a distribution."""

@@ -1,0 +1,1 @@
+"""Combines the pool with cheap candidates, by weights that a trained network gives."""

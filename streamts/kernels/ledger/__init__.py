@@ -1,0 +1,1 @@
+"""Forecasts that await their values, and the calibration that their errors give."""
