@@ -14,7 +14,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -27,6 +27,7 @@ from streamts.kernels.panel.timeline import STATUSES
 from streamts.kernels.runtime.layout import Cube, Ints, Layout, Matrix, Plan, Vector
 from streamts.keyed.frames import REFUSALS, Frame
 from streamts.keyed.runner import OWN_TIME, BaseRunner, Events, Job, Results, Time, Times
+from streamts.time_series.quantiles import Columns
 
 WORDS_PER_THREAD = 500_000  # events times words of state; less is not worth starting a thread for
 WORDS_PER_CALL = 10_000_000  # Ctrl-C waits for the calls that are under way
@@ -49,6 +50,12 @@ class CompiledRunner(BaseRunner):
         self._may_lack = job.rules.window > 0 < job.horizon  # a forecast, until a step closes
         self._zones: dict[int, _Zone] = {}
         self._use(0)
+
+    def asking(self, columns: Columns) -> Self:
+        twin = super().asking(columns)
+        twin._zones = {}
+        twin._use(0)
+        return twin
 
     def _in_zone(self, style: int) -> _Zone:
         if style not in self._zones:

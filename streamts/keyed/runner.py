@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -69,6 +70,12 @@ class BaseRunner:
         self.line_plan = layout.declared["line"].new_plan()
         self.places = dict(zip(job.columns.names, job.columns.places.tolist(), strict=True))
         self.figures = np.zeros(len(watch.FIGURES) if job.judge else 0)  # of the last `process`
+
+    def asking(self, columns: Columns) -> Self:
+        """A runner of the same keys, whose `forecast_many` gives other quantiles."""
+        twin = copy.copy(self)
+        twin.job = self.job._replace(columns=columns)
+        return twin
 
     def line(self, row: int) -> Struct:
         return self.line_plan.layout.view(

@@ -1,4 +1,4 @@
-"""A forecast as a distribution: quantiles, intervals, and when a threshold will be crossed."""
+"""A forecast as a distribution: quantiles, intervals, sums, paths and crossings."""
 
 from __future__ import annotations
 
@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamts.base.checks import LARGEST, MAX_HORIZON, check_between, check_horizon
+from streamts.base.checks import LARGEST, MAX_HORIZON, check_between, check_count, check_horizon
 from streamts.base.forecaster import Forecaster
 from streamts.kernels.intervals import drivers
-from streamts.kernels.runtime.layout import Ints, Matrix, Vector
+from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Vector
+from streamts.time_series import paths
 
 MAX_LEVELS = 100
 MAX_QUANTILES = 1_000
-MAX_CELLS = 2**25  # quantiles in one forecast
+MAX_CELLS = 2**25  # quantiles, or values of paths, in one forecast
+MAX_PATH = 100_000  # steps
 
 
 class Columns(NamedTuple):
@@ -65,22 +67,54 @@ class QuantileForecaster(Forecaster):
         """The forecast, and a column for each name, in which None is unknown."""
         horizon = check_horizon(horizon, xs)
         self._check_reach(horizon)
-        if horizon * len(wanted.names) > MAX_CELLS:
-            raise ValueError(f"horizon {horizon:,} is too long for {len(wanted.names)} quantiles.")
+        _check_cells(horizon, len(wanted.names), "quantiles")
         out, table = np.empty(horizon), np.empty((horizon, len(wanted.shares)))
         with self._lock:
             known = self._tabulate(xs, wanted.shares, out, table)
         table = table.take(wanted.places, 1)
-        return out, table if known else np.where(table == table, table, None)  # type: ignore
+        return out, table if known else _with_none(table)
+
+    def _joint(self, horizon: int, xs: Any) -> tuple[Cube, Cube]:
+        """What `paths` needs of one series: its quantiles at `paths.SHARES`, and its record."""
+        horizon = check_count("horizon", check_horizon(horizon, xs), 0, MAX_PATH)
+        self._check_reach(horizon)
+        table = np.empty((horizon, len(paths.SHARES)))
+        with self._lock:
+            self._tabulate(xs, paths.SHARES, np.empty(horizon), table)
+            record = paths.record_field(self._plan.layout).of(self._state).copy()
+        return table[None], record[None]
 
     def forecast_quantiles(
-        self, horizon: int, quantiles: Iterable[float], xs: Sequence[Any] | None = None
+        self,
+        horizon: int,
+        quantiles: Iterable[float],
+        xs: Sequence[Any] | None = None,
+        cumulative: bool = False,
     ) -> list[list[float]]:
         """A list for each step ahead, with a value for each of `quantiles`, such as `(0.5, 0.95)`.
 
-        A value is None while too little has been learned to give it.
+        With `cumulative`, they are quantiles of the sum up to each step, such as the demand over a
+        lead time. A value is None while too little has been learned to give it.
         """
-        return self._distribution(horizon, columns((), quantiles), xs)[1].tolist()
+        wanted = columns((), quantiles)
+        if not cumulative:
+            return self._distribution(horizon, wanted, xs)[1].tolist()
+        _check_cells(check_horizon(horizon, xs), len(wanted.names), "quantiles")
+        (sums,) = paths.sum_quantiles(*self._joint(horizon, xs), wanted.shares)
+        return _with_none(sums[:, wanted.places]).tolist()
+
+    def forecast_paths(
+        self, horizon: int, n: int, xs: Sequence[Any] | None = None, seed: int = 0
+    ) -> list[list[float]]:
+        """`n` ways that the next `horizon` steps could go, each a list with a value for each step.
+
+        Each step's values follow its quantiles, and errors carry on from step to step as the
+        model's own have. The same `seed` gives the same paths.
+        """
+        n, seed = check_count("n", n, 0, MAX_CELLS), check_count("seed", seed, 0, 2**64)
+        _check_cells(check_horizon(horizon, xs), n, "paths")
+        steps = [values for (values,) in paths.steps_of(*self._joint(horizon, xs), n, seed)]
+        return _with_none(np.reshape(steps, (horizon, n)).T).tolist()
 
     def forecast_interval(
         self, horizon: int, xs: Sequence[Any] | None = None
@@ -106,36 +140,44 @@ class QuantileForecaster(Forecaster):
         below: float | None = None,
         level: float = 80,
     ) -> Crossing:
-        """When the series will rise to `above`, or fall to `below`, within `horizon` steps.
+        """When the series will first rise to `above`, or fall to `below`, within `horizon` steps.
 
-        `likely` is the first step at which the median is there. `earliest` and `latest` are the
-        first at which the near and the far bound of the interval of `level` percent are.
+        It has done so by step `likely` on half of its paths. With a `level` of 80, it has by
+        `earliest` on a tenth of them, and by `latest` on nine tenths.
         """
-        wanted = columns((), crossing_quantiles(level))
-        table = self._distribution(horizon, wanted, xs)[1].astype(float)
-        return Crossing(*(step or None for step in crossings(table, above, below).tolist()))
+        shares, threshold = np.array(crossing_quantiles(level)), check_threshold(above, below)
+        (steps,) = paths.crossings(*self._joint(horizon, xs), *threshold, shares)
+        return Crossing(*(step or None for step in steps.tolist()))
+
+
+def _check_cells(horizon: int, n: int, what: str) -> None:
+    if horizon * n > MAX_CELLS:
+        raise ValueError(f"horizon {horizon:,} is too long for {n:,} {what}.")
+
+
+def _with_none(table: Any) -> Any:
+    return np.where(table == table, table, None)  # type: ignore
 
 
 def crossing_quantiles(level: float = 80) -> tuple[float, float, float]:
-    """The three quantiles that `crossings` reads."""
+    """The shares of paths that have crossed by the earliest, the likely and the latest step."""
     low, high = _tails(check_between("level (in percent)", level, 1, 99.99))
     return low, 0.5, high
 
 
-def crossings(table: Any, above: float | None = None, below: float | None = None) -> Ints:
-    """The earliest, likely and latest step, or 0 for none, from quantiles shaped (..., steps, 3).
-
-    >>> crossings(np.array([[1, 2, 5], [2, 4, 6], [3, 6, 9]]), above=5).tolist()
-    [1, 3, 0]
-    """
+def check_threshold(above: float | None, below: float | None) -> tuple[float, bool]:
+    """Return the threshold, and whether the series is to rise to it."""
     if (above is None) == (below is None):
         raise ValueError("Give one threshold: above= for a rise, or below= for a fall.")
-    if below is None:
-        there = table[..., ::-1] >= check_between("above", above, -LARGEST, LARGEST)
-    else:
-        there = table <= check_between("below", below, -LARGEST, LARGEST)
-    before = (~np.logical_or.accumulate(there, axis=-2)).sum(axis=-2)
-    return np.where(there.any(axis=-2), before + 1, 0)
+    name, threshold = ("above", above) if below is None else ("below", below)
+    return check_between(name, threshold, -LARGEST, LARGEST), below is None
+
+
+def crossings(table: Any, above: float | None = None, below: float | None = None) -> Ints:
+    """The first step at which each of three quantiles, shaped (..., steps, 3), is there, or 0."""
+    threshold, rising = check_threshold(above, below)
+    there = table[..., ::-1] >= threshold if rising else table <= threshold
+    return np.where(there.any(axis=-2), there.argmax(axis=-2) + 1, 0)
 
 
 def columns(levels: Iterable[float] = (), quantiles: Iterable[float] = ()) -> Columns:

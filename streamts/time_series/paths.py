@@ -1,0 +1,144 @@
+"""Sample paths, and what only they can tell: sums over several steps, and first crossings.
+
+Each step keeps its own distribution, given as its quantiles at `SHARES`. A Gaussian copula joins
+the steps. With z a step's normal score and m the mean of those before it,
+
+    z[h] = r z[h - 1] + k (m - what z[h - 1] says of m) + noise
+
+where r and k give z[h] the correlations with z[h - 1] and with m that the model's errors have had.
+So a random walk, a steady bias and noise that soon fades all add up as they should.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import NormalDist
+
+import numpy as np
+
+from streamts.kernels.ledger import dependence, ledger
+from streamts.kernels.runtime.layout import Cube, Field, Ints, Layout, Matrix, Vector
+
+_SCORES = np.linspace(-3.6, 3.6, 65)
+SHARES = np.array([NormalDist().cdf(score) for score in _SCORES])
+N_PATHS = 2_000  # behind a sum or a crossing
+RECORD = dependence.SHAPE
+_LASTING = 0.12  # the share of the first step's variance that lasts, until errors say otherwise
+_PRIOR = 20.0  # errors' worth of belief in that, for a band one step wide
+_SERIES_AT_ONCE = 16
+
+
+def record_field(layout: Layout) -> Field:
+    """Where a model keeps its record of dependence. Conformal's own comes before its model's."""
+    names = [name for name in layout.fields if name.endswith("dependence.sums")]
+    return layout.fields[min(names, key=len)]
+
+
+def sum_quantiles(tables: Cube, records: Cube, shares: Vector) -> Cube:
+    """Quantiles of the sum up to each step, shaped (series, steps, shares).
+
+    `tables` holds each series' quantiles at `SHARES`, and `records` its `record_field`.
+    From a step whose quantiles are unknown, the sums are NaN.
+    """
+    out = np.empty((*tables.shape[:2], len(shares)))
+    places = np.rint(shares * (N_PATHS - 1)).astype(int)
+    for some in _batches(np.arange(len(tables))):
+        totals = np.zeros(1)
+        for step, values in enumerate(steps_of(tables[some], records[some], N_PATHS, 0)):
+            totals = totals + values
+            out[some, step] = np.sort(totals)[:, places]
+    return out
+
+
+def crossings(tables: Cube, records: Cube, threshold: float, rising: bool, shares: Vector) -> Ints:
+    """The step by which each share of a series' paths has reached `threshold`, or 0 for none."""
+    out = np.zeros((len(tables), len(shares)), np.int64)
+    possible = (tables >= threshold if rising else tables <= threshold).any(axis=(1, 2))
+    for some in _batches(np.flatnonzero(possible)):
+        crossed, found = np.zeros((len(some), N_PATHS), bool), out[some]
+        for step, values in enumerate(steps_of(tables[some], records[some], N_PATHS, 0), 1):
+            crossed |= values >= threshold if rising else values <= threshold
+            found[(found == 0) & (crossed.mean(axis=1, keepdims=True) >= shares)] = step
+            if found.all():
+                break
+        out[some] = found
+    return out
+
+
+def _batches(series: Ints) -> Iterator[Ints]:
+    return (series[i : i + _SERIES_AT_ONCE] for i in range(0, len(series), _SERIES_AT_ONCE))
+
+
+def steps_of(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]:
+    """Yield the values of `n` paths at each step in turn, shaped (series, paths).
+
+    A series' paths depend neither on the other series nor on how many steps follow.
+    """
+    tables = _without_unknown_tails(tables)
+    random, rows = np.random.default_rng(seed), np.arange(len(tables))[:, None] * len(SHARES)
+    with_last, with_mean = _correlations(tables, records)
+    # One draw from each of n equally likely slices keeps the error of a quantile small.
+    slices = (np.arange(n) + random.uniform(1e-6, 1 - 1e-6, n)) / n
+    normal = np.fromiter(map(NormalDist().inv_cdf, slices.tolist()), float, n)
+    last = mean = np.zeros((len(tables), n))
+    variance = overlap = np.zeros((len(tables), 1))  # of the mean; its covariance with the last
+    for h, quantiles in enumerate(tables.swapaxes(0, 1)):
+        r, own = with_last[:, h, None], np.maximum(variance - overlap**2, 1e-9)
+        most = 0.99 * np.sqrt((1 - r * r) / own) * (h > 1)
+        k = np.clip((with_mean[:, h, None] - r * overlap) / own, -most, most)
+        noise = np.sqrt(1 - r * r - k * k * own) * random.permutation(normal)
+        last = (r - k * overlap) * last + k * mean + noise
+        mean, shared = mean + (last - mean) / (h + 1), h * (r * overlap + k * own)
+        variance, overlap = (
+            (h * h * variance + 2 * shared + 1) / (h + 1) ** 2,
+            (shared + 1) / (h + 1),
+        )
+
+        at = np.clip((last - _SCORES[0]) / (_SCORES[1] - _SCORES[0]), 0, len(SHARES) - 1.001)
+        below = at.astype(int)
+        flat = quantiles.ravel()
+        low, high = flat[rows + below], flat[rows + below + 1]
+        values = low + (at - below) * (high - low)
+        whole = (quantiles == np.rint(quantiles)).all(axis=1, keepdims=True)
+        yield np.where(whole, np.rint(values), values) if whole.any() else values
+
+
+def _without_unknown_tails(tables: Cube) -> Cube:
+    """A young Conformal lacks its outer quantiles. Where it has the deciles, the nearest serve."""
+    unknown = np.isnan(tables)
+    if not unknown.any():
+        return tables
+    n_unknown = unknown.sum(axis=-1, keepdims=True) // 2
+    places = np.clip(np.arange(len(SHARES)), n_unknown, len(SHARES) - 1 - n_unknown)
+    return np.where(SHARES[n_unknown] < 0.1, np.take_along_axis(tables, places, -1), np.nan)
+
+
+def _correlations(tables: Cube, records: Cube) -> tuple[Matrix, Matrix]:
+    """Of each step's normal score with the one before, and with the mean of all before.
+
+    They start from the widths: all growth in the variance is taken to last, as in a random walk.
+    """
+    steps, tail = np.arange(1, tables.shape[1] + 1), len(SHARES) // 5
+    widths = np.fmax.accumulate(np.nan_to_num(tables[..., -1 - tail] - tables[..., tail]), axis=1)
+    first = np.where(widths > 0, widths, np.inf).min(axis=1, keepdims=True, initial=np.inf)
+    sizes = np.clip(widths / first, 1, 1e6)  # in units of the first that is not zero
+    lasting = (sizes**2 - 1 + _LASTING) / sizes
+    means = lasting.cumsum(axis=1) / steps
+    with_last, with_mean = (np.roll(each, 1, axis=1) / sizes for each in (lasting, means))
+
+    # Steps past those that were followed take the last band that has errors.
+    known = np.maximum((records[..., dependence.COUNT] > 0).sum(axis=1, keepdims=True) - 1, 0)
+    ends = np.array([ledger.band_end(band) for band in range(-1, records.shape[1])])
+    bands = np.minimum(np.searchsorted(ends[1:], steps), known)
+    count, total, squares, lasts, earlier = np.take_along_axis(
+        records, bands[..., None], axis=1
+    ).transpose(2, 0, 1)
+    trust = count / (count + _PRIOR * np.sqrt(np.diff(ends)[bands])) * (bands > 0)
+    bias = trust * total**2 / np.maximum(count, 1)  # the quantiles allow for that already
+    spread = squares - bias + 1e-12
+
+    # Further on, the change from step to step stays as large as it was in that band.
+    there = np.take_along_axis(sizes, np.minimum(ends[bands + 1], steps) - 1, axis=1)
+    with_last += trust * (1 - (1 - (lasts - bias) / spread) * (there / sizes) ** 2 - with_last)
+    with_mean += trust * ((earlier - bias) / spread - with_mean)
+    return np.clip(with_last, -0.9, 0.9999) * (steps > 1), with_mean
