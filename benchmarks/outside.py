@@ -6,6 +6,7 @@ docs/benchmarks.md gives the folder's layout.
 from __future__ import annotations
 
 import csv
+import gzip
 import json
 import os
 from collections.abc import Iterator
@@ -21,6 +22,13 @@ def real_series() -> Iterator[tuple[str, pd.DataFrame, dict]]:
     """Each series with its periods, horizon, forecast origins and the peers' errors."""
     for name, entry in json.loads((FOLDER / "series/index.json").read_text()).items():
         yield name, pd.read_csv(FOLDER / f"series/{name}.csv"), entry
+
+
+def gift_tasks() -> Iterator[tuple[str, list[np.ndarray], dict]]:
+    """Each task of GIFT-Eval with its series, its settings and Chronos-2's published figures."""
+    for name, task in json.loads((FOLDER / "gift/index.json").read_text()).items():
+        with gzip.open(FOLDER / task["folder"] / f"{task['file']}.csv.gz", "rt") as file:
+            yield name, [np.array(line.split(","), float) for line in file], task
 
 
 def m4_hourly(part: str) -> list[np.ndarray]:
