@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: "{{ $labels.query }} is abnormal"
 
+      - alert: WatcherCannotRead
+        expr: streamts_watch_up == 0
+        for: 10m
+        annotations:
+          summary: "{{ $labels.query }} fails, so it is not watched"
+
+      # With a --step over 10m, make this limit longer than the step.
       - alert: WatcherIsBehind
         expr: time() - streamts_watch_last_step_timestamp_seconds > 600
         for: 10m

@@ -43,6 +43,13 @@ class Series(NamedTuple):
     values: Vector  # NaN where the query gives no finite number
 
 
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """urllib would follow one without the query."""
+
+    def redirect_request(self, *_: Any) -> None:
+        return None
+
+
 class Client:
     """`token` is called for each request, so that it may be renewed. `warn` gets the warnings."""
 
@@ -55,6 +62,7 @@ class Client:
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError(f"The URL must be like http://localhost:9090, but is {url!r}.")
         self.url, self._token, self._warn = url.rstrip("/"), token, warn
+        self._open = urllib.request.build_opener(_NoRedirects).open
 
     def time(self) -> float:
         """The server's clock, in seconds."""
@@ -98,6 +106,8 @@ class Client:
             raise Unanswerable(message)
         if status == 504 or answer.get("errorType") == "timeout":
             raise TooMuch(message)
+        if 300 <= status < 400:
+            raise Refused(f"{message} Give the address that it redirects to, or a token to log in.")
         if status in (401, 403):
             raise Refused(f"{message} Check the token, in --token-file or STREAMTS_TOKEN.")
         raise (Refused if status < 500 and status not in (408, 429) else ApiError)(message)
@@ -105,7 +115,7 @@ class Client:
     def _send(self, request: urllib.request.Request) -> tuple[int, bytes]:
         try:
             try:
-                response = urllib.request.urlopen(request, timeout=TIMEOUT)
+                response = self._open(request, timeout=TIMEOUT)
             except urllib.error.HTTPError as refusal:
                 response = refusal
             with response:

@@ -49,8 +49,9 @@ class Exporter:
         yield _metric("alerts_total", about, [(labels, each.alerts) for labels, each in series])
 
         watcher, own = self._watcher, {"query": self._watcher.query}
+        is_up = self.is_up and not watcher.is_blind
         for name, about, value in [
-            ("up", "1 if the last attempt to read the query succeeded.", self.is_up),
+            ("up", "1 if the last attempt to read the query succeeded.", is_up),
             ("last_step_timestamp_seconds", "The time of the last step read.", watcher.read or 0),
             ("series", "Series that have a verdict.", len(series)),
             ("series_left_out", "Series that are beyond --max-series.", watcher.left_out),

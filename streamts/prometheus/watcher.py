@@ -87,6 +87,7 @@ class Watcher:
         self.query, self.step = self._mark["query"], self._mark["step"]
         self.left_out = 0  # series of the last answer, for want of room
         self.lost_steps = 0  # that the server could not evaluate
+        self.is_blind = False  # whether the last step was one of those
         self._most_steps, self._most_series = MAX_STEPS, 1
 
     @property
@@ -124,7 +125,12 @@ class Watcher:
                 coming = (
                     pool.submit(self._fetch, last + self.step, latest) if last < latest else None
                 )
-                self._take(last, found)
+                self.is_blind = found is None
+                if found is None:  # which is not to say that the series are absent
+                    self.lost_steps += 1
+                else:
+                    self._take(last, found)
+                self._mark["read"] = last
                 yield
                 batch = coming.result() if coming else None
 
@@ -134,8 +140,11 @@ class Watcher:
     def _latest(self, now: float) -> int:
         return int(now - self._delay) // self.step * self.step
 
-    def _fetch(self, first: int, latest: int) -> tuple[int, list[Series]]:
-        """As many steps from `first` as the server and our memory allow, and the last of them."""
+    def _fetch(self, first: int, latest: int) -> tuple[int, list[Series] | None]:
+        """As many steps from `first` as the server and our memory allow, and the last of them.
+
+        None is for a step that the server cannot evaluate.
+        """
         if first <= self._mark["history"]:
             latest = min(latest, self._mark["history"])
         while True:
@@ -151,9 +160,8 @@ class Watcher:
                 if not isinstance(error, Unanswerable):
                     raise
                 self._warn(f"Steps are skipped. {error}")
-                self.lost_steps, found = self.lost_steps + 1, []
-            else:
-                self._most_steps = min(self._most_steps + self._most_steps // 4 + 1, MAX_STEPS)
+                return last, None
+            self._most_steps = min(self._most_steps + self._most_steps // 4 + 1, MAX_STEPS)
             self._most_series = len(found) or self._most_series
             return last, found
 
@@ -183,7 +191,6 @@ class Watcher:
             keys = stale[KEY].tolist()
             stale |= dict.fromkeys(_NUMBERS, np.full(len(keys), np.nan))
             self._note(keys, [1] * len(keys), stale)
-        self._mark["read"] = last
 
     def _with_room(self, found: list[Series]) -> dict[str, Series]:
         """The series that the panel has or can take, by their keys."""

@@ -73,10 +73,12 @@ def test_a_huge_answer_is_not_read(server, monkeypatch):
         server.client.range("up", 0, 60, 60)
 
 
-def test_the_token_does_not_follow_a_redirect(server):
-    server.answers += [(302, ""), success([5.0, "5"])]
-    assert server.client.time() == 5
-    assert server.tokens == ["Bearer s3cret", None]
+@pytest.mark.parametrize("status", [301, 302, 307])
+def test_a_redirect_is_named_and_not_followed(server, status):
+    server.answers += [(status, ""), success([5.0, "5"])]
+    with pytest.raises(api.Refused, match="redirects"):
+        server.client.time()
+    assert len(server.tokens) == 1
 
 
 def test_warnings_and_histograms_are_told(server):

@@ -63,6 +63,7 @@ class Replay:
             list(self.watcher.catch_up())
         exporter, hosts = Exporter(self.watcher), {}
         exporter.publish()
+        exporter.is_up = True
         self.samples = [sample for metric in exporter.collect() for sample in metric.samples]
         for name, labels, value, *_ in self.samples:
             hosts.setdefault(labels.get("host"), {})[name.removeprefix("streamts_")] = value
@@ -116,6 +117,16 @@ def test_a_step_that_cannot_be_evaluated_is_skipped(server):
     health = replay.until(-25)[None]
     assert (health["watch_lost_steps_total"], health["observed"]) == (1, LOAD[0, -26])
     assert "422" in replay.warnings[0]
+
+
+def test_a_query_that_fails_for_a_while_is_told_and_ends_no_incident(server):
+    fails = f"vector(time()) > {END - 900} < {END - 300}"
+    query = f'vector(1) * on () (load{{host="down"}} or (load and on () {fails}))'
+    replay = Replay(server, query, history=86_400)
+    replay.until(-25)
+    states = [replay.until(minute)[None] for minute in range(-16, 1)]
+    assert {(s["incident"], s["silent"], s["alerts_total"]) for s in states} == {(1, 0, 1)}
+    assert [s["watch_up"] for s in states] == [1] * 2 + [0] * 9 + [1] * 6
 
 
 def test_a_counter_gets_advice(server):
