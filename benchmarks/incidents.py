@@ -40,7 +40,7 @@ def run() -> Iterator[Row]:
     )
     yield speedup("An event: `learn_one`, then `alert`", read / N, peer / N, 10)
     yield speedup("The same with a day and a week, by the minute", minutes / N, peer / N, 10)
-    yield speedup("The same by five minutes, where each step is a slot", fives / N, peer / N)
+    yield speedup("The same by five minutes, where each step is a slot", fives / N, peer / N, 10)
     yield speedup("By the minute: `score_one`, then `learn_one`", scored / N, peer / N, 5)
     yield at_most("Stored size", len(st.dumps(plain)) / 1000, 50, unit=" kB")
     fine = st.IncidentDetector(m=(5760, 40320))

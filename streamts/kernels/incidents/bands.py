@@ -36,17 +36,22 @@ FIELDS = {
 
 
 @kernel
+def _place(ring: Vector, position: int) -> np.uint64:
+    return np.uint64(position) % np.uint64(len(ring))  # unsigned: no test for a negative index
+
+
+@kernel
 def at(ring: Vector, position: int) -> float:
-    return ring[position % len(ring)] if position >= 0 else math.nan
+    return ring[_place(ring, position)] if position >= 0 else math.nan
 
 
 @kernel
 def around(ring: Vector, position: int, reach: int) -> tuple[float, float]:
     """The highest and the lowest entry within `reach` of a position, or NaN."""
     high, low, first = -math.inf, math.inf, max(position - reach, 0)
-    i = first % len(ring)
-    for _ in range(first, position + reach + 1):
-        value, i = ring[np.uint64(i)], i + 1 if i + 1 < len(ring) else 0
+    i, left = np.int64(_place(ring, first)), position + reach - first
+    while left >= 0:
+        value, i, left = ring[np.uint64(i)], i + 1 if i + 1 < len(ring) else 0, left - 1
         high, low = value if value > high else high, value if value < low else low
     return (high, low) if high >= low else (math.nan, math.nan)
 
@@ -56,7 +61,7 @@ def outside(y: float, high: float, low: float) -> float:
     return y - high if y > high else y - low if y < low else 0.0
 
 
-@rare_kernel
+@kernel_with()
 def close_slot(profile: Struct, mean: float) -> None:
     past = profile.past
     miss = outside(mean, profile.weekly[0], profile.weekly[1])
@@ -96,17 +101,17 @@ def open_hour(profile: Struct) -> None:
     profile.level = level if level == level else profile.level
 
 
-@rare_kernel
+@kernel_with()
 def open_slot(profile: Struct, in_incident: bool) -> int:
     """Set the band, and return how many earlier weeks have a value for this slot."""
     found, band, core, weeks = profile.found, profile.band, profile.core, 0
     profile.weekly[0], profile.weekly[1], profile.sway = _precedents(profile, 0)
-    core[0], core[1] = _median(profile, found[TOPS], WEEKS), _median(profile, found[BOTTOMS], WEEKS)
+    core[0], core[1] = _median_week(profile, TOPS), _median_week(profile, BOTTOMS)
     for week in range(WEEKS):
         value = at(profile.past.slots, profile.slot - (week + 1) * profile.days * profile.per_day)
         found[0, week] = _today(profile, week, value)
         weeks += value == value
-    profile.expected = _median(profile, found[0], WEEKS)
+    profile.expected = _median_week(profile, 0)
 
     # What both of the last two days did at this time is usual too, such as a new nightly job.
     over = under = math.inf
@@ -130,10 +135,10 @@ def open_slot(profile: Struct, in_incident: bool) -> int:
 @kernel_with()
 def _precedents(profile: Struct, shift: int) -> tuple[float, float, float]:
     """The top, the bottom and the sway of the band, `shift` slots from now. Overwrites `found`."""
-    found = profile.found
+    found, slots, slack = profile.found, profile.past.slots, profile.slack
+    now, per_week = profile.slot + shift, profile.days * profile.per_day
     for week in range(WEEKS):
-        slot = profile.slot + shift - (week + 1) * profile.days * profile.per_day
-        high, low = around(profile.past.slots, slot, profile.slack)
+        high, low = around(slots, now - (week + 1) * per_week, slack)
         top, bottom = _today(profile, week, high), _today(profile, week, low)
         found[HIGHS, week], found[LOWS, week] = max(high, top), -min(low, bottom)
         found[TOPS, week], found[BOTTOMS, week] = top, bottom
@@ -154,11 +159,38 @@ def _an_hour(profile: Struct, way: int) -> int:
 @kernel
 def _second(profile: Struct, row: int) -> float:
     """The highest that two weeks reached, or that either did if there are only two."""
-    n = sort_into(profile.ordered, profile.found[row], WEEKS)
+    n = _sort_weeks(profile.ordered, profile.found[row])
     return profile.ordered[n - 1 - (n > 2)] if n else math.nan
 
 
 @kernel
+def _median_week(profile: Struct, row: int) -> float:
+    return _middle(profile.ordered, _sort_weeks(profile.ordered, profile.found[row]))
+
+
+@kernel
 def _median(profile: Struct, values: Vector, n: int) -> float:
-    n = sort_into(profile.ordered, values, n)
-    return 0.5 * (profile.ordered[n // 2] + profile.ordered[(n - 1) // 2]) if n else math.nan
+    return _middle(profile.ordered, sort_into(profile.ordered, values, n))
+
+
+@kernel
+def _middle(ordered: Vector, n: int) -> float:
+    return 0.5 * (ordered[n // 2] + ordered[(n - 1) // 2]) if n else math.nan
+
+
+@kernel
+def _sort_weeks(ordered: Vector, values: Vector) -> int:
+    """As `sort_into` for the four WEEKS, by a sorting network, which has no branch to guess."""
+    a, b, c, d = values[0], values[1], values[2], values[3]
+    n = int(a == a) + int(b == b) + int(c == c) + int(d == d)
+    a, b = in_order(a if a < math.inf else math.inf, b if b < math.inf else math.inf)
+    c, d = in_order(c if c < math.inf else math.inf, d if d < math.inf else math.inf)
+    ordered[0], c = in_order(a, c)
+    b, ordered[3] = in_order(b, d)
+    ordered[1], ordered[2] = in_order(b, c)
+    return n
+
+
+@kernel
+def in_order(a: float, b: float) -> tuple[float, float]:
+    return a if a < b else b, a if a > b else b

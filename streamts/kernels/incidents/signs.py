@@ -10,6 +10,7 @@ import math
 
 from streamts.kernels import echoes, ring
 from streamts.kernels.running import clip, rate_after, sort_into
+from streamts.kernels.runtime import simd
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector, scratch
 
@@ -202,12 +203,14 @@ def _compare(signs: Struct, y: float) -> None:
     signs.now[NOVELTY] = _least(signs.echoes.distances[first : max(earlier, 1)])
 
 
-@kernel_with(fastmath=True)
+@kernel_with()
 def _least(values: Vector) -> float:
-    """In four chains, which the processor runs side by side."""
-    n = len(values)
-    a = b = c = d = min(values[n - 1], values[max(n - 2, 0)], values[max(n - 3, 0)])
-    for i in range(n // 4):
-        a, b = min(a, values[4 * i]), min(b, values[4 * i + 1])
-        c, d = min(c, values[4 * i + 2]), min(d, values[4 * i + 3])
-    return min(a, b, c, d)
+    """In four chains of quads, which the processor runs side by side."""
+    a = b = c = d = simd.repeat(math.inf)
+    for i in range(0, len(values) - 15, 16):
+        a, b = simd.lesser(a, simd.load(values, i)), simd.lesser(b, simd.load(values, i + 4))
+        c, d = simd.lesser(c, simd.load(values, i + 8)), simd.lesser(d, simd.load(values, i + 12))
+    least = simd.least(simd.lesser(simd.lesser(a, b), simd.lesser(c, d)))
+    for i in range(len(values) // 16 * 16, len(values)):
+        least = min(least, values[i])
+    return least

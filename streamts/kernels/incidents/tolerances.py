@@ -12,9 +12,9 @@ from __future__ import annotations
 
 import math
 
-from streamts.kernels.incidents.bands import around, outside
+from streamts.kernels.incidents.bands import around, in_order, outside
 from streamts.kernels.running import CLIP, rate_after, sort_into
-from streamts.kernels.runtime.compiler import kernel, rare_kernel
+from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Index, Struct, Vector
 
 SPANS = (0, 1, 3, 12)  # in slots. The first is a single step
@@ -132,17 +132,18 @@ def open_slot(profile: Struct, grain: float) -> None:
             profile.tolerances[side, span] = least if tolerance < least else tolerance
 
 
-@kernel
+@kernel_with()
 def _usual_peak(profile: Struct, peaks: Vector) -> float:
     """Around this hour, the third highest of the DAYS; of fewer, the second or the highest."""
     first = second = third = 0.0
-    days = 0
+    days, hour, hours = 0, profile.hour, profile.hours
     for day in range(1, DAYS + 1):
-        peak = around(peaks, profile.hour - day * profile.hours, 1)[0]
+        peak = around(peaks, hour - day * hours, 1)[0]
         if peak == peak:
             days += 1
-            third, second = max(third, min(peak, second)), max(second, min(peak, first))
-            first = max(first, peak)
+            peak, first = in_order(peak, first)
+            peak, second = in_order(peak, second)
+            third = in_order(peak, third)[1]
     if days < FEWEST_DAYS:
         return math.inf
     return first if days < 8 else second if days < 16 else third

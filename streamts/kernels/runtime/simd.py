@@ -33,6 +33,15 @@ def repeat(value: float) -> Any:
     return np.full(4, value)
 
 
+def lesser(first: Any, second: Any) -> Any:
+    """Element by element, of two quads with no NaN."""
+    return np.minimum(first, second)
+
+
+def least(quad: Any) -> float:
+    return float(quad.min())
+
+
 def prefetch(values: Any, i: int) -> None:
     """Start to bring `values[i]` from memory. It does no harm if there is no such item."""
 
@@ -65,6 +74,8 @@ quad = value_type("quad", _QUAD)
 type_callable(load)(lambda _: lambda values, i: quad if values.layout == "C" else None)
 type_callable(store)(lambda _: lambda values, i, new: types.none if values.layout == "C" else None)
 type_callable(repeat)(lambda _: lambda value: quad)
+type_callable(lesser)(lambda _: lambda first, second: quad)
+type_callable(least)(lambda _: lambda values: types.float64)
 type_callable(prefetch)(lambda _: lambda values, i: types.none)
 type_callable(lowest_bit)(lambda _: lambda bits: types.int64)
 
@@ -109,6 +120,20 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 @lower_builtin(repeat, types.float64)
 def _repeat(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return in_every_lane(builder, args[0], 4)
+
+
+@lower_builtin(lesser, quad, quad)
+def _lesser(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", *args), *args)
+
+
+@lower_builtin(least, quad)
+def _least(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    (values,) = args
+    for lanes in ([2, 3, 0, 1], [1, 0, 3, 2]):
+        pair = values, shuffle(builder, values, values, lanes)
+        values = _lesser(context, builder, signature, pair)
+    return builder.extract_element(values, cgutils.int32_t(0))
 
 
 def _define(operation: Any, instruction: str) -> None:
