@@ -87,6 +87,14 @@ def test_a_key_that_only_the_future_has_gets_its_groups_level_and_shape(sales):
     assert ((launch["q_10"] < launch["forecast"]) & (launch["forecast"] < launch["q_90"])).all()
 
 
+@pytest.mark.parametrize("store", [1, 2])
+def test_a_glitch_in_a_young_key_or_its_group_is_not_its_level(store):
+    sales = make_sales(young=8)
+    sales.loc[of(sales, store, "toys").index[-4], "y"] = 999_999
+    found = of(auto_panel(sales).forecast_many(), 2, "toys")
+    assert (found["forecast"] / truth(2, "toys", found["ds"])).between(1 / 8, 8).all()
+
+
 def test_unrelated_series_cost_nothing():
     rng, steps = np.random.default_rng(1), np.arange(N + M)
     waves = np.sin(2 * np.pi * (steps * rng.integers(1, 4, (40, 1)) / M + rng.random((40, 1))))

@@ -26,6 +26,7 @@ FLOOR = 0.003  # added to a path, whose mean is 1
 STEEPEST = 30.0  # the most that a shape or the features may multiply a level by
 PULL = 0.5  # the weight of the borrowed forecast, for an old key that is all noise
 PACES = (0.95, 0.8, 0.3)  # ways to fade a key's share, of which its errors choose
+FAR = 8.0  # times a key's other shares, beyond which a lone one is a glitch
 DOUBT = 0.05  # the odds that a key is unlike its groups, before its own values are seen
 RIDGE = 0.002
 _TINY = 1e-300
@@ -221,6 +222,21 @@ def _has_footing(path: Vector, ys: Vector) -> bool:
     return total > 2.0 * FLOOR * weight
 
 
+@kernel
+def _drop_glitches(ys: Vector, shape: Vector) -> None:
+    """Forget a lone step at which the key's share is far from most others. Either may be wrong."""
+    for t in range(len(ys)):
+        near = others = 0
+        for s in range(len(ys)):
+            ratio = (ys[s] / shape[s]) / (ys[t] / shape[t])
+            if s != t and 0.0 < ratio < math.inf:
+                others += 1
+                if 1.0 / FAR < ratio < FAR:
+                    near += len(ys) if abs(s - t) == 1 else 1
+        if others > 1 and 4 * near < others:
+            ys[t] = math.nan
+
+
 @kernel_with()
 def _share(ys: Vector, shape: Vector) -> tuple[float, float, float]:
     """A key's latest level over that of a shape; the latter; and how well the shape fits the key.
@@ -278,8 +294,6 @@ def borrow(
         for t in range(n_past):
             ys[t] = max(recent[i, t, 0], 0.0) if recent[i, t, 0] == recent[i, t, 0] else math.nan
             ys[t] /= _lift(recent[i, t, 1:], usual, effects)
-        fill(shape, 1.0)
-        flat_fit = _share(ys, shape)[2]
         fill(shape, 0.0)
         total = 0.0
         for k in range(n_groupings):
@@ -291,7 +305,11 @@ def borrow(
         total = max(total, traits[i, TRUST])
         for t in range(len(shape)):
             shape[t] = math.exp(shape[t] / total)
+        _drop_glitches(ys, shape)
         share, level, fit = _share(ys, shape)
+        for t in range(n_past):
+            forecast[t] = shape[t] / shape[t]  # a flat shape, with the same gaps
+        flat_fit = _share(ys, forecast)[2]
         total /= 1.0 + DOUBT * max(math.exp(min(flat_fit - fit, 50.0)) - 1.0, 0.0)
         distance = 0.0
         for h in range(horizon):

@@ -47,7 +47,7 @@ class Outlook:
         positions = present[0] + self.width * np.arange(1 - index.shape[1], 1)
         self.rows = owner.models.teach(self.members.groups, index, positions, present[1])
         paths = np.hstack([index, owner.models.forecast(self.rows, ahead)])
-        self._means = mean(index)[:, None]
+        self._means = _typical(index)[:, None]
         paths = paths.clip(0) / np.where(self._means > 0, self._means, math.nan) + groups.FLOOR
         # Unknown steps come first, and a last row of them serves a group that has no values.
         self.paths = np.full((len(paths) + 1, RECENT + paths.shape[1]), math.nan)
@@ -145,3 +145,10 @@ class Outlook:
             changes += part[:, None] * change * (noise / (np.hypot(noise, change) + 1e-300)) ** 2
         changes = np.maximum(changes * traits[:, groups.NEED, None], -own / 2)
         forecasts[order[old], : paths.shape[1]] += changes[old]
+
+
+def _typical(index: Matrix) -> Any:
+    """The mean of each row, with its few largest values cut down, since they may be glitches."""
+    rank = max(index.shape[1] - 2 - index.shape[1] // 100, 0)
+    highest = np.partition(np.nan_to_num(index), rank, axis=1)[:, rank, None]
+    return mean(np.minimum(index, np.where(highest > 0, highest, math.inf)))
