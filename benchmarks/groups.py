@@ -46,8 +46,5 @@ if __name__ == "__main__":
     print("keys   groups  history and forecast  a week and forecast  a week of events")
     for n_stores in 10, 100:
         for groups in None, ["store", "dept"]:
-            first, second, third = seconds(n_stores, groups)
-            label = "yes" if groups else "no"
-            print(
-                f"{n_stores * N_DEPTS:<6} {label:6} {first:19.3f} s {second:18.3f} s {third:15.3f} s"
-            )
+            spent = (f"{each:18.3f} s" for each in seconds(n_stores, groups))
+            print(f"{n_stores * N_DEPTS:<6} {'yes' if groups else 'no':7}", *spent)

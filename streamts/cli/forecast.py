@@ -43,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     keying.add_groups_argument(add)
     add("--totals", action="store_true", help="add rows for the sum of each group, and of all")
+    add("--cumulative", action="store_true", help="forecast the sum up to each step")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--above", type=float, metavar="X", help="say when the series will rise to this")
     add("--below", type=float, metavar="X", help="say when the series will fall to this")
@@ -56,6 +57,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @stored.exclusive
 def run(args: argparse.Namespace) -> None:
     writing.check_destinations(args.input, output=args.output, plot=args.plot, state=args.state)
+    if args.plot and args.cumulative:
+        raise CommandError("--plot draws single steps. Leave it out, or else --cumulative.")
     figures.check_plot(args.plot)
     threshold = args.below if args.above is None else args.above
     if (panel := stored.load(args)) is not None:
@@ -92,7 +95,7 @@ def run(args: argparse.Namespace) -> None:
     _learn(panel, resuming.whole_steps(panel, rows, args.repeats))
     asked = panel if threshold is None else _for_crossing(panel, args.levels)
     forecasts = _forecast(asked, future, horizon, end, args)
-    if threshold is None:
+    if threshold is None and not (args.totals or args.cumulative):  # whose rows must add up
         forecasts = _while_open(forecasts, past)
     if args.plot:
         figures.plot_forecasts(args.plot, past, forecasts, threshold)
@@ -246,7 +249,12 @@ def _forecast(
     with progress("Forecasting"):
         ahead = resuming.frame(panel, future) if len(future.y) else None
         columns = panel.forecast_many(
-            horizon, ahead, start=start, totals=args.totals, backend="numpy"
+            horizon,
+            ahead,
+            start=start,
+            totals=args.totals,
+            cumulative=args.cumulative,
+            backend="numpy",
         )
     *parts, times = (columns.pop(name) for name in (*panel.key_fields, panel.time))
     keys = parts[0]

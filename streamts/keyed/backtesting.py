@@ -13,8 +13,10 @@ from streamts.evaluate.origins import Schedule
 from streamts.kernels.panel.timeline import OK
 from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import batches, frames
+from streamts.keyed.forecasting import Sums
 from streamts.keyed.frames import Frame
 from streamts.keyed.naming import as_columns
+from streamts.keyed.replaying import Origins, replay
 from streamts.keyed.runner import Events
 from streamts.keyed.tabulation import read_steps
 
@@ -40,7 +42,7 @@ class Backtest(NamedTuple):
     scores: Any
 
 
-def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
+def backtest(panel: Panel, frame: Any, warmup: int | None, m: int, wanted: Sums) -> Backtest:
     warmup, horizon = schedule = Schedule.checked(warmup, panel.horizon)
     m = check_count("m", m, 1, MAX_PERIOD)
     if clash := {"cutoff", "step", "n"} & {*panel.key_fields, panel.time, panel.target}:
@@ -50,6 +52,7 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
         "lateness": 0,
         "absent": None,
         "alerts": False,
+        "alert_by": None,
         "expire_after": None,
     }
     source, twin = Frame(frame), panel.clone(plain)
@@ -72,19 +75,28 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
     runner.table.admit(keys)
     rows = runner.table.find_many(keys)[owners]
     events = Events(order, rows, steps.positions, steps.styles, steps.ys, table)
-    runner.process_many(events, features, runner.spread(table, ahead), out)
+    futures = runner.spread(table, ahead)
 
-    chosen = (out.outcomes[:, 0] == OK) & schedule.is_origin(learned, spans[owners] - ages)
+    chosen = schedule.is_origin(learned, spans[owners] - ages)
     if not chosen.any():
         raise ValueError(
             f"No key has the {schedule.needed} steps that are needed: {schedule.advice}"
         )
     padded = np.append(steps.ys, np.nan)
-    truths = padded[ahead[chosen]]
-    lists = {name: x[chosen] for name, x in batches.forecast_columns(runner, out).items()}
-    earlier = padded[_find(numbers, numbers[chosen, None] + np.arange(1, horizon + 1) - m)]
-    late = scaling.target_changes(truths, earlier, learned[chosen] - warmup, m)
-    tallies = _tallies(_losses(panel, truths, lists) + late, owners[chosen], len(keys))
+    values = padded[ahead], padded[_find(numbers, numbers[:, None] + np.arange(1, horizon + 1) - m)]
+    truths, earlier = (x.cumsum(axis=1) if wanted.cumulative else x for x in values)
+    found = Origins(
+        owners, steps.positions, steps.styles, learned - warmup, truths, earlier, *out[1:3]
+    )
+    if twin._groups or any(wanted):
+        keys, found = replay(twin, keys, events, futures, found, chosen, wanted)
+    else:
+        runner.process_many(events, features, futures, out)
+        found = found.take(chosen & (out.outcomes[:, 0] == OK))
+    truths, out = found.truths, out._replace(forecasts=found.forecasts, tables=found.tables)
+    lists = batches.forecast_columns(runner, out)
+    late = scaling.target_changes(truths, found.earlier, found.numbers, m)
+    tallies = _tallies(_losses(panel, truths, lists) + late, found.owners, len(keys))
     warming = learned <= warmup
     early = scaling.changes(
         steps.ys[warming, None], padded[_find(numbers, numbers[warming, None] - m)]
@@ -93,13 +105,13 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int) -> Backtest:
         scaling.with_scaled(tallies, _tallies(early, owners[warming], len(keys)))
     )
 
-    kind, names = source.kind, [keys[i] for i in owners[chosen].tolist()]
-    positions, styles = steps.positions[chosen], steps.styles[chosen]
+    kind, names = source.kind, [keys[i] for i in found.owners.tolist()]
+    positions, styles = found.positions, found.styles
     known = {"step": np.tile(np.arange(1, horizon + 1), (len(names), 1)), panel.target: truths}
     forecasts = batches.long_frame(
         known | lists, panel.key, names, clock, (positions, styles), kind
     )
-    before = positions - widths[chosen], styles
+    before = positions - clock.widths(styles), styles
     origins = batches.long_frame({"forecast": truths[:, :1]}, panel.key, names, clock, before, kind)
     return Backtest(
         _with_cutoffs(forecasts, origins, panel),

@@ -7,15 +7,23 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from streamts.kernels.runtime.layout import Cube, Ints
-from streamts.keyed import batches, frames
+from streamts.keyed import batches, frames, joint
 from streamts.keyed.groups import newcomers, totals
 from streamts.keyed.groups.lending import Groups
 from streamts.keyed.groups.members import Members
 from streamts.keyed.groups.outlook import Outlook
 from streamts.keyed.runner import OWN_TIME, Results, Time, Times
+from streamts.time_series import paths
 
 if TYPE_CHECKING:
     from streamts.keyed.panel import Panel
+
+
+class Sums(NamedTuple):
+    """Whether to add up over the keys of each group, and over the steps ahead."""
+
+    totals: bool
+    cumulative: bool
 
 
 class Request(NamedTuple):
@@ -27,6 +35,7 @@ class Request(NamedTuple):
     lasts: Times  # the step that each forecast follows
     futures: Any
     horizon: int
+    wanted: Sums
 
 
 class Answer(NamedTuple):
@@ -36,43 +45,64 @@ class Answer(NamedTuple):
 
 
 def forecast_many(
-    panel: Panel, horizon: int, future: Any, start: Any, kind: frames.Kind, *, with_totals: bool
+    panel: Panel, horizon: int, future: Any, start: Any, kind: frames.Kind, wanted: Sums
 ) -> Any:
     keys, runner, clock = list(panel), panel._runner, panel._clock
     rows, futures, time = panel._table.used(), None, None if start is None else clock.read(start)
-    if with_totals and (present := runner.present(rows, clock)) != OWN_TIME:
+    if wanted.totals and (present := runner.present(rows, clock)) != OWN_TIME:
         time = max(time or present, present)
     starts, lasts = runner.starts(rows, clock, time)
     if future is not None:
         futures, new, lasts = batches.read_future(runner, clock, panel.key, lasts, horizon, future)
         keys += new
-    request = Request(keys, rows, starts, lasts, futures, horizon)
-    keys, lasts, out = answer(panel, request, with_totals=with_totals)
+    request = Request(keys, rows, starts, lasts, futures, horizon, wanted)
+    keys, lasts, out = answer(panel, request)
     return batches.long_frame(
         batches.forecast_columns(runner, out), panel.key, keys, clock, lasts, kind
     )
 
 
-def answer(panel: Panel, request: Request, *, with_totals: bool) -> Answer:
-    keys, rows, starts, lasts, futures, horizon = request
-    runner, groups, n = panel._runner, panel._groups, len(rows)
+def answer(panel: Panel, request: Request) -> Answer:
+    keys, rows, starts, lasts, futures, horizon, wanted = request
+    runner, groups, outlook = panel._runner, panel._groups, None
     out = runner.new_results(len(keys), horizon)
-    runner.forecast_many(rows, starts, futures, out)
-    if not (n and horizon and (groups or with_totals)):
+    if not (len(rows) and horizon):
         return Answer(keys, lasts, out)
-    outlook = (groups or panel._whole).outlook(rows, lasts, horizon)
+    if groups or wanted.totals:
+        outlook = (groups or panel._whole).outlook(rows, lasts, horizon)
     if groups and outlook:
-        known, new = (None, None) if futures is None else (futures[:n], futures[n:])
-        own = lasts[0][:n], lasts[1][:n]
-        lent = groups.lend(outlook, keys[:n], rows, own, known, out.forecasts[:n])
-        groups.move(out.forecasts[:n], out.tables[:n], lent)
-        if len(keys) > n:
-            shares = runner.job.columns.shares
-            found = newcomers.forecast(outlook, keys[n:], lasts[0][n:], new, horizon, shares)
-            out.forecasts[n:], out.tables[n:] = (each.clip(*groups.limits) for each in found)
-    if not with_totals:
+        _with_groups(groups, outlook, request, out)
+    else:
+        _own(runner, rows, starts, futures, out, wanted)
+    if not wanted.totals:
         return Answer(keys, lasts, out)
     return _with_totals(panel, groups or panel._whole, outlook, request, out)
+
+
+def _own(runner: Any, rows: Ints, starts: Times, futures: Any, out: Results, wanted: Sums) -> None:
+    if wanted.cumulative:
+        joint.sums(runner, rows, starts, futures, out)
+    else:
+        runner.forecast_many(rows, starts, futures, out)
+
+
+def _with_groups(groups: Groups, outlook: Outlook, request: Request, out: Results) -> None:
+    keys, rows, starts, (lasts, styles), futures, horizon, wanted = request
+    runner, n, shares = groups.runner, len(rows), groups.runner.job.columns.shares
+    known, new = (None, None) if futures is None else (futures[:n], futures[n:])
+    runner.forecast_many(rows, starts, known, out)
+    lent = groups.lend(outlook, keys[:n], rows, (lasts[:n], styles[:n]), known, out.forecasts[:n])
+    groups.move(out.forecasts[:n], out.tables[:n], lent)
+    if len(keys) > n:
+        found = newcomers.forecast(outlook, keys[n:], lasts[n:], new, horizon, shares)
+        out.forecasts[n:], out.tables[n:] = (each.clip(*groups.limits) for each in found)
+    if wanted.cumulative:
+        out.forecasts.cumsum(axis=1, out=out.forecasts)
+        out.tables[n:] = out.tables[n:].cumsum(axis=1)  # an unknown level errs alike at every step
+    if wanted.cumulative and len(shares):
+        for some, forecasts, tables, records in joint.joint(runner, rows, starts, known, horizon):
+            groups.move(forecasts, tables, lent[some])
+            out.tables[some] = paths.sum_quantiles(tables, records, shares)
 
 
 def _with_totals(
@@ -89,7 +119,10 @@ def _with_totals(
     order = np.array(sorted(range(len(keys)), key=lambda i: repr(keys[i])))
     members = Members(groups.fields, groups.groupings, [keys[i] for i in order])
     leads = (lasts[order] - origin[0] + width // 2) // width
-    parts = (totals.aligned(each[order], leads, False) for each in (out.forecasts, out.tables))
+    parts = (
+        totals.aligned(each[order], leads, request.wanted.cumulative)
+        for each in (out.forecasts, out.tables)
+    )
     spreads = _spreads(groups, outlook, members, (origin[0] + int(width), origin[1]), request)
     forecasts, tables = totals.add_up(members, *parts, spreads)
 
@@ -110,7 +143,7 @@ def _spreads(
     if outlook and n_shares:
         runner, rows = groups.models.runner, outlook.rows
         out = runner.new_results(len(rows), request.horizon)
-        runner.forecast_many(rows, runner.starts(rows, groups.clock, start)[0], None, out)
+        _own(runner, rows, runner.starts(rows, groups.clock, start)[0], None, out, request.wanted)
         table, shares = outlook.members.table.ravel(), outlook.evidence.shares.ravel()
         sizes = np.bincount(table, shares)[:, None, None]
         found = (out.tables - out.forecasts[..., None]) * sizes

@@ -485,14 +485,21 @@ class Panel(Keys):
         return frames.Kind(backend or kind.backend, kind.time_unit)
 
     def backtest(
-        self, frame: Any, *, warmup: int | None = None, m: int = 1
+        self,
+        frame: Any,
+        *,
+        warmup: int | None = None,
+        m: int = 1,
+        totals: bool = False,
+        cumulative: bool = False,
     ) -> backtesting.Backtest:
         """Replay a long frame through a fresh copy. Return frames of forecasts and of scores.
 
         Each key forecasts from every step after its first `warmup`, by default `horizon`. `m` is
-        the season of the scaled scores. This panel is left as it is.
+        the season of the scaled scores. `totals` and `cumulative` are as for `forecast_many`, and
+        the targets are then added up alike. This panel is left as it is.
         """
-        return backtesting.backtest(self, frame, warmup, m)
+        return backtesting.backtest(self, frame, warmup, m, forecasting.Sums(totals, cumulative))
 
     def _events(self, frame: Frame, sort: bool) -> contextlib.AbstractContextManager[Events]:
         frame.require([*self._needed, *self._runner.features])
@@ -509,6 +516,7 @@ class Panel(Keys):
         *,
         start: Any = None,
         totals: bool = False,
+        cumulative: bool = False,
         backend: str | None = None,
     ) -> Any:
         """Forecast every key, as a long frame with the key, the time, `forecast` and any bounds.
@@ -522,8 +530,10 @@ class Panel(Keys):
         gets a forecast from its `groups`, or else rows with none.
 
         `totals` adds rows for each group and for the whole, with nulls in the fields that they
-        span. Each is the sum of its keys, which then all start after the panel's latest step.
+        span. Each is the sum of its keys, which then all start after the panel's latest step. With
+        `cumulative`, each row has the forecast and the quantiles of the sum up to its step.
         """
         horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
         kind = self._kind(backend)
-        return forecasting.forecast_many(self, horizon, future, start, kind, with_totals=totals)
+        wanted = forecasting.Sums(totals, cumulative)
+        return forecasting.forecast_many(self, horizon, future, start, kind, wanted)

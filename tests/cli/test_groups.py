@@ -55,3 +55,9 @@ def test_run_takes_several_fields_and_groups(command, saved):
 )
 def test_unsound_flags_are_refused(refusal, flags, advice):
     assert advice in refusal(SALES.to_csv(index=False), *FLAGS, *flags)
+
+
+def test_cumulative_rows_are_running_sums(command, saved):
+    path, flags = saved(SALES.to_csv(index=False)), (*FLAGS, "--groups=dept", "--totals")
+    steps, sums = (command("forecast", path, *flags, *more) for more in ([], ["--cumulative"]))
+    assert forecasts(sums, "", "toys")[-1] == pytest.approx(sum(forecasts(steps, "", "toys")))

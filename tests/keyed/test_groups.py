@@ -223,3 +223,50 @@ def test_a_river_model_borrows_too(sales):
 def test_unsound_groups_are_refused(groups, cause):
     with pytest.raises(ValueError, match=cause):
         make_panel(groups=groups)
+
+
+@pytest.mark.parametrize("groups", [None, ["dept"]])
+def test_sums_over_steps_are_narrower_than_sums_of_quantiles(sales, groups):
+    panel = auto_panel(sales, groups=groups)
+    steps, sums = (
+        panel.forecast_many(totals=True, cumulative=each, backend="numpy") for each in (False, True)
+    )
+    added = {name: steps[name].reshape(-1, M).cumsum(axis=1) for name in panel.lists}
+    np.testing.assert_allclose(sums["forecast"].reshape(-1, M), added["forecast"])
+    widths = (sums["q_90"] - sums["q_10"]).reshape(-1, M)[:, -1]
+    assert (widths > 0).all() and (widths < (added["q_90"] - added["q_10"])[:, -1]).all()
+    if groups is None:
+        expected = panel[1, "toys"].forecast_quantiles(M, [0.9], cumulative=True)
+        assert sums["q_90"][:M].tolist() == pytest.approx(np.ravel(expected))
+
+
+@pytest.mark.parametrize("cumulative", [False, True])
+def test_a_backtest_has_the_forecasts_that_were_possible_then(cumulative):
+    sales, options = make_sales(3, young=M + 4), {"totals": True, "cumulative": cumulative}
+    forecasts, scores = auto_panel(None).backtest(sales, warmup=2, **options)
+    cutoff = N - M - 2
+    then = auto_panel(sales[sales["ds"] <= cutoff])
+    expected = table_of(then, cumulative=cumulative)
+    found = forecasts[forecasts["cutoff"] == cutoff].astype(dict.fromkeys(KEY, str))
+    found = found.sort_values([*KEY, "ds"], ignore_index=True)
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+
+    whole = forecasts[forecasts[KEY].isna().all(axis=1)]
+    ys = sales.groupby("ds")["y"].sum()[cutoff + 1 :][:M]
+    assert whole["y"][whole["cutoff"] == cutoff].tolist() == pytest.approx(
+        (ys.cumsum() if cumulative else ys).tolist()
+    )
+    [mae] = scores["mae"][scores[KEY].isna().all(axis=1)]
+    assert mae == pytest.approx((whole["forecast"] - whole["y"]).abs().mean())
+
+
+def test_hosts_of_a_group_that_fail_together_give_one_alert():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"rack": "a", "host": np.tile(range(20), 200), "ds": np.repeat(range(200), 20)}
+    )
+    frame["y"] = rng.normal(100, 1, len(frame)) * (frame["ds"] < 195)
+    panel = st.Panel(st.SeasonalNaive(), 1, key=["rack", "host"], groups=["rack"], alerts=True)
+    panel.learn_many(frame[frame["ds"] < 195])
+    results = panel.process_many(frame[frame["ds"] >= 195])
+    assert results["affected"][results["alert"]].tolist() == [20]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,8 @@ import numpy as np
 from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed.frames import Frame
 from streamts.keyed.groups.members import Group
-from streamts.keyed.runner import OWN_TIME, Events, Results, Times
+from streamts.keyed.runner import OWN_TIME, Events
+from streamts.time_series.quantiles import columns
 
 
 class GroupModels:
@@ -49,11 +51,16 @@ class GroupModels:
         return rows
 
     def forecast(self, rows: Ints, horizon: int) -> Matrix:
-        reach = self.runner.model._reach if self.runner.places else horizon
-        out: Results = self.runner.new_results(len(rows), min(horizon, reach))
-        self.runner.forecast_many(rows, own_times(len(rows)), None, out)
+        runner = self.runner
+        if runner.places and horizon > getattr(runner.model, "_reach", horizon):
+            runner = self._without_quantiles
+        out = runner.new_results(len(rows), horizon)
+        starts = np.full(len(rows), OWN_TIME[0]), np.full(len(rows), OWN_TIME[1])
+        runner.forecast_many(rows, starts, None, out)
         return out.forecasts
 
-
-def own_times(n: int) -> Times:
-    return np.full(n, OWN_TIME[0]), np.full(n, OWN_TIME[1])
+    @functools.cached_property
+    def _without_quantiles(self) -> Any:
+        twin = self.runner.asking(columns((), ()))
+        twin.places = {}
+        return twin
