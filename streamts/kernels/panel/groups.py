@@ -27,6 +27,7 @@ STEEPEST = 30.0  # the most that a shape or the features may multiply a level by
 PULL = 0.5  # the weight of the borrowed forecast, for an old key that is all noise
 PACES = (0.95, 0.8, 0.3)  # ways to fade a key's share, of which its errors choose
 FAR = 8.0  # times a key's other shares, beyond which a lone one is a glitch
+LEAST_ERROR = 0.02  # of the level, so that a few equal values prove nothing
 DOUBT = 0.05  # the odds that a key is unlike its groups, before its own values are seen
 RIDGE = 0.002
 _TINY = 1e-300
@@ -250,7 +251,8 @@ def _share(ys: Vector, shape: Vector) -> tuple[float, float, float]:
         for t in range(len(ys)):
             if ys[t] == ys[t] and shape[t] == shape[t]:
                 if weight:
-                    loss, n = loss + abs(ys[t] - own / whole * shape[t]), n + 1.0
+                    loss += abs(ys[t] - own / whole * shape[t]) + LEAST_ERROR * own / weight
+                    n += 1.0
                 own, whole, weight = pace * own + ys[t], pace * whole + shape[t], pace * weight + 1
         first = first or loss
         belief = min(first / loss, 1e6) ** (0.5 * n)
