@@ -107,7 +107,10 @@ def backtest(panel: Panel, frame: Any, warmup: int | None, m: int, wanted: Sums)
 
     kind, names = source.kind, [keys[i] for i in found.owners.tolist()]
     positions, styles = found.positions, found.styles
-    known = {"step": np.tile(np.arange(1, horizon + 1), (len(names), 1)), panel.target: truths}
+    known: dict[str, Any] = {
+        "step": np.tile(np.arange(1, horizon + 1), (len(names), 1)),
+        panel.target: truths,
+    }
     forecasts = batches.long_frame(
         known | lists, panel.key, names, clock, (positions, styles), kind
     )

@@ -119,12 +119,12 @@ def _with_totals(
     order = np.array(sorted(range(len(keys)), key=lambda i: repr(keys[i])))
     members = Members(groups.fields, groups.groupings, [keys[i] for i in order])
     leads = (lasts[order] - origin[0] + width // 2) // width
-    parts = (
+    means, bands = (
         totals.aligned(each[order], leads, request.wanted.cumulative)
         for each in (out.forecasts, out.tables)
     )
     spreads = _spreads(groups, outlook, members, (origin[0] + int(width), origin[1]), request)
-    forecasts, tables = totals.add_up(members, *parts, spreads)
+    forecasts, tables = totals.add_up(members, means, bands, spreads)
 
     names = [None] if isinstance(panel.key, str) else members.groups
     out = out._replace(

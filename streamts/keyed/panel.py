@@ -190,7 +190,7 @@ class Panel(Keys):
         self._needed = [*self.key_fields, self.time, *filter(None, [self._value])]
         self._ahead = "forecast_" + self.time
         blank = dict.fromkeys([*self.key_fields, self.time, "status", self._ahead, "forecast"])
-        self._per_event = (  # one look-up for all that `process` needs
+        self._per_event: Any = (  # one look-up for all that `process` needs
             self._picker(),
             self._clock.read,
             self._table.rows.get,

@@ -76,5 +76,6 @@ def replay(
                 out.tables[n:],
             )
             totals.append(Origins(*row).take(members.sums(chosen[part])[places] > 0))
-    origins = Origins(*map(np.concatenate, zip(every.take(chosen), *totals, strict=True)))
+    columns: Any = map(np.concatenate, zip(every.take(chosen), *totals, strict=True))
+    origins = Origins(*columns)
     return [*keys, *names], origins.take(np.argsort(origins.owners, kind="stable"))

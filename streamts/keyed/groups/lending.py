@@ -25,7 +25,7 @@ LONGEST_WINDOW = 8_192  # steps that groups learn from, however long the journal
 FURTHEST = 1_000  # steps after the present, from which a key can still borrow
 PATIENCE = 256  # events for earlier steps, or one for each key, before the groups take them in
 # The settings of the groups' own models, which take one value a step
-BARE = {
+BARE: dict[str, Any] = {
     **dict.fromkeys(["groups", "aggregate", "absent", "expire_after", "alert_by"]),
     **{"features": (), "keep": (), "lateness": 0, "alerts": False, "max_gap": LONGEST_WINDOW},
 }

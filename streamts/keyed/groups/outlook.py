@@ -85,7 +85,7 @@ class Outlook:
         places = self.places(keys)
         loans = self.evidence.loans.take(places)
         if len(new := np.flatnonzero(places < 0)):
-            table = self.members.of([keys[i] for i in new])
+            table = self.members.of([keys[i] for i in new.tolist()])
             fresh = self.evidence.loans_of(table, 0.0, 0.0, np.zeros(len(new)), False)
             for column, values in zip(loans, fresh, strict=True):
                 column[new] = values
