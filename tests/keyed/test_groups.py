@@ -270,3 +270,11 @@ def test_hosts_of_a_group_that_fail_together_give_one_alert():
     panel.learn_many(frame[frame["ds"] < 195])
     results = panel.process_many(frame[frame["ds"] >= 195])
     assert results["affected"][results["alert"]].tolist() == [20]
+
+
+def test_what_cannot_be_known_is_left_empty(sales):
+    still_open = make_panel(sales[:3], aggregate="sum").forecast_many(totals=True)
+    assert still_open["forecast"].isna().all()
+    future = pd.DataFrame({"store": [8], "dept": "toys", "ds": 1})
+    new = of(make_panel(sales[:1]).forecast_many(future=future), 8, "toys")
+    assert new["forecast"].notna().all() and new["q_90"].isna().all()

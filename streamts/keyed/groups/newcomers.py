@@ -18,6 +18,7 @@ from streamts.keyed.groups.evidence import Loans, mean
 from streamts.keyed.groups.outlook import RECENT, Outlook
 
 SWEEPS = 8
+FEWEST = 10  # values of other keys, from which quantiles can be told
 
 
 def forecast(
@@ -41,7 +42,7 @@ def forecast(
     fitted = (factors[table].prod(axis=1, keepdims=True) * shapes)[:, -RECENT:]
     ratios = (ys[:, -RECENT:] / np.where(fitted, fitted, math.nan)).ravel()
     ratios = ratios[ratios == ratios]
-    spread = np.quantile(ratios, shares) if len(ratios) else shares * math.nan
+    spread = np.quantile(ratios, shares) if len(ratios) >= FEWEST else shares * math.nan
     return means, np.sort(means[..., None] * spread)
 
 

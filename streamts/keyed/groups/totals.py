@@ -30,6 +30,7 @@ def add_up(members: Members, forecasts: Matrix, tables: Cube, spreads: Cube) -> 
     between what its keys would give if they erred independently, and if they all erred alike.
     """
     totals = members.sums(np.nan_to_num(forecasts))[:-1]
+    totals[members.sums(forecasts == forecasts)[:-1] == 0] = math.nan
     if not tables.size:
         return totals, spreads
     own = np.nan_to_num(tables - forecasts[..., None])
