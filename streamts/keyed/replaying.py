@@ -66,7 +66,7 @@ def replay(
             owners = np.array([names.setdefault(x, len(keys) + len(names)) for x in found[n:]])
             numbers = np.full(len(owners), every.numbers[part].max())
             sums = (members.sums(x[part])[places] for x in (every.truths, every.earlier))
-            row = (
+            row: Any = (
                 owners,
                 times[0][n:],
                 times[1][n:],
