@@ -2,6 +2,7 @@
 
 Features and predictions are held within a *reach* of their ranges. That is half a range, and more
 as the fit nears an exact one. A feature with only two values has shown no line, and has no reach.
+A curve gets no such half range: it passes both the range and the line only as far as it has earned.
 Beyond the target's range, a prediction is drawn back as far as the last such one overshot:
 
     prediction = edge + (1 - overshoot) * (estimate, within reach - edge)
@@ -37,11 +38,27 @@ def layout(n_features: int) -> Layout:
 
 
 @kernel
-def reach(ranges: Struct, variance: float, recurring: float) -> float:
-    """In ranges, for a target with this variance, and errors that recur at this size."""
+def earned(ranges: Struct, variance: float, recurring: float) -> float:
+    """The reach that a fit has earned, given the target's variance and the error that recurs."""
     mean_error = max(ranges.recent, recurring / MISSED)
     ratio = variance / (EXACT * mean_error) ** 2
-    return clip(ratio, LEAST_REACH, LARGEST) if mean_error > 0.0 and ratio == ratio else LEAST_REACH
+    return min(ratio, LARGEST) if mean_error > 0.0 and ratio == ratio else LEAST_REACH
+
+
+@kernel
+def reach(ranges: Struct, variance: float, recurring: float) -> float:
+    return max(earned(ranges, variance, recurring), LEAST_REACH)
+
+
+@kernel
+def hold_curve(ranges: Struct, curve: float, line: float, reach: float) -> float:
+    """A curve's estimate, within `reach` of the target's range or of a line's estimate.
+
+    Rules that rest on a few rows, such as those of an outage, can be far steeper than any line.
+    """
+    low, high = ranges.lows[0], ranges.highs[0]
+    room = reach * (high - low) if ranges.values[0] else math.inf
+    return clip(curve, min(low, line) - room, max(high, line) + room)
 
 
 @kernel

@@ -46,8 +46,8 @@ def layout(name: str, n_features: int, forgetting: float, **others: Any) -> Layo
 
 
 @generic
-def fitted(model: Struct, row: Vector) -> float:
-    """The model's own estimate of the target."""
+def fitted(model: Struct, row: Vector, effect: float) -> float:
+    """The model's own estimate of the target, with the `effect` of absences added."""
     raise NotImplementedError
 
 
@@ -64,8 +64,8 @@ def fit_row(model: Struct, y: float, row: Vector, weight: float) -> float:
 
 
 @fitted.register("linear_regressor")
-def _linear_fitted(model: Struct, row: Vector) -> float:
-    return linear.predict(model.baseline, row)
+def _linear_fitted(model: Struct, row: Vector, effect: float) -> float:
+    return linear.predict(model.baseline, row) + effect
 
 
 @leverage.register("linear_regressor")
@@ -88,7 +88,7 @@ def _estimate(model: Struct, x: Vector) -> tuple[float, float, float]:
         model.ranges, model.baseline.moments.variances[0], model.extremes.recurring
     )
     ranges.hold(model.ranges, model.row, reach, model.held)
-    return fitted(model, model.held) + effect, effect, reach
+    return fitted(model, model.held, effect), effect, reach
 
 
 @kernel
@@ -111,7 +111,7 @@ def learn(model: Struct, y: float, x: Vector, w: float, line_only: bool) -> None
     estimate, effect, reach = _estimate(model, x)
     prediction, was_young = ranges.limit(model.ranges, estimate, reach), _is_young(model)
     expected = scatter.locate(model.scatter, model.baseline.moments, prediction, row)
-    unheld = fitted(model, row) + effect if _was_held(model) else estimate
+    unheld = fitted(model, row, effect) if _was_held(model) else estimate
     if line_only:
         unsure = fit_line(model, y - effect, row, weight)
     else:
@@ -204,7 +204,7 @@ def distribution(plan: Plan, state: Vector, x: Vector) -> tuple[float, float]:
         return prediction, UNKNOWN
     expected = scatter.locate(model.scatter, model.baseline.moments, prediction, model.row)
     noise = scatter.deviation(model.scatter, expected) ** 2
-    held_back = 0.5 * (fitted(model, model.row) + effect - prediction)
+    held_back = 0.5 * (fitted(model, model.row, effect) - prediction)
     variance = noise * (1.0 + max(leverage(model, model.row), 0.0)) + held_back * held_back
     return prediction, variance if variance < UNKNOWN else UNKNOWN
 

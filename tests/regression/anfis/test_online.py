@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from river import datasets, linear_model, preprocessing
 
 import streamts as st
 from streamts.kernels.learners.anfis.families import FAMILIES
@@ -241,3 +242,29 @@ def test_a_calendar_that_wraps_and_one_hot_columns_give_no_wild_prediction():
     missed = errors(st.ANFISRegressor(), frame.to_dict("records"), y)[100:]
     assert np.abs(missed).max() < y.max() - y.min()
     assert rms(missed[-500:]) < 12
+
+
+def test_rules_from_an_outage_do_not_overshoot_the_next():
+    xs, y = lag_events(np.array([flow for _, flow in datasets.WaterFlow()]))
+    rules, line = (errors(make(), xs, y)[125:] for make in (st.ANFISRegressor, st.RLSRegressor))
+    assert rms(rules) < 1.1 * rms(line)
+
+
+@pytest.mark.parametrize(("settings", "limit"), [({}, 1), ({"forgetting": 1}, 0.9)])
+def test_a_recent_mean_as_a_feature_with_labels_a_day_late(settings, limit):
+    """On real series, the default can be worse than River's line: it follows a passing drift."""
+    rng, angle = np.random.default_rng(0), np.arange(3000) * np.pi / 12
+    drift = np.convolve(rng.normal(0, 5, 3000), 0.9 ** np.arange(100))[:3000]
+    y = 100 + 20 * np.sin(angle) + drift + rng.normal(0, 3, 3000)
+    mean = pd.Series(y).rolling(6, min_periods=1).mean().shift(24, fill_value=0)
+    xs = as_dicts(np.c_[np.sin(angle), np.cos(angle), mean], ["sin", "cos", "mean"])
+
+    def mae(model):
+        misses = []
+        for t in range(24, len(y)):
+            model.learn_one(xs[t - 24], y[t - 24])
+            misses.append(abs(model.predict_one(xs[t]) - y[t]))
+        return np.mean(misses[100:])
+
+    river = preprocessing.StandardScaler() | linear_model.LinearRegression()
+    assert mae(st.ANFISRegressor(**settings)) < limit * mae(river)

@@ -86,15 +86,19 @@ def slope(learner: Struct, i: int) -> float:
 
 
 @regressor.fitted.register("anfis")
-def fitted(model: Struct, row: Vector) -> float:
-    estimate = model.unshrunk[0] = _estimate(model, row)
-    return estimate + model.shrinkage.share * (model.baseline.level - estimate)
+def fitted(model: Struct, row: Vector, effect: float) -> float:
+    line = linear.predict(model.baseline, row)
+    estimate = model.unshrunk[0] = _estimate(model, row, line)
+    estimate += model.shrinkage.share * (model.baseline.level - estimate)
+    variance = model.baseline.moments.variances[0]
+    reach = ranges.earned(model.ranges, variance, model.extremes.recurring)
+    return ranges.hold_curve(model.ranges, estimate + effect, line + effect, reach)
 
 
 @kernel
-def _estimate(model: Struct, row: Vector) -> float:
+def _estimate(model: Struct, row: Vector, line: float) -> float:
     """Rules may be steep along a date, to follow a drift. Far ahead, only the line goes on."""
-    line, near = linear.predict(model.baseline, row), model.near
+    near = model.near
     if not ranges.hold_clocks(model.ranges, row, near):
         return online.predict(model.fuzzy, row, line)
     start = linear.predict(model.baseline, near)
