@@ -16,7 +16,7 @@ from streamts.kernels.learners.absence import UNSEEN
 from streamts.kernels.runtime.layout import Matrix, Vector
 
 MAX_CATEGORIES = 100  # of one feature
-_DECIMAL = re.compile(r"\s*[-+]?\d*\.\d+\s*")
+_DECIMAL = re.compile(r"\s*[-+]?(\d*\.\d+([eE][-+]?\d+)?|\d+[eE][-+]\d+)\s*")  # "1E5" may be a code
 
 
 class Tabular(Compiled):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Self
 
@@ -80,7 +81,8 @@ class Regressor(Tabular, base.Regressor):
         """A Gaussian around the prediction, wider where errors are larger or rows were few."""
         with self._lock:
             mean, variance = regressor.distribution(self._plan, self._state, self._read_row(x))
-        return proba.Gaussian._from_state(1, mean, variance, 0)
+        # Without any variance, River gives 0 for `cdf` everywhere.
+        return proba.Gaussian._from_state(1, mean, max(variance, sys.float_info.min), 0)
 
     def learn_many(self, X: Any, y: Any, w: Any = None, *, sample_weight: Any = None) -> None:
         """Learn each row of a data frame, a 2-D array or a list of dicts, in order.

@@ -108,3 +108,10 @@ def test_intervals_are_wider_where_it_has_seen_little(make):
     near, far = (model.predict_dist_one({"x1": value}).sigma for value in (0.5, 5))
     assert near == pytest.approx(0.3, rel=0.25)
     assert far > 3 * near
+
+
+def test_the_distribution_of_a_constant_target_is_a_step(make):
+    model = make()
+    model.learn_many([{"a": 1.0}] * 50, [5.0] * 50)
+    guess = model.predict_dist_one({"a": 1.0})
+    assert (guess.cdf(4.9), guess.cdf(5.1)) == (0, 1)

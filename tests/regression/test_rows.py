@@ -107,3 +107,9 @@ def test_a_row_without_weight_changes_nothing(make):
         with pytest.raises((TypeError, ValueError), match=r"^w\[1\]"):
             model.learn_many([{"shop": "new"}] * 2, [1.0, 2.0], [1, w])
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("text", ["1e-05", "2.5e3", "-1.5E+10"])
+def test_a_number_with_an_exponent_is_no_category(make, text):
+    with pytest.raises(TypeError, match="must be a number"):
+        make().learn_one({"dose": text}, 1.0)

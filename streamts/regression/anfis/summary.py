@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 import numpy as np
 
+from streamts.kernels.learners.anfis.survey import ROUNDING
 from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.regression.anfis.reading import Rule, to_scale
 
@@ -81,7 +82,8 @@ class _Tree:
         means = np.nansum(table, axis=0) / np.maximum(known.sum(axis=0), 1)
         table = np.where(known, table, means)  # rules speak of rows that have every value
         self.Y, self._sloped = predict(table), sloped
-        self.total = float(np.sum((self.Y - self.Y.mean(axis=0)) ** 2))
+        deviations = self.Y - self.Y.mean(axis=0)
+        self.total = float(max(np.sum(deviations**2), np.sum((100 * ROUNDING * self.Y) ** 2)))
         self.columns = _influential(table, self.Y, predict)
         self.X = table[:, self.columns]
 

@@ -55,3 +55,9 @@ def test_a_model_that_knows_little(make, xs):
     model = make()
     model.learn_many(xs, np.arange(len(xs)) % 2)
     assert "This rule explains" in model.describe()
+
+
+def test_a_constant_prediction_is_explained_in_full():
+    model = st.ANFISClassifier()
+    model.learn_many([{}] * 40, np.random.default_rng(0).choice(["a", "b"], 40))
+    assert "This rule explains 100.0%" in model.describe()
