@@ -22,6 +22,7 @@ from streamts.timegrid.clock import DATE, NUMBER, Clock
 from streamts.timegrid.frequency import DAY
 
 Runner = CompiledRunner | ObjectRunner
+_LOWEST = np.iinfo(np.int64).min
 
 
 @contextlib.contextmanager
@@ -62,7 +63,7 @@ def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: b
     With `sort`, each row's events go in time order. If `grouped`, they go one row after another.
     """
     ends, order = np.zeros(n_rows + 1, np.int64), np.empty(len(rows), np.int64)
-    ordered = grouping.group(rows, positions, ends, order) or not sort
+    ordered = grouping.group(rows, positions, ends, np.full(n_rows, _LOWEST), order) or not sort
     order = order[: ends[-1]]
     if not grouped:
         order = np.flatnonzero(rows >= 0)
@@ -75,10 +76,9 @@ def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: b
 
 def finish(runner: Runner, events: Events, sort: bool) -> None:
     """Bring the keys of a frame up to date, once all of its rows are in their journals."""
-    none = np.iinfo(np.int64).min
-    lasts, latest = np.full((2, len(runner.table.states)), none)
+    lasts, latest = np.full((2, len(runner.table.states)), _LOWEST)
     grouping.find_ends(events.rows, events.positions, lasts, latest)
-    rows = np.flatnonzero((lasts > none) & (runner.table.column("count") > 0))
+    rows = np.flatnonzero((lasts > _LOWEST) & (runner.table.column("count") > 0))
     if sort and len(early := rows[lasts[rows] < latest[rows]]):
         runner.on_lines(drivers.end_at, early, lasts[early])
     runner.catch_up(rows, hush=True)

@@ -35,26 +35,26 @@ def number_distinct(values: Ints, bits: int, slots: Ints, codes: Ints, firsts: I
 
 
 @bulk_entry
-def group(rows: Ints, positions: Ints, starts: Ints, order: Ints) -> bool:
+def group(rows: Ints, positions: Ints, starts: Ints, lasts: Ints, order: Ints) -> bool:
     """Write to `order` the events of each row in turn. Return whether each row's are in time order.
 
-    `starts` is zeros, one more than there are rows. A negative row is left out.
+    `starts` is zeros, one more than there are rows, and `lasts` starts low. A negative row is left
+    out.
     """
     for row in rows:
         if row >= 0:
             starts[row + 1] += 1
     for row in range(1, len(starts)):
         starts[row] += starts[row - 1]
-    total = starts[len(starts) - 1]
+    is_ordered = True
     for i in range(len(rows)):
-        if rows[i] >= 0:
-            order[starts[rows[i]]] = i
-            starts[rows[i]] += 1
-    for j in range(1, total):
-        i, before = order[j], order[j - 1]
-        if positions[i] < positions[before] and rows[i] == rows[before]:
-            return False
-    return True
+        row = rows[i]
+        if row >= 0:
+            order[starts[row]] = i
+            starts[row] += 1
+            is_ordered &= positions[i] >= lasts[row]
+            lasts[row] = positions[i]
+    return is_ordered
 
 
 @bulk_entry
