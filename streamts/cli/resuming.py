@@ -97,7 +97,9 @@ def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
 
     from streamts.keyed import journals
 
-    if panel.aggregate or repeats not in ("sum", "count", "mean") or not len(past.y):
+    if panel.aggregate:
+        return _without_idle_blanks(panel, past)
+    if repeats not in ("sum", "count", "mean") or not len(past.y):
         return past
     stored, ages = journals.values_at(panel, frame(panel, past))
     is_known = (stored == stored) & (past.y == past.y)
@@ -116,6 +118,19 @@ def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
     days = listing(past.labels(np.unique(past.times[is_other])))
     report_warning(f"Left out the rows for {days}, whose values are stored already. {remedy}")
     return past.take(~is_other)
+
+
+def _without_idle_blanks(panel: Panel, rows: Grid) -> Grid:
+    """Empty cells make their step missing. But they start no key, and a count would count them."""
+    import numpy as np
+
+    if (is_kept := rows.y == rows.y).all():
+        return rows
+    if panel.aggregate != "count":
+        has_past = np.array([key in panel for key in keying.keys_of(panel, rows)])
+        has_past[rows.codes[is_kept]] = True
+        is_kept = has_past[rows.codes]
+    return rows.take(is_kept)
 
 
 def changes(tally: Mapping[str, int], *, aggregated: bool) -> str:

@@ -197,8 +197,7 @@ def _whole_steps(grid: Grid, given: Ints, *, is_first: bool) -> Grid:
     if is_first and len(starts) > 1 and firsts[0] > np.percentile(firsts[1:], 90, method="higher"):
         note(f"Left out the first step, {grid.labels(labels[:1])[0]}, whose rows begin part way.")
         grid.y = np.where(grid.times == labels[0], np.nan, grid.y)
-        has_value = ~np.isnan(grid.y)
-    grid.events = dataclasses.replace(grid, times=given).take(has_value)
+    grid.events = dataclasses.replace(grid, times=given).take(grid.times <= labels[-1])
     if len(starts) > 1:
         is_open = lasts[-1] < np.percentile(lasts[:-1], 10, method="lower")
     else:  # nothing shows what is usual, so see if another row would fit

@@ -105,3 +105,17 @@ def test_inspect(command, saved, state):
     ]
     st.save(st.SeasonalNaive(7), state[1])
     assert "SeasonalNaive(m=7)" in command("inspect", state[1]).err
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+def test_a_day_of_timed_rows_with_only_empty_cells_is_not_zero(command, saved, state, resumed):
+    def sales(hours):
+        times = [dt.datetime(2024, 1, 1) + dt.timedelta(hours=i) for i in range(96)][hours]
+        text = table("unique_id,ds,y", "a,{t:%F %T},1", times, [1] * len(times))
+        return text + table("", "b,{t:%F %T},{y}", times, ([2] * 72 + [""] * 24)[hours])
+
+    flags = *NAIVE, "--freq", "D", "--repeats", "sum", *state
+    if resumed:
+        assert command("forecast", saved(sales(slice(72))), *flags).rows
+    result = command("forecast", saved(sales(slice(72 * resumed, 96))), *flags)
+    assert result.column("forecast", float) == [24, 48]
