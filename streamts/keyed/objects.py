@@ -112,12 +112,15 @@ class ObjectRunner(BaseRunner):
         before, known = line.copy(), xs.copy()
         self._refusals.clear()
         status, at, step = self._admit(row, position, style, y, x, ADD)
-        last = self._catch_up(row)
-        if error := self._refusals.get((row, step)):
+        try:
+            last = self._catch_up(row)
+            if error := self._refusals.get((row, step)):
+                raise _refused(error) from error
+        except BaseException:  # Ctrl-C too, which would leave the journal with no room
             line[:] = before
             line[self._at["learned"]] = STALE
             self.table.objects[row][2] = known
-            raise _refused(error) from error
+            raise
         self._settle(row)
         return status, at, last, int(line.item(self._at["style"]))
 
@@ -204,7 +207,8 @@ class ObjectRunner(BaseRunner):
                     self._step(learner, y, x, step, silent, muted)
                 except Exception as error:
                     self._refusals[row, float(step)] = error
-                    self._step(learner, math.nan, None, step, False, muted)
+                    with contextlib.suppress(Exception):  # it may refuse its own forecast too
+                        self._step(learner, math.nan, None, step, False, muted)
         return done
 
     def _features_of(self, xs: dict[float, Any], step: float) -> Any:
