@@ -60,18 +60,28 @@ class _Steps:
                 self.has_same_features &= _agree(merged, stored[:, k])
         is_like_first = (ys == ys[starts][self.of]) & (self.times == self.times[starts][self.of])
         self.is_varied = ~np.logical_and.reduceat(is_like_first, starts)
-        self.ends_alike = np.maximum.reduceat(self.times, starts) == self.newest
+        valued = np.where(ys == ys, self.times, -np.inf)
+        self.ends_alike = np.maximum.reduceat(valued, starts) == self.newest
+        self.ends_alike |= own[:, buckets.SIZE] == 0
+        self.is_later = np.minimum.reduceat(self.times, starts) > self.newest
+        self.is_later &= own[:, buckets.SIZE] > 0
 
-    def restate(self) -> bool:
+    def restate(self, runner: BaseRunner) -> bool:
         """Whether the rows are ones that the journals have had.
 
-        Stragglers for a closed step are fewer than its rows, and seldom add up to it. An open step
+        Stragglers for a closed step may add up to it, but do not end at the same time. An open step
         bears witness only if its rows differ, since like batches may well follow each other.
         """
         is_witness = self.is_known & (self.surplus >= 0) & (self.is_closed | self.is_varied)
         is_witness &= self.is_closed | self.is_same
-        agree = is_witness & self.is_same & (self.is_closed | self.ends_alike)
-        return 2 * agree.sum() >= max(is_witness.sum(), 1)
+        agree = is_witness & self.is_same & self.ends_alike
+        n_witnesses = is_witness.sum()
+        if agree.any() and not np.ptp(self.times):
+            # Dates alone always end alike. But a table would go back as far for its other keys.
+            since = self.steps[agree].min()
+            others = np.setdiff1d(self.rows, self.rows[is_witness | (self.steps <= since)])
+            n_witnesses += (runner.read_steps(others, np.full(len(others), since))[0] >= 0).sum()
+        return bool(agree.any() and 2 * agree.sum() >= n_witnesses)
 
     def chosen(self, events: Events, replaced: np.ndarray, skipped: np.ndarray) -> Chosen:
         """Replace some steps, unless that changes nothing, and skip some of the other rows."""
@@ -121,11 +131,11 @@ def overlap(
 
     steps = _Steps(runner, clock, events, picked)
     replaced = np.zeros(len(steps.rows), bool)
-    if restates and steps.restate():
+    if restates and steps.restate(runner):
         # A table may begin or end part way through a step.
         is_first = np.diff(steps.rows, prepend=-1) != 0
         is_last = np.diff(steps.rows, append=-1) != 0
-        is_partial = np.where(steps.is_known, steps.surplus < 0, is_first)
+        is_partial = np.where(steps.is_known, (steps.surplus < 0) | steps.is_later, is_first)
         replaced, skip_seen = ~(is_partial & (is_first | is_last)), True
     is_seen = steps.is_known[steps.of] & (steps.times <= steps.newest[steps.of])
     return steps.chosen(events, replaced, is_seen & skip_seen)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from river import preprocessing
+from river import preprocessing, time_series
 
 import streamts as st
 from tests.keyed.events import event, feed, hour, learned, recorder, statuses
@@ -231,6 +231,62 @@ def test_like_batches_with_dates_only_add_up_and_stragglers_restate_nothing():
     assert learned(panel, 0, 2) == [50, 50]
 
 
+@pytest.mark.parametrize("within", [0, 1], ids=["dates", "times"])
+def test_a_straggler_that_equals_its_step_makes_no_other_key_lose_events(within):
+    panel = st.Panel(recorder(True), 10, aggregate="count")
+    first = [(key, 10 * step + within) for step in range(3) for key in "ABC"]
+    second = [("A", 10 + 2 * within), *[(key, 20 + n * within) for key in "BC" for n in (2, 3)]]
+    for rows in first, second:
+        counts = panel.learn_many(pd.DataFrame(rows, columns=["unique_id", "ds"]))
+    assert (counts["ok"], counts["late"]) == (4, 1)
+    panel.advance(30)
+    assert learned(panel, "B", 3) == [1, 1, 3]
+
+
+def test_new_rows_add_to_their_step_beside_a_key_that_is_restated():
+    panel = st.Panel(recorder(True), "D", aggregate="sum")
+    panel.learn_many(receipts(0, 50))
+    panel.learn_many(pd.concat([receipts(0, 72, "A"), receipts(50, 72, "B")]))
+    panel.advance(hour(72))
+    assert learned(panel, "A", 3) == learned(panel, "B", 3) == [24] * 3
+
+
+@pytest.mark.parametrize("a_step", [1, 2, 3])
+def test_a_quiet_key_loses_few_events_to_fast_clocks(a_step):
+    times = np.arange(0, 6_000, 6 // a_step)
+    times += 30 * (np.random.default_rng(1).random(len(times)) < 0.1)
+    panel = st.Panel(recorder(True), 6, aggregate="count")
+    counts = panel.learn_many({"unique_id": 0 * times, "ds": times}, sort=False)
+    assert counts["late"] < 0.01 * len(times)
+
+
+class Falling(time_series.base.Forecaster):
+    """It refuses negative values, and forecasts one."""
+
+    def __init__(self):
+        self.seen = []
+
+    def learn_one(self, y, x=None):
+        if y == 99:
+            raise KeyboardInterrupt
+        if y < 0:
+            raise ValueError("negative")
+        self.seen.append(y)
+
+    def forecast(self, horizon, xs=None):
+        return [-1.0] * horizon
+
+
+def test_a_model_that_fails_twice_or_is_interrupted_keeps_its_key():
+    panel = st.Panel(Falling(), 1, history=4)
+    feed(panel, range(6))
+    assert statuses(feed(panel, [4, 6], [-5, 6])) == ["invalid", "ok"]
+    with pytest.raises(KeyboardInterrupt):
+        panel.process(event(7, 99))
+    assert set(statuses(feed(panel, range(7, 20), range(7, 20)))) == {"ok"}
+    assert panel["A"].seen == list(range(20))
+
+
 @each_kind
 def test_revise_replaces_closed_sums(compiled):
     panel = st.Panel(recorder(compiled), "D", aggregate="sum", history=4)
@@ -242,11 +298,12 @@ def test_revise_replaces_closed_sums(compiled):
     assert learned(panel, "A", 10) == [24] * 7 + [7, 24, 24]
 
 
-def test_a_replay_of_sums_across_a_long_gap_is_late():
-    times = [*range(10), *range(500, 503)]
+@pytest.mark.parametrize(("after", "n_late"), [([500, 501, 502], 12), ([13, 14], 10)])
+def test_a_replay_of_sums_across_a_gap_is_late(after, n_late):
+    times = [*range(10), *after]
     panel = st.Panel(recorder(True), 1, aggregate="count")
     feed(panel, times)
-    assert set(statuses(feed(panel, times[:-1]))) == {"late"}
+    assert set(statuses(feed(panel, times[:n_late]))) == {"late"}
 
 
 @each_kind

@@ -50,8 +50,10 @@ def is_closed(line: Struct, step: int, is_new: bool) -> bool:
     end = step + line.window
     if step <= line.until and line.until - step <= MEMORY + line.window:
         return True
-    if line.behind and not is_new and step <= last_sure(line):
-        return True
+    if line.behind and not is_new:
+        agreed = _least(line.votes, _crowd(line) + 2)  # the clock may be waiting for more votes
+        if step <= max(last_sure(line), agreed - line.window):
+            return True
     return end <= line.clock and line.count > 1 and journal.reach(line, step, end) >= end
 
 
@@ -116,10 +118,14 @@ def _unhear(line: Struct) -> None:
 def _move_clock(line: Struct, step: int, crowd: int) -> None:
     """It goes as far as the last two events agree, or more of them in a `crowd`.
 
-    One fewer is enough for a step that comes next.
+    One fewer is enough for a step that comes next. A leap of a few steps takes more, since it
+    would close those between, and two fast clocks may well follow each other.
     """
     votes, need = line.votes, crowd + 2
     if step > line.clock:
+        leap = _least(votes, need) - line.clock
+        if line.spans and journal.spacing(line, line.clock) < leap <= MEMORY:
+            need = min(need + min(_events(line), 2), len(votes))
         line.clock = max(line.clock, _least(votes, need))
         takes_gaps = not (line.spans or line.absent == 0.0)  # zeros in a gap would be an outage
         if step - line.clock <= (SLACK * journal.spacing(line, line.clock) if takes_gaps else 1.0):
@@ -144,11 +150,17 @@ def _least(votes: Vector, n: int) -> float:
 
 @kernel
 def _crowd(line: Struct) -> int:
-    """How many more votes it takes to move the clock, for the events that a step has lately had."""
+    """How many more votes it takes to move the clock of a busy key."""
+    return max(min(_events(line) // EVENTS_A_VOTE, len(line.votes) - 2), 0)
+
+
+@kernel
+def _events(line: Struct) -> int:
+    """How many events a step has lately had."""
     end, events = count_to(line, line.clock), 0.0
     for i in range(max(end - 2, 0), end if line.spans else 0):
         events = max(events, line.entries[journal.slot(line, i), 1 + buckets.SIZE])
-    return max(min(int(events) // EVENTS_A_VOTE, len(line.votes) - 2), 0)
+    return int(events)
 
 
 @rare_kernel
