@@ -175,7 +175,8 @@ class Replay:
         following = [*filter(None, self._held)]
         stays_distinct = self._n_known >= PROOF and len(set(following)) == len(following) > 0
         is_overlap = is_last and stays_distinct and bool(match.events)
-        return is_whole or is_resumed or is_long or (self._never_repeats and (varies or is_overlap))
+        is_sure = self._never_repeats and (varies or is_overlap)
+        return bool(is_whole or is_resumed or is_long or is_sure)
 
     def _end(self, match: _Match) -> list[Part]:
         self._match = None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import narwhals as nw
 import numpy as np
@@ -15,13 +15,11 @@ from streamts.kernels.runtime.layout import Ints, Matrix
 from streamts.keyed import batches, frames
 from streamts.keyed.forecasting import Sums
 from streamts.keyed.frames import Frame
+from streamts.keyed.keys import Keys
 from streamts.keyed.naming import as_columns
 from streamts.keyed.replaying import Origins, replay
 from streamts.keyed.runner import Events
 from streamts.keyed.tabulation import read_steps
-
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
 
 MAX_CELLS = 2**28  # forecasts and quantiles
 
@@ -42,7 +40,7 @@ class Backtest(NamedTuple):
     scores: Any
 
 
-def backtest(panel: Panel, frame: Any, warmup: int | None, m: int, wanted: Sums) -> Backtest:
+def backtest(panel: Keys, frame: Any, warmup: int | None, m: int, wanted: Sums) -> Backtest:
     warmup, horizon = schedule = Schedule.checked(warmup, panel.horizon)
     m = check_count("m", m, 1, MAX_PERIOD)
     if clash := {"cutoff", "step", "n"} & {*panel.key_fields, panel.time, panel.target}:
@@ -128,7 +126,7 @@ def _find(numbers: Ints, wanted: Ints) -> Ints:
     return np.where(numbers[places] == wanted, places, -1)
 
 
-def _losses(panel: Panel, truths: Matrix, lists: dict[str, Matrix]) -> scaling.Losses:
+def _losses(panel: Keys, truths: Matrix, lists: dict[str, Matrix]) -> scaling.Losses:
     points, table = lists["forecast"], np.stack([*lists.values()], axis=-1)[..., 1:]
     levels = [float(name[3:]) for name in lists if name.startswith("lo_")]
     made = np.where(points == points, truths, np.nan)
@@ -146,7 +144,7 @@ def _tallies(found: scaling.Losses, owners: Ints, n_keys: int) -> scaling.Tallie
     return tallies
 
 
-def _with_cutoffs(forecasts: Any, origins: Any, panel: Panel) -> Any:
+def _with_cutoffs(forecasts: Any, origins: Any, panel: Keys) -> Any:
     each = np.repeat(np.arange(len(origins[panel.time])), panel.horizon)
     if isinstance(forecasts, dict):
         return dict.fromkeys(panel.key_fields) | {"cutoff": origins[panel.time][each]} | forecasts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,9 @@ from streamts.keyed.groups import newcomers, totals
 from streamts.keyed.groups.lending import Groups
 from streamts.keyed.groups.members import Members
 from streamts.keyed.groups.outlook import Outlook
+from streamts.keyed.keys import Keys
 from streamts.keyed.runner import OWN_TIME, Results, Time, Times
 from streamts.time_series import paths
-
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
 
 
 class Sums(NamedTuple):
@@ -45,7 +43,7 @@ class Answer(NamedTuple):
 
 
 def forecast_many(
-    panel: Panel, horizon: int, future: Any, start: Any, kind: frames.Kind, wanted: Sums
+    panel: Keys, horizon: int, future: Any, start: Any, kind: frames.Kind, wanted: Sums
 ) -> Any:
     keys, runner, clock = list(panel), panel._runner, panel._clock
     rows, futures, time = panel._table.used(), None, None if start is None else clock.read(start)
@@ -62,7 +60,7 @@ def forecast_many(
     )
 
 
-def answer(panel: Panel, request: Request) -> Answer:
+def answer(panel: Keys, request: Request) -> Answer:
     keys, rows, starts, lasts, futures, horizon, wanted = request
     runner, groups, outlook = panel._runner, panel._groups, None
     out = runner.new_results(len(keys), horizon)
@@ -106,7 +104,7 @@ def _with_groups(groups: Groups, outlook: Outlook, request: Request, out: Result
 
 
 def _with_totals(
-    panel: Panel, groups: Groups, outlook: Outlook | None, request: Request, out: Results
+    panel: Keys, groups: Groups, outlook: Outlook | None, request: Request, out: Results
 ) -> Answer:
     """Each total begins where the earliest of the known keys does."""
     keys, (lasts, styles) = request.keys, request.lasts

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from streamts.keyed import forecasting
 from streamts.keyed.frames import Frame
 from streamts.keyed.groups.lending import by_step
 from streamts.keyed.groups.members import Members
+from streamts.keyed.keys import Keys
 from streamts.keyed.naming import parts_of
 from streamts.keyed.runner import Events
-
-if TYPE_CHECKING:
-    from streamts.keyed.panel import Panel
 
 
 class Origins(NamedTuple):
@@ -35,7 +33,7 @@ class Origins(NamedTuple):
 
 
 def replay(
-    panel: Panel,
+    panel: Keys,
     keys: list[Any],
     events: Events,
     futures: Any,

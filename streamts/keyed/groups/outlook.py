@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,19 +13,34 @@ from streamts.kernels.panel import groups
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix
 from streamts.keyed.groups.evidence import Evidence, Loans, mean
 from streamts.keyed.groups.members import Members
+from streamts.keyed.groups.models import GroupModels
 from streamts.keyed.runner import Time, Times
-
-if TYPE_CHECKING:
-    from streamts.keyed.groups.lending import Groups
+from streamts.timegrid.clock import Clock
 
 RECENT = 24  # steps from which a key's share is taken
 SILENCE = 4  # steps without a value, after which a key no longer stands for its share
 
 
+class Owner(Protocol):
+    """What stays the same from one outlook to the next."""
+
+    clock: Clock
+    fields: tuple[str, ...]
+    groupings: tuple[tuple[str, ...], ...]
+    periods: list[int]
+    window: int
+
+    @property
+    def runner(self) -> Any: ...
+
+    @property
+    def models(self) -> GroupModels: ...
+
+
 class Outlook:
     """It reads the steps up to `present` from a runner, and forecasts the groups from there."""
 
-    def __init__(self, owner: Groups, source: Any, present: Time, ahead: int) -> None:
+    def __init__(self, owner: Owner, source: Any, present: Time, ahead: int) -> None:
         self._runner, self.present = source, present
         self.width, table = int(owner.clock.widths(present[1])), source.table
         keys = sorted(table.rows, key=repr)  # sums then round alike, whichever key came first
