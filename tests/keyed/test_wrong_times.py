@@ -55,11 +55,12 @@ def test_a_key_comes_back_from_wrong_times_in_a_row(compiled, aggregate, place, 
     times = np.arange(60)
     times[place : place + len(sizes)] += sizes
     panel = st.Panel(recorder(compiled, 7), 1, 7, aggregate=aggregate)
-    feed(panel, times.tolist(), np.arange(60.0))
+    ys = np.arange(67.0) * (-1) ** np.arange(67)  # an ensemble keeps a rising series from falling
+    feed(panel, times.tolist(), ys[:60])
     assert panel.forecast_many()["ds"][0] == 60 - bool(aggregate)
-    feed(panel, [*times.tolist(), *range(60, 67)], np.arange(67.0))  # a replay, and more
+    feed(panel, [*times.tolist(), *range(60, 67)], ys)  # a replay, and more
     (result,) = panel.advance(68)
-    assert result["forecast"][:6] == [61, 62, 63, 64, 65, 66]
+    assert result["forecast"][:6] == [-61, 62, -63, 64, -65, 66]
     assert result["forecast_ds"] == [*range(68, 75)]
 
 
