@@ -1,4 +1,4 @@
-"""A Panel's alerts: its detector, its muted windows, and the figures as fields of a result."""
+"""A Panel's alerts: its detector, and the figures as fields of a result."""
 
 from __future__ import annotations
 
@@ -53,15 +53,6 @@ def refit(
 def _places(shapes: dict[str, list[int]]) -> dict[str, Field]:
     starts = np.cumsum([0, *map(math.prod, shapes.values())]).tolist()
     return {name: Field(at, tuple(shapes[name])) for name, at in zip(shapes, starts, strict=False)}
-
-
-def mute(windows: Any, closed: Any, ends: Any) -> None:
-    """Mute each key's steps after `closed` up to `ends`, or move its open window's end there."""
-    is_new = (windows[:, 0, 1] < closed) | (windows[:, 0, 0] > closed)
-    is_new &= ends > closed
-    windows[is_new] = np.roll(windows[is_new], 1, axis=1)
-    windows[is_new, 0, 0] = closed[is_new]
-    windows[:, 0, 1] = np.where(is_new | (windows[:, 0, 1] >= closed), ends, windows[:, 0, 1])
 
 
 def fields(figures: Vector) -> dict[str, Any]:

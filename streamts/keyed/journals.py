@@ -131,6 +131,7 @@ def _copy_timelines(panel: Keys, rows: Ints, new: Keys, new_rows: Ints) -> None:
         zone = ours("zone")[new_rows]
         ours("zone")[new_rows] = np.where(zone, zone, ours("style")[new_rows])
     new._table.progress[:] = panel._table.progress
+    new._table.mutes = copy.copy(panel._table.mutes) if new.alerts else None
     if not panel._table.patience:
         ours("seen")[new_rows] = panel._table.progress[ELAPSED]
 

@@ -217,6 +217,7 @@ class Keys(BasePanel):
         return {
             "settings": self.settings,
             "progress": self._table.progress.tolist(),
+            **({} if self._table.mutes is None else {"mutes": self._table.mutes.copy()}),
             "keys": keys,
             "bookmark": self.bookmark,
             "waves": self._waves.dump() if self._waves else [],

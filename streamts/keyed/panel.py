@@ -24,6 +24,7 @@ from streamts.keyed import (
     forecasting,
     frames,
     journals,
+    mutes,
     restating,
     settings,
     snapshots,
@@ -35,7 +36,7 @@ from streamts.keyed.groups.members import check_groups
 from streamts.keyed.keys import Keys, in_turn
 from streamts.keyed.naming import Key, as_columns, as_fields, check_key, check_name, key_in
 from streamts.keyed.objects import ObjectRunner
-from streamts.keyed.runner import OWN_TIME, Events, Results
+from streamts.keyed.runner import Events, Results
 from streamts.time_series.quantiles import check_quantiles
 from streamts.timegrid import frequency
 from streamts.timegrid.clock import Clock
@@ -353,22 +354,14 @@ class Panel(Keys):
 
     @in_turn
     def mute(self, until: Any, key: Any = None) -> None:
-        """Begin a maintenance window for a key, or for all that the panel has.
+        """Begin a maintenance window for a key, or for all, including those that join in it.
 
         Steps that have not closed, and come before the one of `until`, raise no alert and are not
         learned. Their results still have `observed`. Call it again to move the window's end.
         """
         if not self.alerts:
             raise ValueError("mute needs a panel with alerts. Set panel.alerts = True.")
-        time, column = self._clock.read(until), self._table.column
-        rows = self._table.used() if key is None else np.array([self._row_of(key)])
-        (closed, styles), (ends, _) = (self._runner.last_steps(rows, t) for t in (OWN_TIME, time))
-        if ((styles > 0) != (time[1] > 0)).any():
-            raise ValueError(f"until must be of the same kind as {self.time}, but is {until!r}.")
-        offsets, widths = column("offset")[rows].astype(np.int64), self._clock.widths(styles)
-        windows = column("mutes")[rows]
-        alerts.mute(windows, (closed - offsets) // widths, (ends - offsets) // widths)
-        column("mutes")[rows] = windows
+        mutes.mute(self._runner, self._clock, until, None if key is None else self._row_of(key))
 
     def _merge_alerts(self, keys: Sequence[Any], out: Results) -> dict[str, Any]:
         """Leave one alert for the keys that fail together. Return the column that counts them."""

@@ -16,6 +16,7 @@ from streamts.kernels.panel import timeline
 from streamts.kernels.panel.journal import NEVER, STALE, STEP
 from streamts.kernels.panel.keyed import CHECKPOINT
 from streamts.kernels.panel.timeline import ELAPSED
+from streamts.kernels.panel.watch import MUTES
 from streamts.kernels.runtime.layout import Ints, Layout, Matrix, Vector
 from streamts.keyed.naming import Key
 from streamts.keyed.runner import BaseRunner
@@ -135,6 +136,8 @@ def import_all(runner: BaseRunner, clock: Clock, stored: dict[str, Any]) -> None
     """Fill an empty panel."""
     _import(runner, clock, stored, stored["keys"])
     runner.table.progress[:] = stored["progress"]
+    if "mutes" in stored and runner.job.judge:
+        runner.table.mutes = np.array(stored["mutes"], float).reshape(MUTES, 2)
 
 
 def import_row(runner: BaseRunner, clock: Clock, key: Key, stored: dict[str, Any]) -> None:

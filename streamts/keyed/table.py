@@ -11,7 +11,7 @@ import numpy as np
 from streamts.kernels.panel.journal import NEVER, STALE
 from streamts.kernels.panel.keyed import CHECKPOINT
 from streamts.kernels.panel.timeline import ELAPSED
-from streamts.kernels.runtime.layout import Ints, Layout
+from streamts.kernels.runtime.layout import Ints, Layout, Matrix
 from streamts.keyed.naming import Key
 
 GROWTH = 16  # the matrix grows by one part in this many
@@ -34,6 +34,7 @@ class Table:
         self.states = np.zeros((0, layout.size))
         self.objects: dict[int, Any] = {}  # what each row has besides its state
         self.progress = np.zeros(2, np.int64)
+        self.mutes: Matrix | None = None  # the windows that a key begins with
         self._free: list[int] = []
         self._swept = 0  # the elapsed steps at the last sweep
         self._sweep_at = 0  # a sweep looks at every key, so it waits until there are many more
@@ -78,6 +79,8 @@ class Table:
         row = self._free.pop() if self._free else len(self.rows)
         self._reserve(row + 1)
         self.rows[key] = row
+        if self.mutes is not None:
+            self.column("mutes")[row] = self.mutes
         return row
 
     def admit(self, keys: Sequence[Key], *, limited: bool = True) -> tuple[list[Key], Ints]:
@@ -89,6 +92,8 @@ class Table:
         self._reserve(end + len(new) - reused)
         rows = [*(self._free.pop() for _ in range(reused)), *range(end, end + len(new) - reused)]
         self.rows.update(zip(new, rows, strict=True))
+        if self.mutes is not None:
+            self.column("mutes")[rows] = self.mutes
         return new, np.array(rows, np.int64)
 
     def forget(self, key: Any) -> None:

@@ -79,6 +79,26 @@ def test_a_mute_is_for_one_key_and_can_end_early():
         st.Panel(st.SeasonalNaive(), 1).mute(5)
 
 
+@pytest.mark.parametrize("aggregate", [None, "max"])
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_a_mute_without_a_key_covers_keys_that_come_later(aggregate, in_bulk):
+    y, times = sixes(500), MONDAY + 60 * np.arange(500)
+    y[310:320] = y[450:] = 500
+    panel = st.Panel(st.SeasonalNaive(), "min", aggregate=aggregate, alerts=True)
+    panel.learn_many({"unique_id": ["A"] * 300, "ds": times[:300], "y": y[:300]})
+    panel.mute(times[499])
+    panel.mute(times[320])
+    panel = st.loads(st.dumps(panel))
+    panel.alerts = st.IncidentDetector(min_change=100)
+    if in_bulk:  # with a history from before the window, which it needs in order to alert
+        y[330:] = 500
+        columns = panel.process_many({"unique_id": ["B"] * 340, "ds": times[:340], "y": y[:340]})
+        assert np.flatnonzero(columns["alert"]).tolist() == [330 + bool(aggregate)]
+    else:
+        results = [panel.process(event(times[i], y[i], "B")) for i in range(250, 500)]
+        assert alerted(results) == [str(times[450 + bool(aggregate)])]
+
+
 def test_an_incident_that_outlasts_its_mute_alerts_again():
     y, panel = sixes(400), st.Panel(st.SeasonalNaive(), 1, alerts=True)
     y[300:] += 50
@@ -173,10 +193,11 @@ def test_alert_by_names_fields_of_the_key():
         st.Panel(st.SeasonalNaive(), 1, alerts=True, alert_by="team")
 
 
-def test_each_group_has_an_alert_of_its_own():
+@pytest.mark.parametrize("setting", ["alert_by", "groups"])
+def test_each_group_has_an_alert_of_its_own(setting):
     frame = fleet([300] * 19 + [999]).assign(zone=lambda rows: rows.unique_id // 15)
     options = {"key": ["zone", "unique_id"], "alerts": st.IncidentDetector(min_change=10)}
-    panel = st.Panel(st.SeasonalNaive(), 1, alert_by="zone", **options)
+    panel = st.Panel(st.SeasonalNaive(), 1, **{setting: ["zone"]}, **options)
     columns = panel.process_many(frame)
     raised = columns["alert"]
     assert (frame.zone[raised].tolist(), columns["affected"][raised].tolist()) == ([0, 1], [15, 4])
