@@ -8,6 +8,7 @@ The band's core is the median week at today's level.
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,8 @@ def at(ring: Vector, position: int) -> float:
 def around(ring: Vector, position: int, reach: int) -> tuple[float, float]:
     """The highest and the lowest entry within `reach` of a position, or NaN."""
     high, low, first = -math.inf, math.inf, max(position - reach, 0)
-    i, left = np.int64(_place(ring, first)), position + reach - first
+    i: Any = np.int64(_place(ring, first))
+    left = position + reach - first
     while left >= 0:
         value, i, left = ring[np.uint64(i)], i + 1 if i + 1 < len(ring) else 0, left - 1
         high, low = value if value > high else high, value if value < low else low
