@@ -205,7 +205,7 @@ class Panel(Keys):
         self._last_frame: frames.Kind | None = None
 
     @functools.cached_property
-    def _whole(self) -> Groups:
+    def _whole(self) -> Groups:  # type: ignore[override]
         """For the total of a panel that has no groups."""
         return Groups(self)
 
