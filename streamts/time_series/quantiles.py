@@ -156,7 +156,8 @@ def _check_cells(horizon: int, n: int, what: str) -> None:
 
 
 def _with_none(table: Any) -> Any:
-    return np.where(table == table, table, None)  # type: ignore
+    unknown: Any = None
+    return np.where(table == table, table, unknown)
 
 
 def crossing_quantiles(level: float = 80) -> tuple[float, float, float]:
