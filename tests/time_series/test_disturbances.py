@@ -320,3 +320,11 @@ def test_follows_a_series_that_starts_after_zeros(make):
     model = make(m=1)
     model.learn_many([0] * 12 + [5, 7, 6, 8])
     assert 5 <= model.forecast(1)[0] <= 9
+
+
+@pytest.mark.parametrize("hole", [25, 26])
+def test_a_hole_in_a_seasons_first_jump_does_not_hide_it(hole):
+    ys, model = 500 + 10.0 * (np.arange(72) % 24), st.AutoForecaster(24, 2)
+    ys[hole] = np.nan
+    model.learn_many(ys)
+    assert model.forecast(2) == pytest.approx([500, 510], abs=10)

@@ -104,6 +104,8 @@ def _stand_in(guard: Struct, y: float, expected: float) -> float:
     stand_in = bounds.clamp(guard.bounds, expected, guard.gap, 0.0, guard.last)
     if y == y:
         jumps.record(guard.jumps, y - guard.last, y - stand_in)
+        if guard.gap - guard.held <= runs.REAL:
+            jumps.share_with_gap(guard.jumps, guard.gap - 1)
         guard.last = y
     else:
         jumps.record(guard.jumps, 0.0, 0.0)

@@ -49,3 +49,16 @@ def amend(jumps: Struct, withheld: float) -> None:
     """Note that the newest step was a jump that the core did not get."""
     if len(jumps.steps):
         jumps.steps[jumps.newest] = jumps.withheld[jumps.newest] = withheld
+
+
+@rare_kernel
+def share_with_gap(jumps: Struct, gap: int) -> None:
+    """The newest jump may have come at any of the missing steps just before it, of `gap` at most."""
+    for lag in range(2, min(1 + gap, len(jumps.steps)) + 1):
+        at = slot(jumps, lag)
+        if jumps.withheld[at]:
+            return
+        jumps.steps[at], jumps.withheld[at] = (
+            jumps.steps[jumps.newest],
+            jumps.withheld[jumps.newest],
+        )
