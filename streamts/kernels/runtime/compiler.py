@@ -23,8 +23,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from streamts.kernels.runtime import cache
 from streamts.kernels.runtime.layout import Kind, Plan
-from streamts.kernels.runtime.linking import Translator, link
-from streamts.kernels.runtime.pipeline import translate
+from streamts.kernels.runtime.linking import Translator, link, translate
 from streamts.kernels.runtime.structs import plan_type
 
 Function = TypeVar("Function", bound=Callable[..., Any])

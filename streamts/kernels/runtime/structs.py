@@ -130,12 +130,10 @@ def _array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[A
     strides = [itemsize]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
-    members = [functools.reduce(builder.mul, shape), itemsize, data]
-    members += [cgutils.pack_array(builder, each) for each in (shape, strides)]
-    array = context.get_constant_null(array_type)  # nothing owns it
-    for i, member in enumerate(members, 2):
-        array = builder.insert_value(array, member, i)
-    return array
+    array = context.make_array(array_type)(context, builder)
+    sizes = {"shape": shape, "strides": strides, "itemsize": itemsize}
+    context.populate_array(array, data=data, meminfo=None, **sizes)  # nothing owns it
+    return array._getvalue()
 
 
 @lower_getattr_generic(StructType)

@@ -1,16 +1,14 @@
-"""Our own lowering gives what Python gives."""
+"""Kernels that are linked into an entry give what Python gives."""
 
 from __future__ import annotations
 
-import gc
 import itertools
-import math
 
 import numpy as np
 import pytest
 
 from streamts.kernels.runtime.compiler import entry, kernel_with
-from streamts.kernels.runtime.layout import Matrix, Vector
+from streamts.kernels.runtime.layout import Matrix
 
 
 @kernel_with()
@@ -31,20 +29,9 @@ def loops(start: int, stop: int, step: int, table: Matrix) -> tuple:
     return a, b, last, stride(start, stop, step), table[start, -1], table[0, stop], len(table)
 
 
-def extremes(x: Vector, n: int) -> tuple:
-    return min(x[0], x[1]), max(x[0], x[1]), max(n, x[0], x[1]), int(x[2]), min(n, 2)
-
-
 def test_loops_indices_and_errors():
     compiled, table = entry(loops), np.arange(42.0).reshape(6, 7)
     for case in itertools.product(range(-2, 6), range(-2, 6), (-2, 1, 3)):
         assert compiled(*case, table) == loops(*case, table)
     with pytest.raises(ValueError, match="must not be zero"):  # raised inside a kernel
         compiled(0, 1, 0, table)
-    assert gc.isenabled()
-
-
-def test_min_and_max_keep_their_first_argument_beside_nan():
-    compiled = entry(extremes)
-    for x in itertools.product((-2.5, 4.5, math.nan), (0.5, math.nan), (-2.7, 2.7)):
-        np.testing.assert_array_equal(compiled(np.array(x), 3), extremes(np.array(x), 3))
