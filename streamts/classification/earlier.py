@@ -5,7 +5,7 @@ Such a change needs rules to be placed, which a step in `state/migrations` canno
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,13 +13,10 @@ from streamts.kernels.learners.anfis import survey, training
 from streamts.kernels.learners.anfis.rules import n_consequents, standardise
 from streamts.regression.anfis import ANFISRegressor, reading
 
-if TYPE_CHECKING:
-    from streamts.classification.anfis import ANFISClassifier
-
 RIDGE = 1e-4
 
 
-def take_over(model: ANFISClassifier, members: dict[Any, ANFISRegressor]) -> None:
+def take_over(model: Any, members: dict[Any, ANFISRegressor]) -> None:
     """Place shared rules on the members' last rows, and fit them to the members' scores there."""
     blank, own = members[None], {c: member for c, member in members.items() if c is not None}
     gained, curvature = model._fields.softmax.gained, model._fields.softmax.curvature

@@ -53,7 +53,7 @@ def amend(jumps: Struct, withheld: float) -> None:
 
 @rare_kernel
 def share_with_gap(jumps: Struct, gap: int) -> None:
-    """The newest jump may have come at any of the missing steps just before it, of `gap` at most."""
+    """The newest jump may have come at any of up to `gap` missing steps just before it."""
     for lag in range(2, min(1 + gap, len(jumps.steps)) + 1):
         at = slot(jumps, lag)
         if jumps.withheld[at]:
