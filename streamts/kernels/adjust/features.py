@@ -101,6 +101,9 @@ def _move_slopes(layer: Struct) -> None:
     fit, level = layer.fit, layer.baseline.level
     for k in range(len(layer.x)):
         terms.write_widths(layer.usual, k, fit.widths)
+        if layer.passes_features and not terms.is_flag(layer.usual, k):
+            # Curves are the learner's, and a bend here would blur them. The ridge keeps these at 0.
+            fill(fit.widths[TERMS * k : TERMS * (k + 1)], LARGEST)
         if fit.failures[k] > regression.CERTAIN:
             screening.release(layer, k, False)
     factor, amount = effects.at(layer, level)

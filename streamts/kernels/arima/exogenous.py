@@ -1,6 +1,6 @@
 """Features for an ARIMA core whose learner is curved: centred, or differenced like the target.
 
-`adjust` has taken out what each feature does by itself. The learner finds what they do together.
+`adjust` has taken out what each flag does by itself. The learner finds curves and joint effects.
 """
 
 from __future__ import annotations
