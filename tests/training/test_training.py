@@ -13,7 +13,7 @@ from training import examples, simulator
 
 def test_the_command_trains_weights_that_fit_the_package(tmp_path):
     output = tmp_path / "weights.npz"
-    command = ["-m", "training", "--series", "100", "--steps", "60", "--output", str(output)]
+    command = ["-m", "training", "--series", "100", "--steps", "200", "--output", str(output)]
     done = subprocess.run([sys.executable, *command], capture_output=True, text=True, check=True)
     layers = network.read(output)
     assert network.layout(layers).kind == network.trained().kind
