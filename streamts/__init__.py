@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from streamts.time_series import HoltWinters as HoltWinters
     from streamts.time_series import SeasonalNaive as SeasonalNaive
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use: River and Numba take a second to import, and `--help` needs neither.
 _MODULES = [

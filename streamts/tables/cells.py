@@ -83,6 +83,7 @@ class Cells:
         row = row if self.origins is None else int(self.origins[row])
         if self._numbered:
             return f"{self._numbered[0]} {row + self._numbered[1]}"
+        assert self.separator is not None  # only text has lines
         with self._copy.open(encoding="utf-8") as lines, contextlib.suppress(csv.Error):
             reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
             line, n_rows = 1, 0

@@ -30,18 +30,24 @@ def examples():
     detectors = {"IncidentDetector": st.IncidentDetector(st.SeasonalNaive(4))}
     classifier = st.ANFISClassifier(max_rules=4, window=32, sets={"temp": {"low": 0, "high": 4}})
     panel = st.Panel(st.SNARIMAX(1, 1, 0), "D", 2, features=["temp"], tz="Europe/Paris")
+    sums = st.Panel(st.Conformal(st.SeasonalNaive(), 1), 1, 1, aggregate="sum", alerts=True)
     for t, y in enumerate(load(60).tolist()):
+        sums.process({"unique_id": "A", "ds": t // 2, "y": y})
         x = {"temp": float(t % 5)}
         for model in [*forecasters.values(), *regressors.values(), *detectors.values()]:
             model.learn_one(x=x, y=y)
         classifier.learn_one(x, y > 100)
         event = {"unique_id": ["A", 7][t % 2], "ds": f"2025-03-{t // 2 + 1:02}T00:00", "y": y}
         panel.process(event | x, XS)
-    return forecasters | regressors | detectors | {"Panel": panel, "ANFISClassifier": classifier}
+    others = {"Panel": panel, "Panel-sums": sums, "ANFISClassifier": classifier}
+    return forecasters | regressors | detectors | others
 
 
 def outputs(model):
     """What a model says now, as a list of numbers."""
+    if isinstance(model, st.Panel) and model.aggregate:
+        (result,) = model.clone(include_attributes=True).advance(30)  # closes the open step
+        return [*result["forecast"], *result["lo_90"], *result["hi_90"]]
     if isinstance(model, st.Panel):
         repeated = {"ds": "2025-03-30T00:00", "y": None}  # learned already, so it changes nothing
         results = [model.process(repeated | {"unique_id": key}, XS) for key in model]

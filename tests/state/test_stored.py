@@ -10,6 +10,7 @@ import pytest
 
 import streamts as st
 from streamts.state.models import Storable
+from tests.series import load
 from tests.state import trained
 from tests.state.make_stored import STORED, examples, outputs
 
@@ -47,11 +48,30 @@ def test_a_key_of_the_first_release_joins_a_panel_that_has_keys():
     assert list(panel) == ["new", "old"]
 
 
-def test_a_model_of_the_first_release_has_bounds_at_once():
-    panel = trained.read(STORED / "0.1.0/trained/Panel.state")
-    ys, xs = trained.series(0)
-    (step,) = panel["north"].forecast_interval(1, [xs[trained.STORED_AT]])
-    assert step["lo_90"] < ys[trained.STORED_AT] < step["hi_90"] < step["lo_90"] + 20
+BANDED = [
+    path
+    for path in TRAINED
+    if path.name.startswith(("Auto", "Conformal", "Panel.", "Quix", "Spark"))
+]
+
+
+@pytest.mark.parametrize("path", BANDED, ids=lambda path: f"{path.parts[-3]}-{path.name}")
+def test_quantiles_and_intervals_are_there_at_once(path):
+    model, (ys, xs) = trained.read(path), trained.series(0)
+    model = model["north"] if isinstance(model, st.Panel) else model
+    future = None if path.stem.endswith(("periods", "Spark")) else [xs[trained.STORED_AT]]
+    (step,) = model.forecast_interval(1, future)
+    ((low, high),) = model.forecast_quantiles(1, [0.25, 0.75], future)
+    assert step["lo_90"] < low < high < step["hi_90"] < step["lo_90"] + 25
+    assert step["lo_90"] < ys[trained.STORED_AT] < step["hi_90"]
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("*/Panel-sums.state")))
+def test_an_open_step_is_still_open(path):
+    """Those that release 0.2.0 left open are in test_unfinished.py. Release 0.1.0 had none."""
+    panel = st.load(path)
+    assert panel.process({"unique_id": "A", "ds": 29, "y": 1000.0})["status"] == "ok"
+    assert panel.advance(30)[0]["forecast"] == pytest.approx([1000 + load(60)[-2:].sum()])
 
 
 def test_a_holiday_is_known_after_the_package_has_renamed_it():
