@@ -155,12 +155,16 @@ def _trend(marks: Struct, steps: int) -> tuple[float, float]:
       steady trend that is making up for a setback.
     - Where record follows record, compound growth, for as long again as it has lasted, up to
       `FAR` widths.
+
+    Counts that span only a few units are too coarse to show a trend, and get less of the first two.
     """
     width = marks.high - marks.low
     steady = width * min(steps * rate_after(marks.count, marks.slowest), 2.0)
     since = steps + min(marks.count - marks.record_at, marks.longest - 1)
-    below = PACE_ROOM * max(since * marks.fall, steady)
-    above = PACE_ROOM * max(since * marks.rise, steady)
+    fastest = width * rate_after(marks.count, FAST)  # or one early record would pass for a pace
+    room = PACE_ROOM * (1.0 if marks.fractional else min(width / (2 * REAL), 1.0))
+    below = room * max(since * min(marks.fall, fastest), steady)
+    above = room * max(since * min(marks.rise, fastest), steady)
     if marks.streak >= REAL:
         power = min(steps, marks.streak) * math.log1p(marks.growth)
         compound = width * min(math.expm1(min(power, FAR)), FAR)
