@@ -50,7 +50,8 @@ def corrections() -> Iterator[Row]:
                 start = time.perf_counter()
                 for event in events:
                     panel.process(event)
-                seconds[again] += time.perf_counter() - start
+                if step > n_old:  # the first event may compile
+                    seconds[again] += time.perf_counter() - start
         name = f"Correcting the newest step over an event, {type(model).__name__}"
         yield at_most(name, seconds[1] / seconds[0], 5, unit="x")
 
