@@ -61,7 +61,8 @@ def with_value(data, field, value):
 def learn(model, t):
     x, y = {"temp": float(t % 3)}, 100.0 + t
     if isinstance(model, st.Panel):
-        model.process({"unique_id": "A", "ds": f"2025-04-{t + 1:02}", "y": y} | x, XS)
+        time = 29 if model.aggregate else f"2025-04-{t + 1:02}"  # 29 is the open step of the sums
+        model.process({"unique_id": "A", "ds": time, "y": y} | x, XS)
     else:
         model.learn_one(x=x, y=y)
 
