@@ -62,7 +62,7 @@ def learn(model, t):
     x, y = {"temp": float(t % 3)}, 100.0 + t
     if isinstance(model, st.Panel):
         time = 29 if model.aggregate else f"2025-04-{t + 1:02}"  # 29 is the open step of the sums
-        model.process({"unique_id": "A", "ds": time, "y": y} | x, XS)
+        model.process({"unique_id": "A", "ds": time, "y": y} | x, XS[: model.horizon])
     else:
         model.learn_one(x=x, y=y)
 
