@@ -105,6 +105,7 @@ class Compiled(Storable, base.Estimator):
 
     def _grow(self, new: Names) -> None:
         names = Features(self._features.names + new).names  # refuses too many before allocating
+        self._unbind()  # or what another thread learns during the copy would be lost
         self._start(names, self._layout(len(names)).adopt(self._plan.layout, self._state))
 
     def _take_row(self, x: Any) -> Vector:

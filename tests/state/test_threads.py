@@ -10,6 +10,7 @@ from river import linear_model
 
 import streamts as st
 from streamts.base import compiled
+from streamts.kernels.runtime.layout import Layout
 from tests.series import load
 
 X = np.random.default_rng(0).normal(size=(5_000, 3))
@@ -47,6 +48,29 @@ def test_no_event_is_lost_to_a_batch_or_to_a_new_feature():
 
     together(events, events, lambda: [model.learn_many(Y[:500]) for _ in range(20)])
     assert model._guard.core.history.count == 16_000
+
+
+@pytest.mark.parametrize("make", [st.RLSRegressor, lambda: st.SNARIMAX(2, 1, 1)])
+def test_an_event_waits_while_the_state_is_copied_for_a_new_feature(make, monkeypatch):
+    shared, alone, adopt = make(), make(), Layout.adopt
+    events = [{"x": {"a": a}, "y": 2 * a} for a in (1.0, 2.0, 4.0)]
+    events += [{"x": {"a": 3.0, "new": 1.0}, "y": 7.0}, {"x": {"a": 5.0}, "y": 9.0}]
+    for event in events:
+        alone.learn_one(**event)
+    for event in events[:3]:
+        shared.learn_one(**event)
+    other = threading.Thread(target=shared.learn_one, kwargs=events[4])
+
+    def adopt_and_pause(*args):
+        grown = adopt(*args)
+        other.start()
+        other.join(0.2)
+        return grown
+
+    monkeypatch.setattr(Layout, "adopt", adopt_and_pause)
+    shared.learn_one(**events[3])
+    other.join()
+    assert st.dumps(shared) == st.dumps(alone)
 
 
 def test_a_row_is_never_learned_with_another_threads_features():
