@@ -79,7 +79,7 @@ def rows_of(order: tuple[int, ...]) -> Iterator[Row]:
         for row in np.random.default_rng(8).normal(size=(N, 5)).tolist()
     ]
     ours, peer = st.SNARIMAX(*order), time_series.SNARIMAX(*order, regressor=steady_regressor())
-    yield compare(f"{order} `learn_one`", learning(ours, ys), learning(peer, ys), N, 15)
+    yield compare(f"{order} `learn_one`", learning(ours, ys), learning(peer, ys), N, 22)
     yield compare(
         f"{order} `forecast(12)`", forecasting(ours, N), forecasting(peer, 500), N, 20, 500
     )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import datetime as dt
 import functools
-import itertools
 import math
 import operator
 import reprlib
@@ -143,11 +142,17 @@ class Features:
 
     def _read_usual_dicts(self, xs: list[Any]) -> Matrix | None:
         """As `read_usual`, for a horizon's rows at once."""
+        values: list[Any] = []
+        read, n = self._values, len(self.names)
         try:
-            if set(map(type, xs)) == {dict} and set(map(len, xs)) == {len(self.names)}:
-                values = list(itertools.chain.from_iterable(map(self._values, xs)))
-                if math.hypot(*values) <= LARGEST:
-                    return np.array(values, np.float64).reshape(len(xs), len(self.names))
+            for x in xs:
+                if type(x) is not dict or len(x) != n:
+                    return None
+                values += read(x)
+            if math.hypot(*values) <= LARGEST:
+                table = np.empty((len(xs), n))
+                struct.pack_into(f"{len(values)}d", table.data, 0, *values)
+                return table
         except (KeyError, TypeError, OverflowError):
             pass
         return None

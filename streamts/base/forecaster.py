@@ -16,7 +16,7 @@ from streamts.base.compiled import Compiled, spans
 from streamts.base.features import is_frame, rows_as_dicts
 from streamts.kernels import drivers
 from streamts.kernels.robust import envelope, guard
-from streamts.kernels.runtime.layout import Layout, Matrix, Struct, Vector
+from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector
 
 MARGIN = 0.1  # of the series' range, by which a single recurrence may leave it
 _NO_FEATURES = np.empty((0, 0))
@@ -28,7 +28,8 @@ class Forecaster(Compiled, time_series.base.Forecaster):
 
     _reads_features = True  # if not, `x` and `xs` are ignored
     _shortcuts = "_learn", "_forecast"
-    _learn: Callable[..., bool] | None = None  # takes y and a row, and says if it learned them
+    # The kernel, with its plan and state and a row of unknown features. A partial is slower to call.
+    _learn: tuple[Callable[..., bool], Plan, Vector, Vector] | None = None
     _forecast: Callable[..., None] | None = None  # for a model without features
 
     @property
@@ -49,35 +50,37 @@ class Forecaster(Compiled, time_series.base.Forecaster):
 
     def learn_one(self, y: float | None, x: dict[Any, Any] | None = None) -> None:
         """Take one step. None or NaN for `y` is a missing step."""
-        if self._adapter is not None:
-            checked = y if type(y) is float and -LARGEST <= y <= LARGEST else check_target(y)
-            with self._lock:
-                return self._adapter.learn(self, checked, x)
-        try:  # No call comes between the last tests and the kernel, so no other thread can.
-            if type(y) not in _NUMBERS:
-                pass
-            elif x is None or not self._reads_features:
-                if self._learn is not None and self._learn(y, self._features.unknown):
-                    return
-            elif (
-                self._features.read_usual(x) is self._features.row
-                and self._features.source is x
-                and self._learn is not None
-                and self._learn(y, self._features.row)
-            ):
-                return
+        try:  # No call comes between reading the shortcut and its kernel, so no other thread can.
+            if type(y) is float or type(y) in _NUMBERS:
+                if x is None or not self._reads_features:
+                    if (shortcut := self._learn) is not None:
+                        learn, plan, state, unknown = shortcut
+                        if learn(plan, state, y, unknown):
+                            return
+                elif self._learn is not None:
+                    row = self._features.read_usual(x)
+                    if row is self._features.row and self._features.source is x and self._learn:
+                        learn, plan, state, _ = self._learn
+                        if learn(plan, state, y, row):
+                            return
         except (TypeError, OverflowError):  # an int too large for a float: named below
             pass
-        y = check_target(y)
+        self._learn_in_turn(y, x)
+
+    def _learn_in_turn(self, y: Any, x: Any) -> None:
+        y = y if type(y) is float and -LARGEST <= y <= LARGEST else check_target(y)
         with self._lock:
+            if self._adapter is not None:
+                return self._adapter.learn(self, y, x)
             row = self._take_row(x) if x is not None and self._reads_features else None
-            if self._learn is None:
-                self._learn = self._bind(drivers.learn_one)
-            self._learn(y, self._features.unknown if row is None else row)
+            learn = self._learn[0] if self._learn else drivers.learn_one.unchecked(self._plan)
+            self._learn = learn, self._plan, self._state, self._features.unknown
+            learn(self._plan, self._state, y, self._features.unknown if row is None else row)
 
     def forecast(self, horizon: int, xs: Sequence[Any] | None = None) -> list[float]:
         """Forecast the next `horizon` steps. `xs` holds the features of each."""
-        if not (xs is None and type(horizon) is int and 0 <= horizon <= MAX_HORIZON):
+        is_usual = xs is None or (type(xs) is list and len(xs) == horizon)
+        if not (is_usual and type(horizon) is int and 0 <= horizon <= MAX_HORIZON):
             horizon = check_horizon(horizon, xs)
         out = np.empty(horizon)
         if self._forecast is not None and xs is None:
