@@ -10,30 +10,31 @@ from typing import Any
 
 import python_calamine as calamine
 
-from streamts.tables import xlsx
+from streamts.tables import surveys
 from streamts.tables.messages import TableError, listing, note, quote
-
-_ROOM = 5_000_000  # cells that a sheet may span however few are filled
-_SPARSEST = 50  # and beyond that, for each one that is
 
 
 def rows_of(data: bytes, name: str | None) -> Iterable[list[Any]]:
     """By default, of the visible sheet with most in it, since others are covers and notes."""
     try:
+        for each, survey in (found := surveys.before_opening(data)).items():
+            _check_span(each, survey)
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = _candidates(book, name)
-        surveys = xlsx.survey(data, names) or {each: _survey(book, each) for each in names}
-        name = max(names, key=lambda each: surveys[each].n_cells)
-        _check_span(name, surveys[name])
-        rows = _cells(book, name)
-    except (calamine.CalamineError, *xlsx.DAMAGE) as error:
+        found = found or surveys.before_loading(data, names)
+        name = max(names, key=lambda each: found[each].n_cells if each in found else 0)
+        _check_span(name, survey := found[name])
+        rows = _cells(book, name, survey)
+    except TableError:
+        raise
+    except (calamine.CalamineError, *surveys.DAMAGE) as error:
         raise TableError(
             "Cannot read it as a workbook. Save it again with no password, or unpack it if it is "
             f"an archive. The cause: {str(error).rstrip('.')}."
         ) from None
     if others := [each for each in names if each != name]:
         note(f"Read the sheet {quote(name)}. For {listing(others)}, pass --sheet.")
-    for i, j in surveys[name].percentages:
+    for i, j in survey.percentages:
         with contextlib.suppress(IndexError):
             if type(rows[i][j]) in (int, float):
                 rows[i][j] = f"{rows[i][j] * 100:.15g}%"
@@ -51,30 +52,20 @@ def _candidates(book: calamine.CalamineWorkbook, name: str | None) -> list[str]:
     return [s.name for s in book.sheets_metadata if s.visible == visible] or book.sheet_names
 
 
-def _survey(book: calamine.CalamineWorkbook, name: str) -> xlsx.Survey:
-    """For the other formats, which have to be loaded to be measured."""
-    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
-    if not sheet.end:
-        return xlsx.Survey(0, 0, 0, [])
-    n_cells = sum(len(row) - row.count("") for row in sheet.iter_rows())
-    return xlsx.Survey(n_cells, sheet.end[0] + 1, sheet.end[1] + 1, [])
-
-
-def _check_span(name: str, survey: xlsx.Survey) -> None:
-    """Calamine gives memory to every cell up to the furthest."""
-    if survey.height * survey.width > max(_ROOM, _SPARSEST * survey.n_cells):
+def _check_span(name: str, survey: surveys.Survey) -> None:
+    if surveys.is_too_sparse(survey):
         raise TableError(
             f"The sheet {quote(name)} has a stray cell far from its table: it reaches row "
-            f"{survey.height} and column {xlsx.letters(survey.width)}. Delete that cell."
+            f"{survey.height} and column {surveys.letters(survey.width)}. Delete that cell."
         )
 
 
-def _cells(book: calamine.CalamineWorkbook, name: str) -> list[list[Any]]:
+def _cells(book: calamine.CalamineWorkbook, name: str, survey: surveys.Survey) -> list[list[Any]]:
     try:
         sheet = book.get_sheet_by_name(name, load_merged_cells=True)
         merged = sheet.merged_cell_ranges
     except calamine.MergedCellsNotSupported:
-        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), []
+        sheet, merged = book.get_sheet_by_name(name, load_merged_cells=False), [*survey.merged]
     rows: list[list[Any]] = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     # A merged label stands for each of its rows. A merged amount must count only once.
     tops = {start: end[0] for start, end in merged if end[0] > start[0]}
