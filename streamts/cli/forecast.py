@@ -96,7 +96,7 @@ def run(args: argparse.Namespace) -> None:
     asked = panel if threshold is None else _for_crossing(panel, args.levels)
     forecasts = _forecast(asked, future, horizon, end, args)
     if threshold is None and not (args.totals or args.cumulative):  # whose rows must add up
-        forecasts = _while_open(forecasts, past)
+        forecasts = _while_open(forecasts, resuming.with_stored_steps(panel, past))
     if args.plot:
         figures.plot_forecasts(args.plot, past, forecasts, threshold)
     if threshold is None:

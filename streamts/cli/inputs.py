@@ -21,7 +21,7 @@ from streamts.cli.messages import (
     quote,
     report_warning,
 )
-from streamts.cli.resuming import no_rows
+from streamts.cli.resuming import no_rows, recall_reading
 
 if TYPE_CHECKING:
     from streamts.keyed import Panel
@@ -95,6 +95,9 @@ def add_input_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["missing", "zero"],
         help="a step with no row (default: zero with --repeats sum or count, otherwise missing)",
     )
+    group.add_argument(
+        "--empty", choices=["missing", "zero"], help="an empty cell of a value (default: missing)"
+    )
     group.add_argument("--decimal", type=_decimal, metavar="MARK", help="point or comma")
     group.add_argument(
         "--separator", type=_separator, metavar="CHAR", help="a character, or tab, or space"
@@ -156,6 +159,8 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
         args.time_format = args.time_format or (None if dataset.time else "steps")
 
     options = Options(*(getattr(args, name) for name in Options._fields))
+    if state is not None:
+        options = recall_reading(state, options)
     earlier = resamples = None
     if state is not None:
         earlier = Roles(state.time, "+".join(state.key_fields), state.target, state.features)

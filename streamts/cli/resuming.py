@@ -13,7 +13,9 @@ from streamts.cli.messages import CommandError, count, listing, note, report_war
 if TYPE_CHECKING:
     from streamts.keyed import Panel
     from streamts.tables.grid import Grid
+    from streamts.tables.table import Options
 
+_READING = "missing", "empty", "decimal"  # flags that say what a source's cells mean
 _LONGEST_HISTORY = 4_096  # steps, which the next run has to learn again
 
 
@@ -44,9 +46,21 @@ def history_for(past: Grid, args: argparse.Namespace) -> int | None:
     return max(AUTO_HISTORY, min(2 * max(awaited, default=0), _LONGEST_HISTORY))
 
 
-def choices(args: argparse.Namespace, periods: list[int], horizon: int) -> dict[str, Any] | None:
-    """The bookmark of a new panel: what it takes to build its model again with other seasons."""
-    return None if args.periods else {"model": args.model, "periods": periods, "horizon": horizon}
+def choices(args: argparse.Namespace, periods: list[int], horizon: int) -> dict[str, Any]:
+    """The bookmark of a new panel: how to read its files, and to rebuild it with other seasons."""
+    model = {} if args.periods else {"model": args.model, "periods": periods, "horizon": horizon}
+    return model | {"reading": {flag: getattr(args, flag) for flag in (*_READING, "absent")}}
+
+
+def recall_reading(panel: Panel, options: Options) -> Options:
+    """Read as earlier runs were told to, since a few new rows may not show a marker like -999."""
+    panel.bookmark = {} if panel.bookmark is None else panel.bookmark
+    if not isinstance(panel.bookmark, dict):  # a program's own
+        return options
+    flags = panel.bookmark.setdefault("reading", {"absent": options.absent})
+    flags |= {flag: getattr(options, flag) or flags.get(flag) for flag in _READING}
+    is_default = options.repeats == "sum" and options.absent == "zero" and not flags["absent"]
+    return options._replace(**flags | {"absent": None if is_default else options.absent})
 
 
 def with_new_seasons(panel: Panel, past: Grid, args: argparse.Namespace) -> Panel:
@@ -88,6 +102,23 @@ def _longest_series(panel: Panel, past: Grid) -> Grid:
     return dataclasses.replace(own, codes=0 * steps + code, features={}, end=None, **columns)
 
 
+def with_stored_steps(panel: Panel, past: Grid) -> Grid:
+    """The steps in the panel's journals, if they are more than the file's. It has learned those."""
+    import numpy as np
+
+    from streamts.keyed import journals
+    from streamts.timegrid.frequency import DAY
+
+    is_short = panel._table.column("length").sum() > len(past.y) and past.absent != 0
+    if not (past.keys and past.dated and past.step.duration <= DAY and is_short):
+        return past
+    positions, ys = zip(*(journals.steps_of(panel, key) for key in panel), strict=True)
+    codes, steps = np.repeat(np.arange(len(ys)), [*map(len, ys)]), np.concatenate(positions)
+    times, keys = past.step.calendar.time(steps), [str(keying.label(key)) for key in panel]
+    columns = {"codes": codes, "times": times, "steps": steps // past.width}
+    return dataclasses.replace(past, keys=keys, y=np.concatenate(ys), features={}, **columns)
+
+
 def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
     """Leave out sums of a few rows, which must not pass for corrections of their steps' totals.
 
@@ -99,11 +130,18 @@ def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
 
     if panel.aggregate:
         return _without_idle_blanks(panel, past)
-    if repeats not in ("sum", "count", "mean") or not len(past.y):
+    if (past.roles.time and repeats not in ("sum", "count", "mean")) or not len(past.y):
         return past
     stored, ages = journals.values_at(panel, frame(panel, past))
     is_known = (stored == stored) & (past.y == past.y)
     is_same = np.isclose(stored, past.y, rtol=1e-12, atol=0.0)
+    if not past.roles.time:  # its rows are numbered from 0, so new ones would replace the first
+        if (ages >= 0).any() and 2 * is_same.sum() <= is_known.sum():
+            raise CommandError(
+                "The table has no time column, and its rows are not those that the state began "
+                "with. Give all of the rows each time, or start afresh with a time column."
+            )
+        return past
     witnesses = is_known & (ages > 0)
     if not (is_other := is_known & ~is_same).any():
         return past

@@ -13,7 +13,7 @@ import numpy as np
 from streamts.tables.grid import Grid
 from streamts.tables.messages import count, listing, note
 from streamts.timegrid import inference
-from streamts.timegrid.frequency import Ints, parse
+from streamts.timegrid.frequency import DAY, Ints, parse
 
 _NEAR = 0.15  # of a step
 _STEADY = 0.9  # the share of gaps that are one step
@@ -74,6 +74,7 @@ def closed(past: Grid, keys: np.ndarray, times: Ints) -> np.ndarray:
     """
     is_closed = np.zeros(len(keys), bool)
     is_plain = " " not in str(past.freq) and not past.step.business
+    is_plain &= past.step.duration <= DAY
     if not (past.keys and past.dated and is_plain and past.absent != 0 and len(past.y)):
         return is_closed
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))

@@ -7,7 +7,7 @@ import datetime as dt
 
 import numpy as np
 
-from streamts.tables import blanks
+from streamts.tables import blanks, sums
 from streamts.tables.grid import Grid, runs
 from streamts.tables.messages import TableError, count, listing, note, quote, warn
 from streamts.tables.table import Options, Table
@@ -43,6 +43,8 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
     else:
         east = int((wall - grid.times)[np.argmax(grid.times)])
 
+    if repeats == "sum":
+        grid = sums.completed(grid, gaps, options, has_empty=table.has_empty)
     if not (resamples or (repeats and freq)):  # where every row has a step that contains it
         grid = blanks.on_steps(grid)
     given = grid.times
@@ -220,12 +222,5 @@ def _merge(grid: Grid, rule: str) -> Grid:
         note(f"Merged {count(n_repeats, 'row')} with others of the same step, taking the {rule}.")
     merged = grid.take(starts)
     merged.y = merge(grid.y, starts, rule)
-    if rule == "sum":
-        is_short = np.logical_or.reduceat(np.isnan(grid.y), starts) & ~np.isnan(merged.y)
-        if is_short.any():
-            warn(
-                f"The sums of {count(int(is_short.sum()), 'step')} lack a value, so may be too "
-                "low. Fill in those values, or pass --repeats mean."
-            )
     merged.features = {n: merge(x, starts, rule, feature=True) for n, x in grid.features.items()}
     return merged

@@ -38,6 +38,7 @@ class Options(NamedTuple):
     freq: str | int | None = None
     repeats: str | None = None
     absent: str | None = None
+    empty: str | None = None
 
 
 class Roles(NamedTuple):
@@ -61,6 +62,7 @@ class Table:
     features: dict[str, Floats]
     roles: Roles
     unused: list[str]  # the other columns
+    has_empty: bool = False  # whether a value's cell is empty, which may stand for zero
 
 
 def read_table(source: Source, options: Options, earlier: Roles | None = None) -> Table:
@@ -135,6 +137,15 @@ def _read(
         return read_numbers(sheet, column, options.missing, options.decimal, unit)
 
     ys = [numbers(column) for column in values] or [np.ones(len(keys.codes))]
+    empties = [
+        sheet.select(f"{column.text} = ''")[0] if np.isnan(y).any() else np.isnan(y)
+        for column, y in zip(values, ys, strict=False)
+    ]
+    if options.empty == "zero" and (has_value := ~np.isnan(ys).all(axis=0)).any():
+        is_past = times.values <= times.values[has_value].max()  # later rows are steps ahead
+        for y, is_empty in zip(ys, empties, strict=False):
+            y[is_empty & is_past] = 0.0
+    has_empty = bool(np.any(empties))
     if options.exog is None and earlier:
         exog = features.as_before(unused(), earlier.features)
     elif options.exog is None and values and not was_wide:
@@ -159,13 +170,14 @@ def _read(
     parts = [column.name for column in key] if len(key) > 1 == len(ys) else []
     used, others = Roles(when, who, what, [*xs], parts), [column.name for column in unused()]
     if (n := len(ys)) == 1:
-        return Table(values[0].name if values else "count", times, keys, ys[0], xs, used, others)
+        name = values[0].name if values else "count"
+        return Table(name, times, keys, ys[0], xs, used, others, has_empty)
     # Each of several value columns is a series of its own.
     offsets = None if times.offsets is None else np.tile(times.offsets, n)
     times = times._replace(values=np.tile(times.values, n), offsets=offsets)
     keys = keys.for_each([column.name for column in values])
     xs = {name: np.tile(x, n) for name, x in xs.items()}
-    return Table("value", times, keys, np.concatenate(ys), xs, used, others)
+    return Table("value", times, keys, np.concatenate(ys), xs, used, others, has_empty)
 
 
 def _zoned(sheet: Sheet, time: Sequence[Column], times: Times, keys: Keys, tz: str | None) -> Times:

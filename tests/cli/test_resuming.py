@@ -7,6 +7,7 @@ import pytest
 
 import streamts as st
 from tests.cli.tables import DAYS, HOURS, VALUES, table
+from tests.tables.test_roles import registers
 
 NAIVE = "--model", "naive", "--levels", "none", "--horizon", 1
 ARIMA = "--model", "SNARIMAX(2, 1, 1)", "--levels", "none"
@@ -119,3 +120,25 @@ def test_a_day_of_timed_rows_with_only_empty_cells_is_not_zero(command, saved, s
         assert command("forecast", saved(sales(slice(72))), *flags).rows
     result = command("forecast", saved(sales(slice(72 * resumed, 96))), *flags)
     assert result.column("forecast", float) == [24, 48]
+
+
+def test_a_marker_is_still_missing_on_a_later_night(command, saved, state):
+    first = table(times=DAYS[:4], values=[5, -999, 6, 7])
+    assert command("forecast", saved(first), *NAIVE, "--missing=-999", *state).rows
+    later = table(times=DAYS[4:], values=[8, -999])
+    assert command("forecast", saved(later), *state).column("forecast", float) == [8]
+
+
+def test_new_rows_with_no_time_do_not_replace_the_first(command, saved, state):
+    assert command("forecast", saved("y\n5\n6\n7\n8\n"), *NAIVE, *state).rows
+    assert "all of the rows" in command("forecast", saved("y\n9\n3\n"), *state).error
+    whole = command("forecast", saved("y\n5\n6\n7\n4\n9\n3\n"), *state)
+    assert whole.column("forecast", float) == [3]
+
+
+def test_a_day_register_has_no_forecast_by_night_after_a_file_of_one_day(command, saved, state):
+    header, *rows = registers().splitlines(keepends=True)
+    flags = "--time=0+1", "--key=Register", "--model=naive", "--levels=none", "--horizon=24"
+    assert command("forecast", saved("".join([header, *rows[:-24]])), *flags, *state).rows
+    resumed = command("forecast", saved("".join([header, *rows[-24:]])), *state)
+    assert resumed.rows == command("forecast", saved(registers()), *flags).rows

@@ -3,7 +3,7 @@ import datetime as dt
 import pandas as pd
 import pytest
 
-from tests.cli.tables import DAYS, HOURS, MONTHS, START, VALUES, assert_holds, table
+from tests.cli.tables import HOURS, MONTHS, START, VALUES, assert_holds, table
 from tests.tables.test_roles import registers
 
 ROW = "{t},{y}"
@@ -44,11 +44,6 @@ def test_no_series_is_forecast_for_hours_that_it_never_has(command, saved):
     hours = {int(row["ds"][11:13]): row["unique_id"] for row in rows}
     assert len(rows) == 24
     assert hours == {hour: "Day" if 7 <= hour < 22 else "Night" for hour in range(24)}
-
-
-def test_sums_that_lack_a_value_are_reported(read, capsys):
-    read(table(values=[1, 1, 1, ""] * 10, times=DAYS[:35]), "--freq=W", "--repeats=sum")
-    assert "sums of 5 steps lack a value" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("level", "flags"), [(5_000, []), (1, ["--repeats=last"])])

@@ -54,11 +54,11 @@ def test_jitter_is_taken_out_and_reported(read, capsys):
     assert "to the nearest step" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(("rule", "y"), [("first", 2), ("last", 4), ("mean", 3), ("sum", 6)])
+@pytest.mark.parametrize(("rule", "y"), [("first", 2), ("last", 4), ("mean", 3), ("sum", 12)])
 def test_repeats_need_a_rule(read, refusal, rule, y):
     text = table(times=[DAYS[0], *[DAYS[1]] * 4, DAYS[2]], values=[1, "", 2, 4, "", 9])
     assert "2024-01-02 is repeated" in refusal(text) and "--repeats" in refusal(text)
-    assert read(text, "--repeats", rule).past.y.tolist() == [1, y, 9]
+    assert read(text, "--repeats", rule, "--empty=missing").past.y.tolist() == [1, y, 9]
 
 
 @pytest.mark.parametrize("freq", ["D", "W", "MS", "ME", "QS", "QE"])

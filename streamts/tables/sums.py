@@ -1,0 +1,100 @@
+"""Estimates the values that a sum lacks, which would otherwise count as zeros."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from streamts.tables.grid import Grid, runs
+from streamts.tables.messages import TableError, count, quote, warn
+from streamts.tables.numbers import Floats
+from streamts.tables.table import Options
+from streamts.timegrid import inference, snapping
+from streamts.timegrid.frequency import DAY, WEEK, Ints
+
+_FEW = 0.05  # the share of a series' rows that may be estimated, though they may have been zeros
+_FEWEST = 4  # values at a time of the week or the day, for it to show what is usual then
+_GRAIN = 16  # parts of the gap between readings, within which two times are alike
+
+
+def completed(grid: Grid, gaps: Ints, options: Options, *, has_empty: bool) -> Grid:
+    """Fill in the steps that have only some of their values. `grid.steps` is the wall clock."""
+    if not (~np.isnan(grid.y)).any():
+        return grid
+    pace = inference.usual_gap(gaps) if len(gaps) else 1
+    is_given = np.ones(len(grid.y), bool)
+    if grid.dated and pace < min(grid.step.duration, WEEK + 1) and options.absent != "zero":
+        grid, is_given = _with_absent_readings(grid, pace, are_unknown=bool(options.absent))
+    if (has_value := ~np.isnan(grid.y)).all():
+        return grid
+    steps = snapping.containing_steps(grid.step, grid.times, grid.zone)[0]
+    starts, stops = runs(grid.codes, steps)
+    is_begun = np.repeat(np.logical_or.reduceat(has_value, starts), stops - starts)
+    if (lacks := ~has_value & is_begun & (grid.times <= grid.times[has_value].max())).any():
+        grid.y = np.where(lacks, _between(grid.y, _slots(grid, pace, has_value)), grid.y)
+        lacks &= ~np.isnan(grid.y)
+    n_cells = np.bincount(grid.codes, lacks & is_given)
+    if has_empty and not options.empty and (n_cells > 1 + _FEW * np.bincount(grid.codes)).any():
+        raise TableError(
+            f"Column {quote(grid.name)} is empty in {count(int(n_cells.sum()), 'row')} that a sum "
+            "needs. Pass --empty zero if nothing happened in them, or --empty missing to have "
+            "them estimated."
+        )
+    if lacks.any():
+        cells = "--empty zero" * bool(has_empty and n_cells.any() and not options.empty)
+        rows = "--absent zero" * bool((lacks & ~is_given).any() and not options.absent)
+        flags = " ".join(filter(None, [cells, rows]))
+        warn(
+            f"Estimated {count(int(lacks.sum()), 'missing value')} in the sums, from others like "
+            f"them.{f' If they are zeros, pass {flags}.' * bool(flags)}"
+        )
+    return grid.take(is_given | lacks)
+
+
+def _with_absent_readings(grid: Grid, pace: int, *, are_unknown: bool) -> tuple[Grid, np.ndarray]:
+    """Add a blank row for each reading that a meter skipped. Also say which rows were given.
+
+    Unless the user says that they `are_unknown`, rows may be absent since nothing happened: for a
+    whole day, or often, or among counts that begin at 1.
+    """
+    gaps, is_inside = np.diff(grid.times), np.diff(grid.codes) == 0
+    n_steps = np.rint(gaps / pace).astype(np.int64)
+    is_steady = (np.abs(gaps - pace) < pace / _GRAIN)[is_inside]
+    n_rows = np.append(np.where(is_inside & (are_unknown | (gaps <= DAY)), n_steps, 1), 1).clip(1)
+    are_readings = len(is_steady) and is_steady.mean() >= (0.5 if are_unknown else 1 - _FEW)
+    are_counts = not are_unknown and np.nanmin(grid.y) == 1
+    if are_counts or not are_readings or not len(grid.y) < n_rows.sum() <= 10 * len(grid.y):
+        return grid, np.ones(len(grid.y), bool)
+    grid = grid.take(np.repeat(np.arange(len(n_rows)), n_rows))
+    later = np.arange(len(grid.y)) - np.repeat(np.cumsum(n_rows) - n_rows, n_rows)
+    grid.times, grid.steps = grid.times + later * pace, grid.steps + later * pace
+    for values in (grid.y, *grid.features.values()):
+        values[later > 0] = np.nan
+    return grid, later == 0
+
+
+def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints:
+    """A number for each series and time of the week; or of the day, or none, if rows are few."""
+    grain = max(pace // _GRAIN, 1)
+    for cycle in (WEEK, DAY):
+        if grid.dated and cycle > pace:
+            places = (grid.steps + grain // 2) % cycle // grain
+            slots = np.unique(grid.codes * np.int64(cycle) + places, return_inverse=True)[1]
+            if np.median(np.bincount(slots, has_value)[slots[has_value]]) >= _FEWEST:
+                return slots
+    return grid.codes
+
+
+def _between(y: Floats, slots: Ints) -> Floats:
+    """The mean of the values before and after each row in its slot. NaN if the slot has none.
+
+    >>> _between(np.array([1, np.nan, np.nan, np.nan, 3]), np.array([0, 1, 0, 1, 0]))[1:3]
+    array([nan,  2.])
+    """
+    order = np.argsort(slots, kind="stable")
+    y, slots, rows = y[order], slots[order], np.arange(len(y))
+    before = np.maximum.accumulate(np.where(np.isnan(y), 0, rows))
+    after = np.minimum.accumulate(np.where(np.isnan(y), rows[-1], rows)[::-1])[::-1]
+    a, b = (np.where(slots[side] == slots, y[side], np.nan) for side in (before, after))
+    means = np.empty(len(y))
+    means[order] = (np.fmin(a, b) + np.fmax(a, b)) / 2
+    return means

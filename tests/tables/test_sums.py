@@ -1,0 +1,74 @@
+"""A sum that lacks some of its values is neither too low, nor raised by cells that mean nothing."""
+
+import datetime as dt
+
+import numpy as np
+import pytest
+
+from tests.cli.tables import DAYS, HOURS, table
+
+ROW = "{t},{y}"
+DAILY = "--freq=D", "--repeats=sum"
+TIMES = HOURS[: 16 * 24]
+LOAD = [0.25 + 3 * (17 <= t.hour < 22) for t in TIMES]  # 21 a day
+EVENING = range(3 * 24 + 16, 3 * 24 + 23)
+
+
+def sums(read, values, *flags, times=TIMES):
+    rows = [(t, y) for t, y in zip(times, values, strict=False) if y is not None]
+    return read(table("ds,y", ROW, *zip(*rows, strict=True)), *flags).past.y
+
+
+@pytest.mark.parametrize("cell", ["", "NA", "-999", "#DIV/0!", None])
+def test_an_evening_without_readings_is_like_other_evenings(read, capsys, cell):
+    values = [cell if i in EVENING else y for i, y in enumerate(LOAD)]
+    assert sums(read, values, *DAILY, "--missing=-999").tolist() == [21] * 16
+    assert "Estimated 7 missing values" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("cell", "flag"), [("", "--empty"), (None, "--absent")])
+def test_they_may_be_zeros(read, capsys, cell, flag):
+    values = [cell if i in EVENING else y for i, y in enumerate(LOAD)]
+    sums(read, values, *DAILY)
+    assert f"pass {flag} zero" in capsys.readouterr().err
+    assert sums(read, values, *DAILY, flag, "zero")[3] == 17 * 0.25
+
+
+def test_a_quarter_of_the_cells_are_errors(read):
+    values = [100, 100, 100, "#DIV/0!"] * 9
+    flags = "--freq=W", "--repeats=sum", "--missing=#DIV/0!"
+    assert sums(read, values, *flags, times=DAYS[:35]).tolist() == [700] * 5
+
+
+def test_receipts_with_only_a_date(read):
+    times = [day for day in DAYS[:9] for _ in range(4)]
+    assert sums(read, [5, "NA", 5, 5] * 9, "--repeats=sum", times=times).tolist() == [20] * 9
+
+
+def test_a_ledger_with_many_empty_cells_is_asked_about(read, refusal):
+    text = table(times=[day for day in DAYS[:9] for _ in range(4)], values=[5, "", 5, 5] * 9)
+    assert "--empty zero" in refusal(text, *DAILY)
+    assert read(text, *DAILY, "--empty=zero").past.y.tolist() == [15] * 9
+    assert read(text, *DAILY, "--empty=missing").past.y.tolist() == [20] * 9
+
+
+def test_times_that_never_have_a_value_add_nothing(read):
+    assert sums(read, [2 if 7 <= t.hour < 22 else "" for t in TIMES], *DAILY).tolist() == [30] * 16
+    note = TIMES[30] + dt.timedelta(minutes=20)
+    assert sums(read, ["", *LOAD], *DAILY, times=[note, *TIMES]).tolist() == [21] * 16
+
+
+def test_an_outage_of_days_stays_missing_and_its_edges_are_whole(read):
+    values = [None if 60 <= i < 130 else y for i, y in enumerate(LOAD)]
+    assert sums(read, values, *DAILY, "--absent=missing").tolist() == [21] * 14
+
+
+def test_hours_with_no_sale_stay_zeros(read):
+    sales = np.random.default_rng(0).poisson(4, len(TIMES))
+    found = sums(read, [y or None for y in sales], *DAILY)
+    assert found.tolist() == sales.reshape(-1, 24).sum(axis=1).tolist()
+
+
+def test_empty_cells_after_the_last_value_are_steps_ahead(read):
+    series = read(table(values=[3, "", 4, "", ""]), "--empty=zero")
+    assert series.past.y.tolist() == [3, 0, 4] and len(series.future.y) == 2
