@@ -28,7 +28,7 @@ class Forecaster(Compiled, time_series.base.Forecaster):
 
     _reads_features = True  # if not, `x` and `xs` are ignored
     _shortcuts = "_learn", "_forecast"
-    # The kernel, with its plan and state and a row of unknown features. A partial is slower to call.
+    # The kernel, its plan and state, and a row of unknown features. A partial is slower to call.
     _learn: tuple[Callable[..., bool], Plan, Vector, Vector] | None = None
     _forecast: Callable[..., None] | None = None  # for a model without features
 

@@ -30,7 +30,9 @@ def completed(grid: Grid, gaps: Ints, options: Options, *, has_empty: bool) -> G
     starts, stops = runs(grid.codes, steps)
     is_begun = np.repeat(np.logical_or.reduceat(has_value, starts), stops - starts)
     if (lacks := ~has_value & is_begun & (grid.times <= grid.times[has_value].max())).any():
-        grid.y = np.where(lacks, _between(grid.y, _slots(grid, pace, has_value)), grid.y)
+        slots = _slots(grid, pace, has_value)
+        slots = np.repeat(starts, stops - starts) if slots is None else slots
+        grid.y = np.where(lacks, _between(grid.y, slots), grid.y)
         lacks &= ~np.isnan(grid.y)
     n_cells = np.bincount(grid.codes, lacks & is_given)
     if has_empty and not options.empty and (n_cells > 1 + _FEW * np.bincount(grid.codes)).any():
@@ -72,8 +74,8 @@ def _with_absent_readings(grid: Grid, pace: int, *, are_unknown: bool) -> tuple[
     return grid, later == 0
 
 
-def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints:
-    """A number for each series and time of the week; or of the day, or none, if rows are few."""
+def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints | None:
+    """A number for each series and time of the week, or else of the day. None if rows are few."""
     grain = max(pace // _GRAIN, 1)
     for cycle in (WEEK, DAY):
         if grid.dated and cycle > pace:
@@ -81,7 +83,7 @@ def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints:
             slots = np.unique(grid.codes * np.int64(cycle) + places, return_inverse=True)[1]
             if np.median(np.bincount(slots, has_value)[slots[has_value]]) >= _FEWEST:
                 return slots
-    return grid.codes
+    return None
 
 
 def _between(y: Floats, slots: Ints) -> Floats:
