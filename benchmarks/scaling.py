@@ -1,10 +1,14 @@
-"""What ten times the keys, rows or horizon costs, for each feature."""
+"""What ten times the keys, rows, history or horizon costs, for each feature."""
 
 from __future__ import annotations
 
+import contextlib
 import inspect
+import io
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +17,9 @@ import pandas as pd
 import streamts as st
 from benchmarks.command import simulated
 from benchmarks.harness import Row, duration, race
+from streamts.cli import main
+from streamts.tables.placing import place
+from streamts.tables.table import Options, read_table
 
 Job = Callable[[], Any]
 
@@ -92,6 +99,105 @@ def detecting(rows: int = 20_000) -> Job:
     return lambda: st.IncidentDetector().detect_many(ys)
 
 
+def taught(keys: int, history: int, **settings: Any) -> tuple[Any, pd.DataFrame]:
+    """A panel whose journals are full, and the rows that it has learned."""
+    frame, learned = long_frame(keys, history), panel(history=history, **settings)
+    learned.learn_many(frame)
+    return learned, frame
+
+
+def correcting(keys: int = 100, history: int = 200) -> Job:
+    """The oldest step of each key, so that its whole journal is learned again."""
+    learned, frame = taught(keys, history)
+    events = frame[:keys].to_dict("records")
+    return lambda: [learned.process(event | {"y": y}) for y in (1.0, 2.0) for event in events]
+
+
+def reloading(keys: int = 500, history: int = 200) -> Job:
+    learned, _ = taught(keys, history)
+    return lambda: st.loads(st.dumps(learned)).forecast_many()
+
+
+def revising(keys: int = 500, history: int = 200) -> Job:
+    learned, frame = taught(keys, history, aggregate="sum")
+    return lambda: [learned.revise(frame.assign(y=y)) for y in (1.0, frame["y"])]
+
+
+def relearning(keys: int = 500, history: int = 200) -> Job:
+    return partial(taught(keys, history)[0].relearn, st.HoltWinters(0.3))
+
+
+def summarising(keys: int = 500, history: int = 200) -> Job:
+    return taught(keys, history)[0].summary
+
+
+def inspecting(keys: int = 500, history: int = 200) -> Job:
+    folder = tempfile.TemporaryDirectory()
+    st.save(taught(keys, history)[0], Path(folder.name, "state"))
+
+    def job() -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert main(["inspect", str(Path(folder.name, "state"))]) == 0
+
+    return job
+
+
+def muting(keys: int = 1_000) -> Job:
+    learned, _ = taught(keys, 10, alerts=True)
+    return lambda: [learned.mute("2001-01-02", key) for key in (*learned, None)]
+
+
+def grouping(keys: int = 200, rows: int = 100, horizon: int = 12, totals: bool = False) -> Job:
+    """Each store has ten items, so there are more groups with more keys."""
+    frame = long_frame(keys, rows)
+    frame["store"], frame["item"] = np.divmod(np.tile(np.arange(keys), rows), 10)
+
+    def job() -> None:
+        shops = panel(horizon, key=["store", "item"], groups=["store", "item"], history=rows)
+        shops.learn_many(frame)
+        shops.forecast_many(totals=totals)
+
+    return job
+
+
+def summing(keys: int = 10, horizon: int = 14) -> Job:
+    shops = st.Panel(st.AutoForecaster(7, horizon), "D", horizon, quantiles=[0.95])
+    shops.learn_many(long_frame(keys, 100, "D"))
+    return partial(shops.forecast_many, cumulative=True)
+
+
+def sampling(horizon: int = 50, paths: int = 1_000) -> Job:
+    model = st.AutoForecaster(24, horizon)
+    model.learn_many(simulated(1, 1_000)[0])
+    return partial(model.forecast_paths, horizon, paths)
+
+
+def describing(window: int = 500, rules: int = 3) -> Job:
+    X, model = np.random.default_rng(0).normal(size=(window, 3)), st.ANFISRegressor(window=window)
+    model.learn_many(X, np.sin(2 * X[:, 0]) + X[:, 1] ** 2)
+    return partial(model.describe, n_rules=rules)
+
+
+def categorising(rows: int = 5_000) -> Job:
+    frame = long_frame(20, rows // 20)
+    return lambda: st.RLSRegressor().learn_many(frame[["unique_id"]], frame["y"])
+
+
+def reading(write: Callable[[pd.DataFrame, io.BytesIO], Any], **options: Any) -> Any:
+    def make(rows: int = 5_000) -> Job:
+        write(long_frame(10, rows // 10), file := io.BytesIO())
+        flags, data = Options(**options), file.getvalue()
+        return lambda: place(read_table(io.BufferedReader(io.BytesIO(data)), flags), flags)
+
+    return make
+
+
+def with_units(frame: pd.DataFrame, file: io.BytesIO) -> None:
+    ends = (frame["ds"] + pd.Timedelta(hours=1)).astype(str)
+    sizes = [f"{y:.0f} MiB" if y < 1024 else f"{y / 1024:.2f} GiB" for y in frame["y"]]
+    frame.assign(ds=frame["ds"].astype(str) + " - " + ends, y=sizes).to_csv(file, index=False)
+
+
 JOBS: dict[str, Any] = {
     "`Panel.learn_many`": learning,
     "The same with sums, shuffled": shuffled_sums,
@@ -104,15 +210,52 @@ JOBS: dict[str, Any] = {
     "`explain` and `forecast_crossing`": explaining,
     "`detect_many`": detecting,
 }
+JOURNALS: dict[str, Any] = {
+    "Correcting a journal's oldest step": correcting,
+    "Storing, loading and forecasting": reloading,
+    "`revise`": revising,
+    "`relearn`": relearning,
+    "`summary`": summarising,
+    "`streamts inspect`": inspecting,
+    "`mute`, key by key": muting,
+}
+MODELS: dict[str, Any] = {
+    "Groups": grouping,
+    "Groups with totals": partial(grouping, totals=True),
+    "Quantiles of sums": summing,
+    "`forecast_paths`": sampling,
+    "ANFIS's `describe`": describing,
+    "A regressor with text categories": categorising,
+}
+FILES: dict[str, Any] = {
+    "Reading JSON": reading(partial(pd.DataFrame.to_json, orient="records", date_format="iso")),
+    "Reading a workbook": reading(partial(pd.DataFrame.to_excel, index=False)),
+    "Reading units and spans of time": reading(with_units),
+    "Summing with missing values": reading(
+        lambda frame, file: frame.assign(y=frame["y"].sample(frac=0.98, random_state=0)).to_csv(
+            file, index=False
+        ),
+        freq="D",
+        repeats="sum",
+        empty="missing",
+    ),
+}
 
 
-def run() -> Iterator[Row]:
-    for measure, make in JOBS.items():
+def rows_of(jobs: dict[str, Any]) -> Iterator[Row]:
+    for measure, make in jobs.items():
         parameters = inspect.signature(make).parameters.values()
-        sizes = {p.name: p.default for p in parameters if p.default is not p.empty}
+        sizes = {p.name: p.default for p in parameters if type(p.default) is int}
         larger = (make(**{name: 10 * size}) for name, size in sizes.items())
         usual, *times = race(make(), *larger, repeats=3)
         for (name, size), seconds in zip(sizes.items(), times, strict=True):
             both, ratio = f"{duration(usual)} to {duration(seconds)}", seconds / usual
             what = f"{measure}: {name} from {size:,} to {10 * size:,}"
             yield Row(what, both, "", f"{ratio:.1f}x", "≤ 12x", ratio <= 12)
+
+
+journals, models, files = (partial(rows_of, jobs) for jobs in (JOURNALS, MODELS, FILES))
+
+
+def run() -> Iterator[Row]:
+    return rows_of(JOBS | JOURNALS | MODELS | FILES)
