@@ -136,8 +136,7 @@ def inspecting(keys: int = 500, history: int = 200) -> Job:
     st.save(taught(keys, history)[0], Path(folder.name, "state"))
 
     def job() -> None:
-        with contextlib.redirect_stdout(io.StringIO()):
-            assert main(["inspect", str(Path(folder.name, "state"))]) == 0
+        assert main(["inspect", str(Path(folder.name, "state"))]) == 0
 
     return job
 
@@ -247,7 +246,8 @@ def rows_of(jobs: dict[str, Any]) -> Iterator[Row]:
         parameters = inspect.signature(make).parameters.values()
         sizes = {p.name: p.default for p in parameters if type(p.default) is int}
         larger = (make(**{name: 10 * size}) for name, size in sizes.items())
-        usual, *times = race(make(), *larger, repeats=3)
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            usual, *times = race(make(), *larger, repeats=3)
         for (name, size), seconds in zip(sizes.items(), times, strict=True):
             both, ratio = f"{duration(usual)} to {duration(seconds)}", seconds / usual
             what = f"{measure}: {name} from {size:,} to {10 * size:,}"
