@@ -106,9 +106,11 @@ def _strays(codes: Ints, times: Ints) -> np.ndarray:
     before, after = np.diff(times[:-1]), -np.diff(times[1:])
     is_spike = (codes[:-2] == codes[2:]) & (np.sign(before) == np.sign(after))
     is_spike = np.pad(is_spike & (np.abs(before) > _STRAY * np.abs(before - after)), 1)
-    others = np.unique(times[~is_spike])
-    reach = _STRAY * np.diff(others).max(initial=0)
-    return is_spike & (reach > 0) & ((times > others[-1] + reach) | (times < others[0] - reach))
+    for _ in range(2):  # a spike that proves near may show that long gaps are usual
+        others = np.unique(times[~is_spike])
+        reach = _STRAY * np.diff(others).max(initial=0)
+        is_spike &= (reach > 0) & ((times > others[-1] + reach) | (times < others[0] - reach))
+    return is_spike
 
 
 def _infer(times: Ints, gaps: Ints, dated: bool) -> str | int:

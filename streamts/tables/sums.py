@@ -12,6 +12,7 @@ from streamts.timegrid import inference, snapping
 from streamts.timegrid.frequency import DAY, WEEK, Ints
 
 _FEW = 0.05  # the share of a series' rows that may be estimated, though they may have been zeros
+_ROUND_THE_CLOCK = 0.75  # the share of times with a row, below which a series has opening hours
 _FEWEST = 4  # values at a time of the week or the day, for it to show what is usual then
 _GRAIN = 16  # parts of the gap between readings, within which two times are alike
 
@@ -42,29 +43,23 @@ def completed(grid: Grid, gaps: Ints, options: Options, *, has_empty: bool) -> G
             "them estimated."
         )
     if lacks.any():
-        cells = "--empty zero" * bool(has_empty and n_cells.any() and not options.empty)
-        rows = "--absent zero" * bool((lacks & ~is_given).any() and not options.absent)
-        flags = " ".join(filter(None, [cells, rows]))
-        warn(
-            f"Estimated {count(int(lacks.sum()), 'missing value')} in the sums, from others like "
-            f"them.{f' If they are zeros, pass {flags}.' * bool(flags)}"
-        )
+        said = [f"Estimated {count(int(lacks.sum()), 'missing value')} in the sums."]
+        if has_empty and n_cells.any() and not options.empty:
+            said.append("If empty cells are zeros, pass --empty zero.")
+        if (lacks & ~is_given).any() and not options.absent:
+            said.append("If absent rows are zeros, pass --absent zero.")
+        warn(" ".join(said))
     return grid.take(is_given | lacks)
 
 
 def _with_absent_readings(grid: Grid, pace: int, *, are_unknown: bool) -> tuple[Grid, np.ndarray]:
-    """Add a blank row for each reading that a meter skipped. Also say which rows were given.
-
-    Unless the user says that they `are_unknown`, rows may be absent since nothing happened: for a
-    whole day, or often, or among counts that begin at 1.
-    """
+    """Add a blank row for each reading that a meter skipped. Also say which rows were given."""
     gaps, is_inside = np.diff(grid.times), np.diff(grid.codes) == 0
-    n_steps = np.rint(gaps / pace).astype(np.int64)
-    is_steady = (np.abs(gaps - pace) < pace / _GRAIN)[is_inside]
-    n_rows = np.append(np.where(is_inside & (are_unknown | (gaps <= DAY)), n_steps, 1), 1).clip(1)
-    are_readings = len(is_steady) and is_steady.mean() >= (0.5 if are_unknown else 1 - _FEW)
-    are_counts = not are_unknown and np.nanmin(grid.y) == 1
-    if are_counts or not are_readings or not len(grid.y) < n_rows.sum() <= 10 * len(grid.y):
+    n_steps = np.where(is_inside & (are_unknown | (gaps <= DAY)), np.rint(gaps / pace), 1)
+    n_rows = np.append(n_steps, 1).astype(np.int64).clip(1)
+    coverage = len(grid.y) / n_rows.sum()
+    is_steady = 2 * (is_inside & (np.abs(gaps - pace) < pace / _GRAIN)).sum() > is_inside.sum()
+    if not (is_steady and 0.1 < coverage < 1 and (are_unknown or _is_meter(grid, coverage))):
         return grid, np.ones(len(grid.y), bool)
     grid = grid.take(np.repeat(np.arange(len(n_rows)), n_rows))
     later = np.arange(len(grid.y)) - np.repeat(np.cumsum(n_rows) - n_rows, n_rows)
@@ -72,6 +67,20 @@ def _with_absent_readings(grid: Grid, pace: int, *, are_unknown: bool) -> tuple[
     for values in (grid.y, *grid.features.values()):
         values[later > 0] = np.nan
     return grid, later == 0
+
+
+def _is_meter(grid: Grid, coverage: float) -> bool:
+    """Sales have no row while a shop is closed, or when nothing sold. A meter seldom lacks one."""
+    lowest = np.nanmin(grid.y)
+    if coverage < _ROUND_THE_CLOCK or lowest == 1:
+        return False
+    is_far_from_zero = lowest > 2 * np.nanstd(grid.y) and np.ptp(grid.times) > _FEWEST * DAY
+    if not (is_meter := is_far_from_zero or coverage >= 1 - _FEW):
+        warn(
+            f"{1 - coverage:.0%} of the times have no row, and add nothing to the sums. If a meter "
+            "skipped them, pass --absent missing; otherwise --absent zero."
+        )
+    return is_meter
 
 
 def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints | None:

@@ -162,3 +162,9 @@ def test_advice_on_repeats_fits_their_cause(refusal):
     minutes = np.random.default_rng(0).integers(0, 50_000, 400).tolist()
     events = table(row=ROW, times=[START + dt.timedelta(minutes=m) for m in minutes])
     assert "Pass --freq" in refusal(events) and "Pass --freq" in refusal(events, "--repeats", "sum")
+
+
+def test_late_events_that_thin_out_are_no_strays(read):
+    days = [0, 1, 21, 24, 2, 1, 105, 3, 2, 231, 1, 0, 574, 2, 3, 4]
+    text = table(times=[START + dt.timedelta(days=day) for day in days], values=[1] * len(days))
+    assert read(text, "--freq=D", "--repeats=sum").past.y.sum() == len(days)

@@ -72,3 +72,20 @@ def test_hours_with_no_sale_stay_zeros(read):
 def test_empty_cells_after_the_last_value_are_steps_ahead(read):
     series = read(table(values=[3, "", 4, "", ""]), "--empty=zero")
     assert series.past.y.tolist() == [3, 0, 4] and len(series.future.y) == 2
+
+
+@pytest.mark.parametrize("n_days", [2, 3, 10])
+def test_a_shop_gets_nothing_for_its_nights_or_its_lunch(read, n_days):
+    times = [DAYS[0] + dt.timedelta(minutes=5 * i) for i in range(288 * n_days)]
+    sales = [50 if 9 <= t.hour < 18 and t.hour != 13 else None for t in times]
+    assert sums(read, sales, *DAILY, times=times).tolist() == [50 * 96] * n_days
+
+
+def test_a_fifth_of_the_readings_are_absent(read, capsys):
+    def skipping(values):
+        return [None if i % 5 == 2 else y for i, y in enumerate(values)]
+
+    assert set(sums(read, skipping([50] * len(TIMES)), *DAILY)[1:]) == {1200}
+    sums(read, skipping(LOAD), *DAILY)
+    assert "pass --absent missing" in capsys.readouterr().err
+    assert set(sums(read, skipping(LOAD), *DAILY, "--absent=missing")[1:]) == {21}
