@@ -32,7 +32,7 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
     grid.freq = _check_frequency(freq, dated) if freq else _infer(wall[paced], gaps, dated)
     if dated and not freq and absent == "missing":
         grid.freq = _with_opening_hours(grid, wall)
-    east = 0
+    east, instants = 0, grid.times
     if (step := grid.step).local:
         grid.times = wall
         if grid.zone in (0, "UTC") and not repeats and np.ptp(wall % DAY) in (HOUR, DAY - HOUR):
@@ -44,7 +44,7 @@ def place(table: Table, options: Options, *, resamples: bool | None = None) -> G
         east = int((wall - grid.times)[np.argmax(grid.times)])
 
     if repeats == "sum":
-        grid = sums.completed(grid, gaps, options, has_empty=table.has_empty)
+        grid = sums.completed(grid, instants, gaps, options, has_empty=table.has_empty)
     if not (resamples or (repeats and freq)):  # where every row has a step that contains it
         grid = blanks.on_steps(grid)
     given = grid.times

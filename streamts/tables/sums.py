@@ -17,14 +17,19 @@ _FEWEST = 4  # values at a time of the week or the day, for it to show what is u
 _GRAIN = 16  # parts of the gap between readings, within which two times are alike
 
 
-def completed(grid: Grid, gaps: Ints, options: Options, *, has_empty: bool) -> Grid:
+def completed(grid: Grid, instants: Ints, gaps: Ints, options: Options, *, has_empty: bool) -> Grid:
     """Fill in the steps that have only some of their values. `grid.steps` is the wall clock."""
-    if not (~np.isnan(grid.y)).any():
+    if not (has_value := ~np.isnan(grid.y)).any():
         return grid
     pace = inference.usual_gap(gaps) if len(gaps) else 1
+    starts, stops = runs(grid.codes, instants)
+    n_values = np.add.reduceat(has_value, starts, dtype=int)
+    if n_values.max() == 1:  # so a blank row beside a value, as for a lost hour, is no reading
+        is_kept = has_value | np.repeat(n_values == 0, stops - starts)
+        grid, instants = grid.take(is_kept), instants[is_kept]
     is_given = np.ones(len(grid.y), bool)
     if grid.dated and pace < min(grid.step.duration, WEEK + 1) and options.absent != "zero":
-        grid, is_given = _with_absent_readings(grid, pace, are_unknown=bool(options.absent))
+        grid, is_given = _with_absent_readings(grid, instants, pace, bool(options.absent))
     if (has_value := ~np.isnan(grid.y)).all():
         return grid
     steps = snapping.containing_steps(grid.step, grid.times, grid.zone)[0]
@@ -52,9 +57,11 @@ def completed(grid: Grid, gaps: Ints, options: Options, *, has_empty: bool) -> G
     return grid.take(is_given | lacks)
 
 
-def _with_absent_readings(grid: Grid, pace: int, *, are_unknown: bool) -> tuple[Grid, np.ndarray]:
+def _with_absent_readings(
+    grid: Grid, instants: Ints, pace: int, are_unknown: bool
+) -> tuple[Grid, np.ndarray]:
     """Add a blank row for each reading that a meter skipped. Also say which rows were given."""
-    gaps, is_inside = np.diff(grid.times), np.diff(grid.codes) == 0
+    gaps, is_inside = np.diff(instants), np.diff(grid.codes) == 0
     n_steps = np.where(is_inside & (are_unknown | (gaps <= DAY)), np.rint(gaps / pace), 1)
     n_rows = np.append(n_steps, 1).astype(np.int64).clip(1)
     coverage = len(grid.y) / n_rows.sum()
@@ -80,7 +87,7 @@ def _is_meter(grid: Grid, coverage: float) -> bool:
             f"{1 - coverage:.0%} of the times have no row, and add nothing to the sums. If a meter "
             "skipped them, pass --absent missing; otherwise --absent zero."
         )
-    return is_meter
+    return bool(is_meter)
 
 
 def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints | None:

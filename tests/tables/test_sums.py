@@ -3,6 +3,7 @@
 import datetime as dt
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.cli.tables import DAYS, HOURS, table
@@ -89,3 +90,11 @@ def test_a_fifth_of_the_readings_are_absent(read, capsys):
     sums(read, skipping(LOAD), *DAILY)
     assert "pass --absent missing" in capsys.readouterr().err
     assert set(sums(read, skipping(LOAD), *DAILY, "--absent=missing")[1:]) == {21}
+
+
+@pytest.mark.parametrize("cell", ["", None])
+def test_the_hour_that_the_clocks_skip_is_not_missing(read, cell):
+    times = pd.date_range("2025-03-25", "2025-03-31 23:00", freq="h")
+    values = [cell if (t.day, t.hour) == (30, 2) else 2 for t in times]
+    found = sums(read, values, *DAILY, "--tz=Europe/Berlin", times=times)
+    assert found.tolist() == [48] * 5 + [46, 48]
