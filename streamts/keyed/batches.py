@@ -74,14 +74,19 @@ def schedule(rows: Ints, positions: Ints, n_rows: int, *, sort: bool, grouped: b
     return order
 
 
-def finish(runner: Runner, events: Events, sort: bool) -> None:
-    """Bring the keys of a frame up to date, once all of its rows are in their journals."""
-    lasts, latest = np.full((2, len(runner.table.states)), _LOWEST)
-    grouping.find_ends(events.rows, events.positions, lasts, latest)
-    rows = np.flatnonzero((lasts > _LOWEST) & (runner.table.column("count") > 0))
-    if sort and len(early := rows[lasts[rows] < latest[rows]]):
-        runner.on_lines(drivers.end_at, early, lasts[early])
-    runner.catch_up(rows, hush=True)
+def finish(runner: Runner, clock: Clock, events: Events, sort: bool) -> None:
+    """Bring the keys of a frame up to date, once all of its rows are in their journals.
+
+    A key's last row tells the time only if its rows run forward, but for a few mistyped ones.
+    """
+    seconds, counts, falls = np.zeros((3, len(runner.table.states)), np.int64)
+    lasts, width = np.full(len(counts), _LOWEST), clock.widths(events.styles[:1]).max(initial=1)
+    grouping.find_ends(events.rows, events.positions, int(width), lasts, seconds, counts, falls)
+    is_here = (counts > 0) & (runner.table.column("count") > 0)
+    runs_forward = (falls <= 1 + counts // 8) & (seconds <= lasts)
+    if sort and len(mistyped := np.flatnonzero(is_here & runs_forward & (falls > 0))):
+        runner.on_lines(drivers.end_at, mistyped, lasts[mistyped])
+    runner.catch_up(np.flatnonzero(is_here), hush=True)
 
 
 def read_future(

@@ -405,7 +405,7 @@ class Panel(Keys):
         with self._events(source, sort) as events:
             chosen = choose(self._runner, self._clock, events)
             counts = self._runner.learn_many(chosen.events, source)
-            batches.finish(self._runner, events, sort)
+            batches.finish(self._runner, self._clock, events, sort)
         counts[DUPLICATE] += chosen.n_skipped
         counts[INVALID] += source.size - len(events.order)
         if counts[INVALID]:

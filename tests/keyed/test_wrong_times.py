@@ -86,6 +86,15 @@ def test_sorting_a_frame_gives_its_wrong_times_no_say(expire_after):
     assert learned(panel, "A", 100) == [t - (t in wrong) for t in range(100)]
 
 
+def test_the_newest_rows_after_a_gap_count_however_the_frame_is_ordered():
+    times, rng = np.r_[:100, 200:204], np.random.default_rng(0)
+    shuffled = [*rng.permutation(np.delete(times, 99)), 99]
+    for order in shuffled, np.roll(times, 4), times[::-1]:
+        panel = st.Panel(st.SeasonalNaive(), 1)
+        panel.learn_many({"unique_id": ["A"] * len(order), "ds": order, "y": order})
+        assert panel.forecast_many()["forecast"].tolist() == [203]
+
+
 def test_true_rows_out_of_place_are_sorted():
     times = [-900, -5_000, *range(0, 2_000, 20), 2_100, *range(2_000, 2_100, 20), 9_000, 3_000]
     rows = {"unique_id": ["A"] * len(times), "ds": times, "y": times}

@@ -58,11 +58,21 @@ def group(rows: Ints, positions: Ints, starts: Ints, lasts: Ints, order: Ints) -
 
 
 @bulk_entry
-def find_ends(rows: Ints, positions: Ints, lasts: Ints, latest: Ints) -> None:
-    """For each row, the position of the event that comes last, and the highest. Both start low."""
+def find_ends(
+    rows: Ints, positions: Ints, width: int, lasts: Ints, seconds: Ints, counts: Ints, falls: Ints
+) -> None:
+    """For each row, the positions of its last event and its second, and how many it has.
+
+    `falls` counts those that are over a `width` earlier than the one before. `lasts` starts low.
+    """
     for i in range(len(rows)):
-        if rows[i] >= 0:
-            lasts[rows[i]], latest[rows[i]] = positions[i], max(latest[rows[i]], positions[i])
+        row = rows[i]
+        if row >= 0:
+            counts[row] += 1
+            falls[row] += positions[i] + width < lasts[row]
+            lasts[row] = positions[i]
+            if counts[row] <= 2:
+                seconds[row] = positions[i]
 
 
 @bulk_entry
