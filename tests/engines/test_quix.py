@@ -276,14 +276,17 @@ def test_what_cannot_run_is_refused_at_the_call(panel, cause):
         quix.forecast(None, panel)
 
 
-def test_the_keys_of_a_group_learn_from_each_other(cluster, tmp_path):
+def test_the_keys_of_a_group_learn_from_each_other_across_a_restart(cluster, tmp_path):
     panel, events, expected = common.make_grouped()
     panel.learn_many({name: [event[name] for event in events[:40]] for name in events[0]})
-    cluster.send("events", events[40:], key=lambda event: event["dept"])
     cluster.send("events", events[-1:], key=lambda event: "elsewhere")
-    with application(cluster.address, tmp_path) as app:
-        quix.forecast(app.dataframe(app.topic("events")), panel)
-        results = app.run(count=len(events) - 39, timeout=PATIENCE)
+    results = []
+    for part, n_others in (events[40:-3], 1), (events[-3:], 0):  # it stops in the middle of a step
+        cluster.send("events", part, key=lambda event: event["dept"])
+        with application(cluster.address, tmp_path) as app:
+            quix.forecast(app.dataframe(app.topic("events")), panel)
+            results += app.run(count=len(part) + n_others, timeout=PATIENCE)
+    assert len(results) == len(events) - 39
     [refused] = (result for result in results if result not in expected)
     assert "group_by='dept'" in refused["error"]
 

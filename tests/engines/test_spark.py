@@ -71,8 +71,8 @@ def add_file(folder, events):
     draft.rename(source / f"{number}.json")
 
 
-def start(spark, folder, panel=None, **options):
-    events = spark.readStream.json(str(folder / "events"), SCHEMA)
+def start(spark, folder, panel=None, schema=SCHEMA, **options):
+    events = spark.readStream.json(str(folder / "events"), schema)
     results = forecast(events, make_panel() if panel is None else panel, **options)
     return results.writeStream.option("checkpointLocation", str(folder / "checkpoint"))
 
@@ -345,11 +345,13 @@ def test_the_manual(spark):
     assert streamed == as_results(forecast(page["history"], page["panel"]))
 
 
-def test_the_keys_of_a_group_learn_from_each_other(spark):
+def test_the_keys_of_a_group_learn_from_each_other_across_a_restart(spark, tmp_path):
     panel, events, expected = common.make_grouped()
     panel.learn_many(pd.DataFrame(events[:40]))
-    frame = spark.createDataFrame(pd.DataFrame(events[40:]))
-    results = as_results(forecast(frame, panel, buckets=1))
+    for part in events[40:-3], events[-3:]:  # it stops in the middle of a step
+        add_file(tmp_path, part)
+        schema = "store long, dept string, ds long, y double"
+        results = catch_up(spark, tmp_path, panel, schema=schema, buckets=1)
     assert sorted(results, key=str) == sorted(expected[40:], key=str)
 
 
