@@ -58,7 +58,8 @@ def observe(dependence: Struct, y: float) -> None:
         return
     row, band = dependence.ledger.rows[at], ledger.band_of(lead)
     z = clip((y - row[FORECAST]) / row[WIDTH], -FURTHEST, FURTHEST)
-    if z != z:  # a missing value, or no spread
+    # Zeros that were all but sure, as while an item is out of stock, would all err alike.
+    if z != z or (y == 0.0 and row[WIDTH] < 1.0):
         dependence.last = 0.0
         return
     mean = dependence.total / max(lead - 1, 1)
