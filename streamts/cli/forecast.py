@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> None:
         horizon = horizon or (usual if threshold is None else search)
         ranged = bool(args.quantiles) or threshold is not None
         model = models.build_model(args.model, periods, horizon, args.levels, ranged=ranged)
-        panel = _new_panel(model, past, usual, args)
+        panel = _new_panel(model, past, periods, usual, args)
         panel.bookmark = resuming.choices(args, periods, horizon)
     else:
         reach = min(getattr(panel.model, "_reach", panel.horizon), _LONGEST_SEARCH)
@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> None:
     rows = past.events if panel.aggregate and past.events else past
     _learn(panel, resuming.whole_steps(panel, rows, args.repeats))
     asked = panel if threshold is None else _for_crossing(panel, args.levels)
-    forecasts = _forecast(asked, future, horizon, end, args)
+    forecasts, steps = _forecast(asked, future, horizon, end, args)
     if threshold is None and not (args.totals or args.cumulative):  # whose rows must add up
         forecasts = _while_open(forecasts, resuming.with_stored_steps(panel, past))
     if args.plot:
@@ -102,7 +102,7 @@ def run(args: argparse.Namespace) -> None:
     if threshold is None:
         columns = _columns(forecasts, past)
     else:
-        columns = _crossings(forecasts, past, horizon, args)
+        columns = _crossings(forecasts, steps, past, horizon)
     writing.write(keying.apart(columns, past), args.output, args.format)
     if args.state:  # last, so that a run that fails can be repeated
         streamts.save(panel, args.state)
@@ -156,7 +156,9 @@ def _common_end(past: Grid, start: str | None) -> int | None:
     return past.end
 
 
-def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -> Panel:
+def _new_panel(
+    model: Any, grid: Grid, periods: list[int], horizon: int, args: argparse.Namespace
+) -> Panel:
     """Its fields are named after the table's columns, so that a later run can find those again."""
     from streamts.time_series.quantiles import columns
 
@@ -175,7 +177,7 @@ def _new_panel(model: Any, grid: Grid, horizon: int, args: argparse.Namespace) -
         *(model, grid.freq, horizon, key, time, target, [*grid.features]),
         groups=args.groups and keying.groups_of(args.groups, fields),
         aggregate=args.repeats if args.state and grid.events else None,  # keeps the open step
-        history=resuming.history_for(grid, args),
+        history=resuming.history_for(grid, periods, args),
         absent="zero" if grid.absent == 0 else "missing",
         holidays=args.holidays,
         quantiles=quantiles,
@@ -201,6 +203,7 @@ def _check_fits(panel: Panel, grid: Grid, horizon: int, path: str) -> None:
 def _learn(panel: Panel, past: Grid) -> None:
     if not (n_rows := len(past.y)):
         return
+    panel._value = panel.target  # so that a count, like a sum, passes over empty cells
     is_fresh, n_glitches, tally = not len(panel), panel.n_glitches, collections.Counter[str]()
     with progress("Learning", n_rows) as bar:
         # A part has to hold many series to keep every core busy.
@@ -225,10 +228,16 @@ def _learn(panel: Panel, past: Grid) -> None:
 
 def _forecast(
     panel: Panel, future: Grid, horizon: int, end: int | None, args: argparse.Namespace
-) -> dict[str, Any]:
-    """NumPy columns `unique_id`, `ds`, `forecast` and any bounds. `ds` is as in a `Grid`."""
+) -> tuple[dict[str, Any], Any]:
+    """NumPy columns `unique_id`, `ds`, `forecast` and any bounds, and the steps of any crossings.
+
+    `ds` is as in a `Grid`.
+    """
     import numpy as np
 
+    from streamts.keyed import forecasting
+    from streamts.keyed.settings import check_horizon
+    from streamts.time_series.quantiles import check_threshold
     from streamts.timegrid.zones import offsets_at
 
     if panel.features and panel.model._reads_features and not len(future.y):
@@ -248,14 +257,13 @@ def _forecast(
         future = future.take(known[future.codes])
     with progress("Forecasting"):
         ahead = resuming.frame(panel, future) if len(future.y) else None
-        columns = panel.forecast_many(
-            horizon,
-            ahead,
-            start=start,
-            totals=args.totals,
-            cumulative=args.cumulative,
-            backend="numpy",
-        )
+        wanted = forecasting.Sums(args.totals, args.cumulative)
+        request = forecasting.ask(panel, check_horizon(panel, horizon), ahead, start, wanted)
+        found = forecasting.answer(panel, request)
+        columns, steps = forecasting.as_frame(panel, found, panel._kind("numpy")), None
+        if (args.above, args.below) != (None, None):
+            threshold = check_threshold(args.above, args.below)
+            steps = forecasting.crossings(panel, request, found, threshold)
     *parts, times = (columns.pop(name) for name in (*panel.key_fields, panel.time))
     keys = parts[0]
     if not isinstance(panel.key, str):
@@ -266,7 +274,7 @@ def _forecast(
         times = times + offsets_at(times, panel.tz)
     if any((values != values).any() for values in columns.values()):
         note("Some bounds are left empty, since the history is too short to give them.")
-    return {"unique_id": keys, "ds": times, **columns}
+    return {"unique_id": keys, "ds": times, **columns}, steps
 
 
 def _while_open(forecasts: dict[str, Any], past: Grid) -> dict[str, Any]:
@@ -290,15 +298,13 @@ def _for_crossing(panel: Panel, levels: Sequence[float] | None) -> Panel:
 
 
 def _crossings(
-    forecasts: dict[str, Any], grid: Grid, horizon: int, args: argparse.Namespace
+    forecasts: dict[str, Any], steps: Any, grid: Grid, horizon: int
 ) -> dict[str, list[Any]]:
-    """A row for each series. The last three columns of `forecasts` are the quantiles."""
+    """A row for each series, with the times of its three `steps`."""
     import numpy as np
 
-    from streamts.time_series.quantiles import Crossing, crossings
+    from streamts.time_series.quantiles import Crossing
 
-    table = np.column_stack([*forecasts.values()][-3:]).reshape(-1, horizon, 3)
-    steps = crossings(table, args.above, args.below)
     if not steps.all():
         note(f"An empty time is beyond {count(horizon, 'step')}. To look further, pass --horizon.")
     times = np.take_along_axis(forecasts["ds"].reshape(-1, horizon), steps - 1, axis=1)

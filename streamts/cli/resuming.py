@@ -35,7 +35,7 @@ def frame(panel: Panel, grid: Grid) -> dict[str, Any]:
     }
 
 
-def history_for(past: Grid, args: argparse.Namespace) -> int | None:
+def history_for(past: Grid, periods: list[int], args: argparse.Namespace) -> int | None:
     """Enough for corrections of the whole of a usual file, and for any season still to come."""
     from streamts.keyed.settings import AUTO_HISTORY
 
@@ -43,6 +43,7 @@ def history_for(past: Grid, args: argparse.Namespace) -> int | None:
         return None
     may_come = past.step.periods(_LONGEST_HISTORY) if past.dated and not args.periods else []
     awaited = set(may_come) - set(past.periods() if may_come else ())
+    awaited |= {*(periods if args.groups else ())}  # groups learn from the journals
     return max(AUTO_HISTORY, min(2 * max(awaited, default=0), _LONGEST_HISTORY))
 
 
@@ -159,16 +160,14 @@ def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
 
 
 def _without_idle_blanks(panel: Panel, rows: Grid) -> Grid:
-    """Empty cells make their step missing. But they start no key, and a count would count them."""
+    """Empty cells make their step missing. But they start no key."""
     import numpy as np
 
     if (is_kept := rows.y == rows.y).all():
         return rows
-    if panel.aggregate != "count":
-        has_past = np.array([key in panel for key in keying.keys_of(panel, rows)])
-        has_past[rows.codes[is_kept]] = True
-        is_kept = has_past[rows.codes]
-    return rows.take(is_kept)
+    has_past = np.array([key in panel for key in keying.keys_of(panel, rows)])
+    has_past[rows.codes[is_kept]] = True
+    return rows.take(has_past[rows.codes])
 
 
 def changes(tally: Mapping[str, int], *, aggregated: bool) -> str:

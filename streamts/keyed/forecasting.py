@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamts.kernels.panel.groups import find_closed
 from streamts.kernels.runtime.layout import Cube, Ints
 from streamts.keyed import batches, frames, joint
 from streamts.keyed.groups import newcomers, totals
 from streamts.keyed.groups.lending import Groups
 from streamts.keyed.groups.members import Members
-from streamts.keyed.groups.outlook import Outlook
+from streamts.keyed.groups.outlook import SILENCE, Outlook
 from streamts.keyed.keys import Keys
 from streamts.keyed.runner import OWN_TIME, Results, Time, Times
 from streamts.time_series import paths
@@ -34,6 +36,7 @@ class Request(NamedTuple):
     futures: Any
     horizon: int
     wanted: Sums
+    closed: Ints = np.empty(0, np.int64)  # places of the keys that are to be 0
 
 
 class Answer(NamedTuple):
@@ -42,26 +45,64 @@ class Answer(NamedTuple):
     out: Results
 
 
-def forecast_many(
-    panel: Keys, horizon: int, future: Any, start: Any, kind: frames.Kind, wanted: Sums
-) -> Any:
+def ask(panel: Keys, horizon: int, future: Any, start: Any, wanted: Sums) -> Request:
+    """Read the arguments of `Panel.forecast_many`."""
     keys, runner, clock = list(panel), panel._runner, panel._clock
     rows, futures, time = panel._table.used(), None, None if start is None else clock.read(start)
+    closed = np.zeros(len(rows), np.int64)
     if wanted.totals and (present := runner.present(rows, clock)) != OWN_TIME:
-        time = max(time or present, present)
+        time, last = max(time or present, present), present[0] - int(clock.widths(present[1]))
+        if not runner.job.rules.zero:
+            runner.on_lines(find_closed, rows, last, SILENCE, closed)
     starts, lasts = runner.starts(rows, clock, time)
     if future is not None:
         futures, new, lasts = batches.read_future(runner, clock, panel.key, lasts, horizon, future)
+        if closed.any():
+            planned = panel._table.find_many(frames.Frame(future).keys(panel.key)[1])
+            closed[np.isin(rows, planned)] = 0
         keys += new
-    request = Request(keys, rows, starts, lasts, futures, horizon, wanted)
-    keys, lasts, out = answer(panel, request)
-    return batches.long_frame(
-        batches.forecast_columns(runner, out), panel.key, keys, clock, lasts, kind
-    )
+    if len(closed := np.flatnonzero(closed)):
+        warnings.warn(
+            f"{len(closed):,} of {len(rows):,} series seem to have ended, such as "
+            f"{keys[closed[0]]!r}, so they are 0 in the totals. To keep one, give it a row for "
+            "the latest step, with the value left empty.",
+            stacklevel=4,
+        )
+    return Request(keys, rows, starts, lasts, futures, horizon, wanted, closed)
+
+
+def as_frame(panel: Keys, found: Answer, kind: frames.Kind) -> Any:
+    columns = batches.forecast_columns(panel._runner, found.out)
+    return batches.long_frame(columns, panel.key, found.keys, panel._clock, found.lasts, kind)
+
+
+def crossings(panel: Keys, request: Request, found: Answer, threshold: tuple[float, bool]) -> Ints:
+    """For each series, the step by which each of the panel's `quantiles` of its paths has crossed.
+
+    It is 0 if they have not. Those quantiles are a low one, the median, and the matching high one.
+    """
+    runner, n, shares = panel._runner, len(request.rows), np.array(panel.quantiles)
+    (limit, rising), bounds = threshold, found.out.tables[..., panel._columns.places[-3:]]
+    # A running sum, and a new key whose level is unknown, err alike at every step.
+    there = bounds[..., ::-1] >= limit if rising else bounds <= limit
+    steps = np.where(there.any(axis=1), there.argmax(axis=1) + 1, 0)
+    if request.wanted.cumulative:
+        return steps
+    xs = None if request.futures is None else request.futures[:n]
+    each = joint.joint(runner, request.rows, request.starts, xs, request.horizon)
+    for some, forecasts, tables, records in each:
+        if panel._groups:
+            panel._groups.move(forecasts, tables, found.out.forecasts[some])
+        is_open = ~np.isin(np.arange(n)[some], request.closed)
+        steps[some][is_open] = paths.crossings(tables, records, *threshold, shares)[is_open]
+    for i in range(len(request.keys), len(steps)):
+        table, record = paths.through(bounds[i], shares[-1]), np.zeros(paths.RECORD)
+        steps[i] = paths.crossings(table[None], record[None], *threshold, shares)
+    return steps
 
 
 def answer(panel: Keys, request: Request) -> Answer:
-    keys, rows, starts, lasts, futures, horizon, wanted = request
+    keys, rows, starts, lasts, futures, horizon, wanted, closed = request
     runner, groups, outlook = panel._runner, panel._groups, None
     out = runner.new_results(len(keys), horizon)
     if not (len(rows) and horizon):
@@ -74,6 +115,7 @@ def answer(panel: Keys, request: Request) -> Answer:
         _own(runner, rows, starts, futures, out, wanted)
     if not wanted.totals:
         return Answer(keys, lasts, out)
+    out.forecasts[closed] = out.tables[closed] = 0.0
     return _with_totals(panel, groups or panel._whole, outlook, request, out)
 
 
@@ -85,11 +127,11 @@ def _own(runner: Any, rows: Ints, starts: Times, futures: Any, out: Results, wan
 
 
 def _with_groups(groups: Groups, outlook: Outlook, request: Request, out: Results) -> None:
-    keys, rows, starts, (lasts, styles), futures, horizon, wanted = request
+    keys, rows, starts, (lasts, _), futures, horizon, wanted, _ = request
     runner, n, shares = groups.runner, len(rows), groups.runner.job.columns.shares
     known, new = (None, None) if futures is None else (futures[:n], futures[n:])
     runner.forecast_many(rows, starts, known, out)
-    lent = groups.lend(outlook, keys[:n], rows, (lasts[:n], styles[:n]), known, out.forecasts[:n])
+    lent = groups.lend(outlook, keys[:n], rows, lasts[:n], known, out.forecasts[:n])
     groups.move(out.forecasts[:n], out.tables[:n], lent)
     if len(keys) > n:
         found = newcomers.forecast(outlook, keys[n:], lasts[n:], new, horizon, shares)

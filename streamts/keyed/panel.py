@@ -74,7 +74,7 @@ class Panel(Keys):
         a count or a mean changes only through `revise`.
     history
         How many of each key's latest steps can still change. By default, 1,024 for an
-        AutoForecaster or with `groups`, and otherwise 32.
+        AutoForecaster, and otherwise 32. With `groups`, 1,024 or two of the longest season.
     absent
         What a step with no event is: "missing" or "zero". By default, zero for a sum or a count.
     calendar, holidays
@@ -523,10 +523,12 @@ class Panel(Keys):
         gets a forecast from its `groups`, or else rows with none.
 
         `totals` adds rows for each group and for the whole, with nulls in the fields that they
-        span. Each is the sum of its keys, which then all start after the panel's latest step. With
-        `cumulative`, each row has the forecast and the quantiles of the sum up to its step.
+        span. Each is the sum of its keys, which then all start after the panel's latest step. A key
+        that has had no row for over four steps, and for longer than ever before, is taken to have
+        closed: it is 0, with a warning. With `cumulative`, each row has the forecast and the
+        quantiles of the sum up to its step.
         """
         horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
-        kind = self._kind(backend)
-        wanted = forecasting.Sums(totals, cumulative)
-        return forecasting.forecast_many(self, horizon, future, start, kind, wanted)
+        kind, wanted = self._kind(backend), forecasting.Sums(totals, cumulative)
+        request = forecasting.ask(self, horizon, future, start, wanted)
+        return forecasting.as_frame(self, forecasting.answer(self, request), kind)

@@ -26,6 +26,7 @@ MAX_GAP = 1_000_000
 MAX_LATENESS = 100_000
 MAX_HISTORY = 1_000_000
 USUAL_HISTORY, AUTO_HISTORY = 32, 1_024
+LONGEST_WINDOW = 8_192  # steps that groups learn from, however long the journals are
 MAX_CELLS = 10_000_000  # words that settings alone may make a panel allocate
 # What the keys have learned means something else under other values of these settings.
 BINDING = (
@@ -112,10 +113,12 @@ def check_together(panel: BasePanel) -> None:
 
 def history_of(panel: BasePanel) -> int:
     """An AutoForecaster is so large that a long journal adds little to it. Groups need one."""
+    if panel.groups is not None:
+        two_seasons = 2 * max(sum(seasons_of(panel.model), ()))
+        return panel.history or min(max(AUTO_HISTORY, two_seasons), LONGEST_WINDOW)
     model = unwrap_estimator(panel.model)
     model = unwrap_estimator(model.model) if isinstance(model, Conformal) else model
-    is_long = isinstance(model, AutoForecaster) or panel.groups is not None
-    return panel.history or (AUTO_HISTORY if is_long else USUAL_HISTORY)
+    return panel.history or (AUTO_HISTORY if isinstance(model, AutoForecaster) else USUAL_HISTORY)
 
 
 def job_of(panel: BasePanel, given: Any, clock: Clock) -> Job:

@@ -13,13 +13,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
 from streamts.kernels.ledger import dependence, ledger
 from streamts.kernels.runtime.layout import Cube, Field, Ints, Layout, Matrix, Vector
 
-_SCORES = np.linspace(-3.6, 3.6, 65)
+_SCORES, _SPACING = np.linspace(-3.6, 3.6, 65, retstep=True)
 SHARES = np.array([NormalDist().cdf(score) for score in _SCORES])
 N_PATHS = 2_000  # behind a sum or a crossing
 RECORD = dependence.SHAPE
@@ -52,21 +53,46 @@ def sum_quantiles(tables: Cube, records: Cube, shares: Vector) -> Cube:
 
 def crossings(tables: Cube, records: Cube, threshold: float, rising: bool, shares: Vector) -> Ints:
     """The step by which each share of a series' paths has reached `threshold`, or 0 for none."""
-    out = np.zeros((len(tables), len(shares)), np.int64)
-    possible = (tables >= threshold if rising else tables <= threshold).any(axis=(1, 2))
-    for some in _batches(np.flatnonzero(possible)):
+    tables, out = _without_unknown_tails(tables), np.zeros((len(tables), len(shares)), np.int64)
+    sign = 1 if rising else -1
+    limits = _scores_at(sign * tables[..., ::sign], sign * threshold)
+    # Paths are drawn only where the steps' chances add up to that of the earliest crossing.
+    chances = np.interp(-limits, _SCORES, SHARES, left=0).sum(axis=1)
+    for some in _batches(np.flatnonzero(chances >= shares.min())):
         crossed, found = np.zeros((len(some), N_PATHS), bool), out[some]
-        for step, values in enumerate(steps_of(tables[some], records[some], N_PATHS, 0), 1):
-            crossed |= values >= threshold if rising else values <= threshold
-            found[(found == 0) & (crossed.mean(axis=1, keepdims=True) >= shares)] = step
-            if found.all():
-                break
+        for step, scores in enumerate(_scores(tables[some], records[some], N_PATHS, 0)):
+            if ((limit := limits[some, step, None]) < np.inf).any():
+                crossed |= scores >= limit if rising else scores <= -limit
+                counts = np.array([*map(np.count_nonzero, crossed)])[:, None]
+                found[(found == 0) & (counts >= shares * N_PATHS)] = step + 1
+                if found.all():
+                    break
         out[some] = found
     return out
 
 
+def _scores_at(tables: Cube, threshold: float) -> Matrix:
+    """The normal score from which each step's value is `threshold` or more."""
+    limits = np.where(_are_whole(tables), np.ceil(threshold) - 0.5, threshold)
+    n_below = (~(tables >= limits)).sum(axis=-1, keepdims=True)
+    at = n_below.clip(1, len(SHARES) - 1)
+    low, high = (np.take_along_axis(tables, each, -1) for each in (at - 1, at))
+    scores = _SCORES[at] - _SPACING * (high - limits) / np.where(high > low, high - low, 1)
+    return np.select([n_below < at, n_below > at], [-np.inf, np.inf], scores)[..., 0]
+
+
+def through(bounds: Matrix, share: float) -> Matrix:
+    """Quantiles at `SHARES`, from each step's at 1 - `share`, at 0.5 and at `share`."""
+    (low, median, high), scores = bounds.T[..., None], _SCORES / NormalDist().inv_cdf(share)
+    return median + scores * np.where(scores < 0, median - low, high - median)
+
+
 def _batches(series: Ints) -> Iterator[Ints]:
     return (series[i : i + _SERIES_AT_ONCE] for i in range(0, len(series), _SERIES_AT_ONCE))
+
+
+def _are_whole(tables: Any) -> Any:
+    return (tables == np.rint(tables)).all(axis=-1, keepdims=True)
 
 
 def steps_of(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]:
@@ -74,33 +100,37 @@ def steps_of(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]
 
     A series' paths depend neither on the other series nor on how many steps follow.
     """
-    tables = _without_unknown_tails(tables)
-    random, rows = np.random.default_rng(seed), np.arange(len(tables))[:, None] * len(SHARES)
-    with_last, with_mean = _correlations(tables, records)
+    tables, rows = _without_unknown_tails(tables), np.arange(len(tables))[:, None] * len(SHARES)
+    for quantiles, scores in zip(
+        tables.swapaxes(0, 1), _scores(tables, records, n, seed), strict=True
+    ):
+        at = np.clip((scores - _SCORES[0]) / _SPACING, 0, len(SHARES) - 1.001)
+        below, flat, whole = at.astype(int), quantiles.ravel(), _are_whole(quantiles)
+        low, high = flat[rows + below], flat[rows + below + 1]
+        values = low + (at - below) * (high - low)
+        yield np.where(whole, np.rint(values), values) if whole.any() else values
+
+
+def _scores(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]:
+    """As `steps_of`, for their normal scores. Each is overwritten by the next."""
+    random, (with_last, with_mean) = np.random.default_rng(seed), _correlations(tables, records)
     # One draw from each of n equally likely slices keeps the error of a quantile small.
     slices = (np.arange(n) + random.uniform(1e-6, 1 - 1e-6, n)) / n
     normal = np.fromiter(map(NormalDist().inv_cdf, slices.tolist()), float, n)
-    last = mean = np.zeros((len(tables), n))
+    last, total, term = np.zeros((3, len(tables), n))
     variance = overlap = np.zeros((len(tables), 1))  # of the mean; its covariance with the last
-    for h, quantiles in enumerate(tables.swapaxes(0, 1)):
+    for h in range(tables.shape[1]):
         r, own = with_last[:, h, None], np.maximum(variance - overlap**2, 1e-9)
         most = 0.99 * np.sqrt((1 - r * r) / own) * (h > 1)
         k = np.clip((with_mean[:, h, None] - r * overlap) / own, -most, most)
-        noise = np.sqrt(1 - r * r - k * k * own) * random.permutation(normal)
-        last = (r - k * overlap) * last + k * mean + noise
-        mean, shared = mean + (last - mean) / (h + 1), h * (r * overlap + k * own)
-        variance, overlap = (
-            (h * h * variance + 2 * shared + 1) / (h + 1) ** 2,
-            (shared + 1) / (h + 1),
-        )
-
-        at = np.clip((last - _SCORES[0]) / (_SCORES[1] - _SCORES[0]), 0, len(SHARES) - 1.001)
-        below = at.astype(int)
-        flat = quantiles.ravel()
-        low, high = flat[rows + below], flat[rows + below + 1]
-        values = low + (at - below) * (high - low)
-        whole = (quantiles == np.rint(quantiles)).all(axis=1, keepdims=True)
-        yield np.where(whole, np.rint(values), values) if whole.any() else values
+        last *= r - k * overlap
+        last += np.multiply(k / max(h, 1), total, out=term)
+        last += np.multiply(np.sqrt(1 - r * r - k * k * own), random.permutation(normal), out=term)
+        total += last
+        shared = h * (r * overlap + k * own)
+        variance = (h * h * variance + 2 * shared + 1) / (h + 1) ** 2
+        overlap = (shared + 1) / (h + 1)
+        yield last
 
 
 def _without_unknown_tails(tables: Cube) -> Cube:
@@ -119,7 +149,8 @@ def _correlations(tables: Cube, records: Cube) -> tuple[Matrix, Matrix]:
     They start from the widths: all growth in the variance is taken to last, as in a random walk.
     """
     steps, tail = np.arange(1, tables.shape[1] + 1), len(SHARES) // 5
-    widths = np.fmax.accumulate(np.nan_to_num(tables[..., -1 - tail] - tables[..., tail]), axis=1)
+    widths = np.nan_to_num(tables[..., -1 - tail] - tables[..., tail])
+    widths = np.fmax.accumulate(widths.cumsum(axis=1) / steps, axis=1)  # a wide day is no growth
     first = np.where(widths > 0, widths, np.inf).min(axis=1, keepdims=True, initial=np.inf)
     sizes = np.clip(widths / first, 1, 1e6)  # in units of the first that is not zero
     lasting = (sizes**2 - 1 + _LASTING) / sizes

@@ -174,13 +174,6 @@ def check_threshold(above: float | None, below: float | None) -> tuple[float, bo
     return check_between(name, threshold, -LARGEST, LARGEST), below is None
 
 
-def crossings(table: Any, above: float | None = None, below: float | None = None) -> Ints:
-    """The first step at which each of three quantiles, shaped (..., steps, 3), is there, or 0."""
-    threshold, rising = check_threshold(above, below)
-    there = table[..., ::-1] >= threshold if rising else table <= threshold
-    return np.where(there.any(axis=-2), there.argmax(axis=-2) + 1, 0)
-
-
 def columns(levels: Iterable[float] = (), quantiles: Iterable[float] = ()) -> Columns:
     """Name the bounds of `levels`, which are checked already, and `quantiles`, which need not be.
 

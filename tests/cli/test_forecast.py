@@ -335,3 +335,16 @@ def test_when_a_threshold_is_crossed(command, saved, tmp_path, flag, sign):
     ).rows
     assert int(disk["earliest"]) <= int(disk["likely"]) == pytest.approx(240, abs=8)
     assert idle == {"unique_id": "idle", "earliest": "", "likely": "", "latest": ""}
+
+
+def test_noise_crosses_a_threshold_when_the_model_says(command, saved, tmp_path):
+    noise, state = np.random.default_rng(0).normal(50, 1, (2, 200)), tmp_path / "noise.state"
+    text = table("unique_id,ds,y", "a,{i},{y}", HOURS, noise[0])
+    text += table("", "b,{i},{y}", HOURS, noise[1])
+    flags = "forecast", saved(text), "--horizon", 100, "--state", state, "--above"
+    rows, panel = command(*flags, 51.5).rows, st.load(state)
+    for row in rows:
+        steps = [int(row[name]) - 199 for name in ("earliest", "likely", "latest")]
+        assert steps == list(panel[row["unique_id"]].forecast_crossing(100, above=51.5))
+    whole = command(*flags, 102, "--totals").rows[-1]  # which one step in 13 reaches
+    assert 203 < int(whole["likely"]) < 240

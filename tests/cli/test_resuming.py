@@ -109,17 +109,18 @@ def test_inspect(command, saved, state):
 
 
 @pytest.mark.parametrize("resumed", [False, True])
-def test_a_day_of_timed_rows_with_only_empty_cells_is_not_zero(command, saved, state, resumed):
+@pytest.mark.parametrize(("rule", "usual"), [("sum", 48), ("count", 24)])
+def test_a_day_of_only_empty_cells_is_not_zero(command, saved, state, resumed, rule, usual):
     def sales(hours):
         times = [dt.datetime(2024, 1, 1) + dt.timedelta(hours=i) for i in range(96)][hours]
         text = table("unique_id,ds,y", "a,{t:%F %T},1", times, [1] * len(times))
         return text + table("", "b,{t:%F %T},{y}", times, ([2] * 72 + [""] * 24)[hours])
 
-    flags = *NAIVE, "--freq", "D", "--repeats", "sum", *state
+    flags = *NAIVE, "--freq", "D", "--repeats", rule, *state
     if resumed:
         assert command("forecast", saved(sales(slice(72))), *flags).rows
     result = command("forecast", saved(sales(slice(72 * resumed, 96))), *flags)
-    assert result.column("forecast", float) == [24, 48]
+    assert result.column("forecast", float) == [24, usual]
 
 
 def test_a_marker_is_still_missing_on_a_later_night(command, saved, state):

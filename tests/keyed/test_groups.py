@@ -92,7 +92,41 @@ def test_a_glitch_in_a_young_key_or_its_group_is_not_its_level(store):
     sales = make_sales(young=8)
     sales.loc[of(sales, store, "toys").index[-4], "y"] = 999_999
     found = of(auto_panel(sales).forecast_many(), 2, "toys")
-    assert (found["forecast"] / truth(2, "toys", found["ds"])).between(1 / 8, 8).all()
+    assert miss(found["forecast"], truth(2, "toys", found["ds"])) < 0.15
+
+
+def test_a_run_of_glitches_that_an_old_key_ignores_is_not_borrowed_back():
+    keys, days = np.indices((4, 400)).reshape(2, -1)
+    y = np.random.default_rng(0).poisson(100 + 50 * (days % 7 == 5)).astype(float)
+    y[395:398] = 2**32 - 1
+    panel = st.Panel(st.AutoForecaster(m=7, horizon=7), "D", 7, groups=[])
+    panel.learn_many({"unique_id": keys, "ds": np.datetime64("2023-01-01") + days, "y": y})
+    assert panel.forecast_many(backend="numpy")["forecast"].max() < 200
+
+
+def test_a_glitch_stays_out_of_its_group_and_a_shared_peak_does_not(sales):
+    future, model = pd.DataFrame({"store": [7], "dept": "toys", "ds": N}), st.SeasonalNaive(M)
+    peaks = sales["ds"].eq(N - 6) & sales["dept"].eq("toys")
+
+    def launch(factors):
+        panel = make_panel(sales.assign(y=sales["y"] * factors), model, quantiles=())
+        return of(panel.forecast_many(future=future), 7, "toys")["forecast"].to_numpy()
+
+    assert launch(1 + 9999 * (peaks & sales["store"].eq(1))) == pytest.approx(launch(1), rel=0.1)
+    assert launch(1 + 99 * peaks).argmax() == M - 6
+
+
+@pytest.mark.parametrize("n_stores", [2, 12])
+def test_a_new_product_may_be_as_unlike_the_others_as_they_are(n_stores):
+    rng, inside = np.random.default_rng(0), []
+    stores, depts, steps = np.indices((n_stores, 4, 12)).reshape(3, -1)
+    for appeals in rng.lognormal(0, 0.7, (40, 4)):
+        y = 100 * appeals[depts] * rng.lognormal(0, 0.05, len(steps))
+        frame = pd.DataFrame({"store": stores, "dept": depts, "ds": steps, "y": y})
+        panel = make_panel(frame[depts > 0])
+        first = of(panel.forecast_many(1, frame[:1].assign(ds=12)), 0, 0).iloc[0]
+        inside.append(first["q_10"] < 100 * appeals[0] < first["q_90"])
+    assert 0.65 <= np.mean(inside) <= 0.95
 
 
 def test_unrelated_series_cost_nothing():
@@ -147,6 +181,26 @@ def test_crossed_totals_add_up(sales):
     assert ((rows["q_90"] - rows["q_10"]).between(0.1 * widths, 0.9 * widths)).all()
 
 
+def test_a_key_that_has_ended_leaves_the_totals():
+    steps = {"open": range(30), "late": range(27), "rare": [0, 10, 20], "ended": range(20)}
+    frame = pd.DataFrame({"unique_id": key, "ds": t, "y": 1.0} for key in steps for t in steps[key])
+    panel = st.Panel(st.SeasonalNaive(), 1)
+    panel.learn_many(frame)
+    with pytest.warns(UserWarning, match="1 of 4 series seem to have ended, such as 'ended'"):
+        assert panel.forecast_many(totals=True)["forecast"].tolist() == [1, 1, 1, 0, 3]
+    reopening = pd.DataFrame({"unique_id": ["ended"], "ds": 30})
+    assert panel.forecast_many(future=reopening, totals=True)["forecast"].iloc[-1] == 4
+
+
+def test_a_young_key_borrows_a_season_of_over_a_thousand_steps():
+    keys, steps = np.indices((3, 2500)).reshape(2, -1)
+    frame = pd.DataFrame({"unique_id": keys, "ds": steps, "y": 2 + np.sin(steps * np.pi / 550)})
+    panel = st.Panel(st.SeasonalNaive(1100), 1, 500, groups=[])
+    panel.learn_many(frame[(keys > 0) | (steps > 2480)])
+    expected = 2 + np.sin(np.arange(2500, 3000) * np.pi / 550)
+    assert miss(panel.forecast_many().query("unique_id == 0")["forecast"], expected) < 0.1
+
+
 def test_a_panel_without_groups_has_a_total_with_a_null_key():
     panel = st.Panel(st.SeasonalNaive(), 1)
     assert len(panel.forecast_many(totals=True)) == 0
@@ -170,9 +224,14 @@ def test_the_way_that_the_rows_came_changes_nothing(sales, history, monkeypatch)
     assert not table_of(corrected).equals(expected)
     corrected.learn_many(sales[sales["ds"] == N - 5])
 
+    nightly = make_panel(history=history)
+    for step, rows in wrong.groupby("ds"):
+        nightly.learn_many(pd.concat([sales[sales["ds"] == step - 2], rows]))
+        nightly.forecast_many()
+
     monkeypatch.setattr(compiled, "WORDS_PER_THREAD", 1)
     monkeypatch.setattr(compiled, "_cores", lambda: 3)
-    for panel in singly, corrected, make_panel(sales[::-1], history=history):
+    for panel in singly, corrected, nightly, make_panel(sales[::-1], history=history):
         pd.testing.assert_frame_equal(table_of(panel), expected, check_exact=True)
 
 

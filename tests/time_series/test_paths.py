@@ -81,6 +81,24 @@ def test_noise_touches_a_threshold_that_no_single_step_is_likely_to_reach():
     assert models[0].forecast_crossing(200, below=400) == (None, None, None)
 
 
+@pytest.mark.parametrize(("side", "threshold"), [("above", 7), ("above", 6.2), ("below", 0)])
+def test_a_crossing_is_that_of_the_paths(side, threshold):
+    model = learned(MODELS["auto"], np.random.default_rng(0).poisson(3, 300).astype(float))
+    paths = np.array(model.forecast_paths(150, 2000))
+    there = paths >= threshold if side == "above" else paths <= threshold
+    shares = np.logical_or.accumulate(there, axis=1).mean(axis=0)
+    expected = [np.argmax(shares >= x) + 1 if shares[-1] >= x else None for x in (0.1, 0.5, 0.9)]
+    assert list(model.forecast_crossing(150, **{side: threshold})) == expected
+
+
+def test_a_spell_out_of_stock_does_not_widen_later_sums():
+    sales = np.random.default_rng(0).poisson(3, (8, 1200)).astype(float)
+    sales[:, 200:700] = 0
+    models = [learned(MODELS["auto"], ys) for ys in sales]
+    bounds = [m.forecast_quantiles(H, [0.1, 0.9], cumulative=True)[-1] for m in models]
+    assert np.diff(bounds).mean() < 1.75 * np.diff(stats.poisson(3 * H).ppf([0.1, 0.9]))
+
+
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 def test_nothing_is_given_before_anything_is_learned(make):
     assert make().forecast_quantiles(2, [0.5], cumulative=True) == [[None]] * 2

@@ -1,4 +1,4 @@
-"""A group of keys as one series, and the shape that a key borrows from it.
+"""A group of keys as one series, and how its keys have moved together.
 
 A group's *index* is the sum of the keys that reported, over the sum of their shares:
 
@@ -14,46 +14,65 @@ import math
 
 from streamts.kernels.panel import journal
 from streamts.kernels.panel.journal import NEVER, count_to, step_at
+from streamts.kernels.panel.phase import width_of
 from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import bulk_entry, kernel, kernel_with
-from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Plan, Vector
+from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Plan, Struct, Vector
 from streamts.kernels.runtime.structs import view
 
 FADE = 0.9  # what each step leaves of a level or a share
 MEMORY = 0.99  # and of the evidence for borrowing
 QUORUM = 0.2  # the part of a group that has to report, for its step to count
-FLOOR = 0.003  # added to a path, whose mean is 1
 STEEPEST = 30.0  # the most that a shape or the features may multiply a level by
-PULL = 0.5  # the weight of the borrowed forecast, for an old key that is all noise
-PACES = (0.95, 0.8, 0.3)  # ways to fade a key's share, of which its errors choose
-FAR = 8.0  # times a key's other shares, beyond which a lone one is a glitch
-LEAST_ERROR = 0.02  # of the level, so that a few equal values prove nothing
-DOUBT = 0.05  # the odds that a key is unlike its groups, before its own values are seen
+FAR = 8.0  # times a key's other values or shares, beyond which a lone one is a glitch
 RIDGE = 0.002
-_TINY = 1e-300
+TINY = 1e-300
 
-WEIGHT, LEVEL, LOG_LEVEL, COUNT, CLEAN = range(5)  # a key's running figures
-N_HERE, SUM, SIZE, KNOWN_SUM, KNOWN_SIZE, SHARES, NOW, BEFORE, FULLEST = range(9)  # a group's
-YOUTH, NOISE, NEED, TRUST = range(4)  # a key's traits
+# A key's running figures. CLEAN is its latest value without the features' effect, and PEAK the
+# size of its largest. RISES and FALLS count those from one value to the next.
+WEIGHT, LEVEL, LOG_LEVEL, COUNT, CLEAN, AGE, LAST, PEAK, LOWEST, HIGHEST, RISES, FALLS = range(12)
+# A group's. Those before FULLEST are of one step. CROWD keys reported at the step before.
+N_HERE, LEAPS, SUM, SIZE, KNOWN_SUM, KNOWN_SIZE, SHARES, NOW, BEFORE, FULLEST, CROWD = range(11)
+
+
+@kernel_with()
+def read_steps(line: Struct, last: int, width: int, out: Matrix) -> None:
+    """A key's value and features at the steps up to the position `last`, from its journal."""
+    first = (last - int(line.offset) + width // 2) // width - len(out) + 1.0
+    i = max(count_to(line, first - 1.0), line.strays)
+    has_begun = i > line.strays or NEVER < line.settled < first
+    for t in range(len(out)):
+        if i < line.length and step_at(line, i) == first + t:
+            journal.read(line, i)
+            for k in range(out.shape[1]):
+                out[t, k] = line.values[k]
+            i, has_begun = i + 1, True
+        else:
+            fill(out[t], math.nan)
+            out[t, 0] = line.absent if has_begun else math.nan
 
 
 @bulk_entry
-def read_window(plan: Plan, states: Matrix, start: int, rows: Ints, lasts: Ints, out: Cube) -> None:
-    """Each key's value and features at the steps up to its item in `lasts`, from its journal."""
+def read_window(
+    plan: Plan, states: Matrix, start: int, rows: Ints, last: int, width: int, out: Cube
+) -> None:
     for j in range(len(rows)):
-        line, window = view(plan, states[rows[j]][start:]), out[j]
-        first = lasts[j] - len(window) + 1.0
-        i = max(count_to(line, first - 1.0), line.strays)
-        has_begun = i > line.strays or NEVER < line.settled < first
-        for t in range(len(window)):
-            if i < line.length and step_at(line, i) == first + t:
-                journal.read(line, i)
-                for k in range(window.shape[1]):
-                    window[t, k] = line.values[k]
-                i, has_begun = i + 1, True
-            else:
-                fill(window[t], math.nan)
-                window[t, 0] = line.absent if has_begun else math.nan
+        read_steps(view(plan, states[rows[j]][start:]), last, width, out[j])
+
+
+@bulk_entry
+def find_closed(
+    plan: Plan, states: Matrix, start: int, rows: Ints, last: int, patience: int, out: Ints
+) -> None:
+    """Note the keys whose silence up to `last` is longer than `patience`, and than any before."""
+    for j in range(len(rows)):
+        line = view(plan, states[rows[j]][start:])
+        step, longest = (last - line.offset) / width_of(line, line.style), float(patience)
+        n = count_to(line, step + 0.5)
+        silence = step - step_at(line, n - 1) if n == line.length > 0 else 0.0
+        for i in range(line.strays + 1, n if silence > longest else 0):
+            longest = max(longest, step_at(line, i) - step_at(line, i - 1))
+        out[j] = silence > longest + 0.5
 
 
 @kernel_with()
@@ -66,12 +85,12 @@ def _descend(products: Matrix, slopes: Vector, lowest: float, sweeps: int) -> No
             for j in range(n):
                 rest -= products[k, j] * slopes[j] if j != k else 0.0
             ridge = RIDGE * (products[n, n] if lowest == 0.0 else products[k, k])
-            slopes[k] = max(rest / (products[k, k] + ridge + _TINY), lowest)
+            slopes[k] = max(rest / (products[k, k] + ridge + TINY), lowest)
 
 
 @bulk_entry
 def regress(products: Cube, lowest: float, slopes: Matrix) -> None:
-    for i in range(len(slopes)):
+    for i in range(len(slopes) if slopes.shape[1] else 0):
         _descend(products[i], slopes[i], lowest, 30)
 
 
@@ -83,12 +102,35 @@ def _add_products(products: Matrix, terms: Vector, fade: float) -> None:
 
 
 @kernel_with()
-def _lift(x: Vector, usual: Vector, effects: Vector) -> float:
+def lift(x: Vector, usual: Vector, effects: Vector) -> float:
     """What the features multiply a value by. One that is unknown has its usual value."""
     total = 0.0
     for k in range(len(effects)):
         total += effects[k] * (x[k] - usual[k]) if x[k] == x[k] and usual[k] == usual[k] else 0.0
-    return clip(math.exp(total), 1.0 / STEEPEST, STEEPEST)
+    return clip(math.exp(total), 1.0 / STEEPEST, STEEPEST) if total else 1.0
+
+
+@kernel
+def _leaps(y: float, key: Vector) -> bool:
+    return abs(y) > FAR * key[PEAK] > 0.0
+
+
+@kernel
+def _is_glitch(y: float, key: Vector, own: Ints, groups: Matrix) -> bool:
+    """Whether a value leaps far past all before it, while few of its groups' keys do."""
+    is_alone = _leaps(y, key)
+    for g in own:
+        is_alone = is_alone and groups[g, LEAPS] < max(QUORUM * groups[g, CROWD], 2.0)
+    return is_alone
+
+
+@kernel
+def _note(y: float, key: Vector) -> None:
+    if key[AGE]:
+        key[RISES] += y > key[LAST]
+        key[FALLS] += y < key[LAST]
+    key[AGE], key[LAST], key[PEAK] = key[AGE] + 1.0, y, max(key[PEAK], abs(y))
+    key[LOWEST], key[HIGHEST] = min(key[LOWEST], y), max(key[HIGHEST], y)
 
 
 @kernel
@@ -102,7 +144,7 @@ def _follow_features(step: Vector, key: Vector, means: Matrix, terms: Vector) ->
         terms[k] = x - recent[k] if x == x else 0.0
         recent[k] += rate * terms[k]
         usual[k] += (x - usual[k]) * max(1.0 / (key[COUNT] + 1.0), 1.0 - MEMORY) if x == x else 0.0
-    logarithm = math.log(max(step[0], 0.0) + 0.05 * (key[LEVEL] or abs(step[0])) + _TINY)
+    logarithm = math.log(max(step[0], 0.0) + 0.05 * (key[LEVEL] or abs(step[0])) + TINY)
     if key[LEVEL] == 0.0:
         key[LOG_LEVEL] = logarithm
     terms[n] = logarithm - key[LOG_LEVEL]
@@ -128,7 +170,7 @@ def _report(key: Vector, share: Vector, group: Vector) -> None:
 @kernel
 def _close(group: Vector) -> float:
     """Return the index, and leave in SIZE that of the absolute values, which the shares follow."""
-    group[FULLEST] = max(FADE * group[FULLEST], group[SHARES])
+    group[FULLEST], group[CROWD] = max(FADE * group[FULLEST], group[SHARES]), group[N_HERE]
     if not group[N_HERE] or group[SHARES] < QUORUM * group[FULLEST]:
         group[SIZE] = math.nan
         return math.nan
@@ -172,9 +214,11 @@ def follow(
 ) -> None:
     """Go through the steps of `values`, and fill `index` with a row for each group.
 
+    A glitch in `values` becomes NaN. A later call with the same arrays goes on from there.
+
     Each key gets the two halves of its `shares`, the sums of products of its `moves` with those of
     its groups, the same for its features in `effects`, and their usual and recent `means`, which
-    begin as NaN. The rest is scratch. The index is of values without the features' effect, by the
+    begin as NaN. The index is of values without the features' effect, by the
     `slopes` that all keys of the first grouping's group had shown by then.
     """
     n_groupings, n_features = shares.shape[1], slopes.shape[1]
@@ -182,17 +226,24 @@ def follow(
         for g in range(len(groups)):
             fill(groups[g, :FULLEST], 0.0)
         for i in range(len(keys)):
-            key, root = keys[i], members[i * n_groupings]
-            key[CLEAN] = values[i, t, 0]
+            for k in range(n_groupings if _leaps(values[i, t, 0], keys[i]) else 0):
+                groups[members[i * n_groupings + k], LEAPS] += 1.0
+        for i in range(len(keys)):
+            key, own = keys[i], members[i * n_groupings : (i + 1) * n_groupings]
+            if _is_glitch(values[i, t, 0], key, own, groups):
+                values[i, t, 0] = math.nan
+                key[PEAK] *= FAR  # so that a lasting rise soon counts
+            key[CLEAN], root = values[i, t, 0], own[0]
             if key[CLEAN] != key[CLEAN]:
                 continue
+            _note(key[CLEAN], key)
             if n_features:
                 _follow_features(values[i, t], key, means[i], terms)
                 _add_products(effects[i], terms, MEMORY)
                 _add_products(pooled[root], terms, 1.0)
-                key[CLEAN] /= _lift(values[i, t, 1:], means[i, 0], slopes[root])
+                key[CLEAN] /= lift(values[i, t, 1:], means[i, 0], slopes[root])
             for k in range(n_groupings):
-                _report(key, shares[i, k], groups[members[i * n_groupings + k]])
+                _report(key, shares[i, k], groups[own[k]])
         for g in range(len(groups)):
             index[g, t] = _close(groups[g])
             _descend(pooled[g], slopes[g], -math.inf, 2)
@@ -211,120 +262,3 @@ def follow(
                     shares[i, k, 1] = FADE * shares[i, k, 1] + size
             key[WEIGHT] = FADE * key[WEIGHT] + 1.0
             key[LEVEL] += (max(key[CLEAN], 0.0) - key[LEVEL]) / key[WEIGHT]
-
-
-@kernel
-def _has_footing(path: Vector, ys: Vector) -> bool:
-    """Whether a group was clear of zero while the key had values, so that a share can be told."""
-    total = weight = 0.0
-    for t in range(len(ys)):
-        if ys[t] == ys[t] and path[t] == path[t]:
-            total, weight = PACES[1] * total + path[t], PACES[1] * weight + 1.0
-    return total > 2.0 * FLOOR * weight
-
-
-@kernel
-def _drop_glitches(ys: Vector, shape: Vector) -> None:
-    """Forget a lone step at which the key's share is far from most others. Either may be wrong."""
-    for t in range(len(ys)):
-        near = others = 0
-        for s in range(len(ys)):
-            ratio = (ys[s] / shape[s]) / (ys[t] / shape[t])
-            if s != t and 0.0 < ratio < math.inf:
-                others += 1
-                if 1.0 / FAR < ratio < FAR:
-                    near += len(ys) if abs(s - t) == 1 else 1
-        if others > 1 and 4 * near < others:
-            ys[t] = math.nan
-
-
-@kernel_with()
-def _share(ys: Vector, shape: Vector) -> tuple[float, float, float]:
-    """A key's latest level over that of a shape; the latter; and how well the shape fits the key.
-
-    Each pace counts by its errors. The fit is the logarithm of a likelihood.
-    """
-    share = level = total = first = 0.0
-    for pace in PACES:
-        own = whole = weight = n = 0.0
-        loss = _TINY
-        for t in range(len(ys)):
-            if ys[t] == ys[t] and shape[t] == shape[t]:
-                if weight:
-                    loss += abs(ys[t] - own / whole * shape[t]) + LEAST_ERROR * own / weight
-                    n += 1.0
-                own, whole, weight = pace * own + ys[t], pace * whole + shape[t], pace * weight + 1
-        first = first or loss
-        belief = min(first / loss, 1e6) ** (0.5 * n)
-        share, level = share + belief * own / whole, level + belief * whole / weight
-        total += belief
-    return share / total, level / total, math.log(total) - 0.5 * n * math.log(first)
-
-
-@kernel
-def _mix(own: float, borrowed: float, weight: float, offset: float) -> float:
-    """Nearly a geometric mean, so that a little of a flat line does not fill a season's trough."""
-    if own < 0.0 or not offset > 0.0:
-        return own + weight * (borrowed - own)
-    return max(own + (own + offset) * (((borrowed + offset) / (own + offset)) ** weight - 1.0), 0.0)
-
-
-@bulk_entry
-def borrow(
-    recent: Cube,
-    futures: Cube,
-    paths: Matrix,
-    firsts: Ints,
-    members: Ints,
-    weights: Matrix,
-    traits: Matrix,
-    features: Cube,
-    forecasts: Matrix,
-    lifts: Matrix,
-    work: Matrix,
-) -> None:
-    """Move each key's `forecasts` toward its share of its groups' shape, times its `lifts`.
-
-    The shape is the product of the groups' `paths`, each to the power of its weight. A key's
-    `recent` steps begin at its column in `firsts`. `features` has its usual values, the effects,
-    and those of the effects that its own model cannot know, since the feature has never changed.
-    """
-    n_past, horizon, n_groupings = recent.shape[1], forecasts.shape[1], weights.shape[1]
-    shape, ys, forecast = work[0], work[1, :n_past], work[2]
-    for i in range(len(recent)):
-        usual, effects, unseen = features[i, 0], features[i, 1], features[i, 2]
-        for t in range(n_past):
-            ys[t] = max(recent[i, t, 0], 0.0) if recent[i, t, 0] == recent[i, t, 0] else math.nan
-            ys[t] /= _lift(recent[i, t, 1:], usual, effects)
-        fill(shape, 0.0)
-        total = 0.0
-        for k in range(n_groupings):
-            path = paths[members[i * n_groupings + k], firsts[i] :]
-            if weights[i, k] and _has_footing(path, ys):
-                total += weights[i, k]
-                for t in range(len(shape)):
-                    shape[t] += weights[i, k] * math.log(path[t]) if t < len(path) else math.nan
-        total = max(total, traits[i, TRUST])
-        for t in range(len(shape)):
-            shape[t] = math.exp(shape[t] / total)
-        _drop_glitches(ys, shape)
-        share, level, fit = _share(ys, shape)
-        for t in range(n_past):
-            forecast[t] = shape[t] / shape[t]  # a flat shape, with the same gaps
-        flat_fit = _share(ys, forecast)[2]
-        total /= 1.0 + DOUBT * max(math.exp(min(flat_fit - fit, 50.0)) - 1.0, 0.0)
-        distance = 0.0
-        for h in range(horizon):
-            x = futures[min(i, len(futures) - 1), h]
-            lifts[i, h] = _lift(x, usual, effects)
-            forecasts[i, h] *= _lift(x, usual, unseen)
-            forecast[h] = share * lifts[i, h] * min(shape[n_past + h], STEEPEST * level)
-            if forecast[h] != forecast[h] or shape[n_past + h] != shape[n_past + h]:
-                forecast[h] = forecasts[i, h]
-            distance += ((forecast[h] - forecasts[i, h]) / (traits[i, NOISE] + _TINY)) ** 2
-        # An old key listens only where the two differ by no more than its noise could explain.
-        pull = PULL * traits[i, NEED] / (1.0 + distance / max(horizon, 1))
-        weight = total * (traits[i, YOUTH] + (1.0 - traits[i, YOUTH]) * pull)
-        for h in range(horizon):
-            if weight > 0.0:
-                forecasts[i, h] = _mix(forecasts[i, h], forecast[h], weight, 0.1 * share * level)

@@ -14,8 +14,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamts.kernels.panel import groups
+from streamts.kernels.panel.borrowing import (
+    EFFECT,
+    LOGGED,
+    NEED,
+    NOISE,
+    TRUST,
+    UNSEEN,
+    USUAL,
+    YOUTH,
+)
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix, Vector
 from streamts.keyed.groups.members import Members
+from streamts.keyed.groups.tracks import Tracker
 
 PRIOR_STEPS = 6.0  # what each of a key's groups counts for, beside its own steps
 PRIOR_STEPS_OF_EFFECTS = 20.0  # more, since a feature may seldom change
@@ -26,15 +37,12 @@ NOISE_STEPS = 64
 
 
 class Loans(NamedTuple):
-    """A row for each key, as `groups.borrow` takes them."""
+    """A row for each key, as `borrowing.borrow` takes them."""
 
     members: Ints
     weights: Matrix
     traits: Matrix
     features: Cube
-
-    def take(self, rows: Any) -> Loans:
-        return Loans(*(column[rows] for column in self))
 
 
 def mean(values: Any, axis: int = 1) -> Any:
@@ -43,53 +51,36 @@ def mean(values: Any, axis: int = 1) -> Any:
     return np.where(known, values, 0).sum(axis) / np.maximum(known.sum(axis), 1)
 
 
+def rescale(xs: Cube, logged: Any) -> None:
+    """Replace some features of each key with their logarithms."""
+    if xs.size:
+        np.copyto(xs, np.log(np.where(xs > 0, xs, math.nan)), where=logged[:, None] > 0)
+
+
 class Evidence:
     """`values` has each key's value and features at each step. The features are overwritten."""
 
-    def __init__(self, members: Members, values: Cube, periods: Sequence[int]) -> None:
-        self.members, (n, n_steps, width) = members, values.shape
-        n_groups, n_groupings, roots = (
-            len(members.groups),
-            *members.table.shape[1:],
-            members.table[:, 0],
-        )
+    def __init__(
+        self, members: Members, values: Cube, periods: Sequence[int], tracker: Tracker
+    ) -> None:
+        self.members, self.periods = members, periods
         # A price counts in proportion, so that keys of any price can share its effect.
         self._logged = members.sums((values[..., 1:] <= 0).any(axis=1)) == 0
-        self.scale_features(roots, values[..., 1:])
-
-        self.index, shares = np.empty((n_groups, n_steps)), np.zeros((n, n_groupings, 2))
-        moves, effects = (
-            np.zeros((n, n_groupings + 1, n_groupings + 1)),
-            np.zeros((n, width, width)),
-        )
-        means, keys = np.full((n, 2, width - 1), math.nan), np.zeros((n, groups.CLEAN + 1))
-        groups.follow(
-            *(values, members.table.ravel(), self.index, shares, moves, effects, means, keys),
-            *(np.zeros((n_groups, groups.FULLEST + 1)), np.zeros((n_groups, width, width))),
-            *(np.zeros((n_groups, width - 1)), np.zeros(n_groupings + width)),
-        )
+        rescale(values[..., 1:], self._logged[members.table[:, 0]])
+        tracks = tracker.follow(members, values)
+        self.index, self.latest, shares = tracks.indexes, tracks.latest, tracks.shares
         self.shares = shares[..., 0] / np.where(shares[..., 1] > 0, shares[..., 1], math.inf)
-        self._counts, self.usual = keys[:, groups.COUNT], means[:, 0]
+        self._counts, self.ages = tracks.keys[:, groups.COUNT], tracks.keys[:, groups.AGE]
         self._totals = members.sums(self._counts)
-        moves, self._moves = self._pool(moves, PRIOR_STEPS, 0.0)
-        effects, self._effects = self._pool(effects, PRIOR_STEPS_OF_EFFECTS, -math.inf)
+        self._spans = self.index.shape[1] - (self.index == self.index).argmax(axis=1)
+        moves, self._moves = self._pool(tracks.moves, PRIOR_STEPS, 0.0)
+        effects, self._effects = self._pool(tracks.effects, PRIOR_STEPS_OF_EFFECTS, -math.inf)
 
-        ys = values[..., 0]
-        self.ages, self.periods = (ys == ys).sum(axis=1), periods
-        self._spans = n_steps - (self.index == self.index).argmax(axis=1)
-        unfit, self._unfit = self._find_unfit(ys)
+        unfit, self._unfit = self._find_unfit(tracks.keys.T)
         self.loans = self.loans_of(members.table, moves, effects, self.ages, unfit)
-        self._note_noise(ys)
-        self.loans.features[:, 0] = self.usual
-        self.loans.features[:, 2] *= np.diagonal(effects, 0, 1, 2)[:, :-1] == 0
-
-    def scale_features(self, roots: Ints, xs: Cube) -> None:
-        if xs.size:
-            logged = self._logged[roots][:, None]
-            np.copyto(xs, np.log(np.where(xs > 0, xs, math.nan)), where=logged)
-
-    def is_logged(self, roots: Ints) -> Any:
-        return self._logged[roots]
+        self._note_noise(self.latest)
+        self.loans.features[:, USUAL] = tracks.means[:, 0]
+        self.loans.features[:, UNSEEN] *= np.diagonal(effects, 0, 1, 2)[:, :-1] == 0
 
     def _pool(self, products: Cube, steps: float, lowest: float) -> tuple[Cube, Cube]:
         """Each key's sums of products over the variance of its errors, and each group's mean."""
@@ -106,10 +97,10 @@ class Evidence:
                 terms[:, :-1] = -_regress(own + pooled[table].sum(axis=1), lowest)
         return own, pooled
 
-    def _find_unfit(self, ys: Matrix) -> tuple[Any, Any]:
+    def _find_unfit(self, figures: Matrix) -> tuple[Any, Any]:
         """The keys and the groups that shares do not suit: running totals, and signed values."""
-        signed = np.fmin.reduce(ys, axis=1) < -0.25 * np.fmax.reduce(ys, axis=1)
-        rising = ~(ys[:, 1:] < ys[:, :-1]).any(axis=1) & (ys[:, 1:] > ys[:, :-1]).any(axis=1)
+        signed = figures[groups.LOWEST] < -0.25 * figures[groups.HIGHEST]
+        rising = (figures[groups.FALLS] == 0) & (figures[groups.RISES] > 0)
         is_old = self.ages > SHORTEST_YOUTH
         unfit = signed | (rising & is_old)
         return unfit, 2 * self.members.sums(unfit) > self.members.sums(is_old | signed)
@@ -125,17 +116,18 @@ class Evidence:
         explained = (_regress(prior, -math.inf) * prior[:, -1, :-1]).sum(axis=1)
         by_chance = 4 * (prior.shape[1] - 1) / np.maximum(self._totals[roots], 1)
         explained = (explained / (prior[:, -1, -1] + 1e-12) - by_chance).clip(0) * fit[:, 0]
-        traits, features = np.zeros((n, 4)), np.full((n, 3, prior.shape[1] - 1), math.nan)
-        traits[:, groups.TRUST] = trust = explained / (explained + EXPLAINED)
-        features[:, 1] = features[:, 2] = _regress(effects + prior, -math.inf) * trust[:, None]
+        traits, features = np.zeros((n, 4)), np.full((n, 4, prior.shape[1] - 1), math.nan)
+        traits[:, TRUST] = trust = explained / (explained + EXPLAINED)
+        features[:, EFFECT] = _regress(effects + prior, -math.inf) * trust[:, None]
+        features[:, UNSEEN], features[:, LOGGED] = features[:, EFFECT], self._logged[roots]
 
         # A key is young until it has seen each season twice, if its group has seen more.
         spans = self._spans[roots, None]
         seasons = np.maximum(self.periods, SHORTEST_YOUTH)
         youths = (2 - np.reshape(ages, (-1, 1)) / seasons).clip(0, 1)
         known = (np.array(self.periods) <= spans) | (seasons == seasons.min())
-        traits[:, groups.YOUTH] = (youths * known).sum(axis=1) / known.sum(axis=1)
-        traits[:, groups.YOUTH] *= 1 - (ages / spans[:, 0].clip(ages).clip(1)) ** 2
+        traits[:, YOUTH] = (youths * known).sum(axis=1) / known.sum(axis=1)
+        traits[:, YOUTH] *= 1 - (ages / spans[:, 0].clip(ages).clip(1)) ** 2
         return Loans(table, weights, traits, features)
 
     def _note_noise(self, ys: Matrix) -> None:
@@ -145,10 +137,10 @@ class Evidence:
             latest = ys[:, -NOISE_STEPS - lag :]
             changes = abs(latest[:, lag:] - latest[:, :-lag])
             noise = np.fmin(noise, np.where((changes == changes).any(1), mean(changes), math.nan))
-        traits[:, groups.NOISE] = noise = np.nan_to_num(noise)
+        traits[:, NOISE] = noise = np.nan_to_num(noise)
         sizes = np.hypot(noise, NOISY * mean(ys[:, -NOISE_STEPS:]))
-        traits[:, groups.NEED] = (noise / np.where(sizes, sizes, 1)) ** 2
-        traits[:, groups.NEED] *= 1 - traits[:, groups.TRUST]
+        traits[:, NEED] = (noise / np.where(sizes, sizes, 1)) ** 2
+        traits[:, NEED] *= 1 - traits[:, TRUST]
 
 
 def _regress(products: Cube, lowest: float) -> Matrix:

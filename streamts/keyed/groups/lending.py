@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 from river.base import unwrap_estimator
 
-from streamts.kernels.panel import phase
+from streamts.kernels.panel import borrowing, phase
 from streamts.kernels.panel.timeline import INVALID
 from streamts.kernels.runtime.layout import Cube, Ints, Matrix
 from streamts.keyed import settings
 from streamts.keyed.base import BasePanel, plain_class
 from streamts.keyed.frames import Frame
+from streamts.keyed.groups.evidence import NOISE_STEPS
+from streamts.keyed.groups.members import Members
 from streamts.keyed.groups.models import GroupModels
 from streamts.keyed.groups.outlook import Outlook
+from streamts.keyed.groups.tracks import Tracker
 from streamts.keyed.runner import OWN_TIME, Events, Results, Time, Times
 from streamts.keyed.seasons import seasons_of
+from streamts.keyed.settings import LONGEST_WINDOW
 
-LONGEST_WINDOW = 8_192  # steps that groups learn from, however long the journals are
 FURTHEST = 1_000  # steps after the present, from which a key can still borrow
 PATIENCE = 256  # events for earlier steps, or one for each key, before the groups take them in
 # The settings of the groups' own models, which take one value a step
@@ -43,13 +46,23 @@ class Groups:
         root = () if within is None else (within,)
         self.groupings = tuple(dict.fromkeys([root, *(panel.groups or ())]))
         self.periods = _periods(panel)
-        self.limits = getattr(unwrap_estimator(panel.model), "_limits", (-math.inf, math.inf))
+        lowest, highest = getattr(unwrap_estimator(panel.model), "_limits", (-math.inf, math.inf))
+        self.limits = float(lowest), float(highest)
+        self.tracker = Tracker(NOISE_STEPS + max(self.periods))
+        self._members = Members(self.fields, self.groupings, [])
+        one = self.runner.new_results(1, self.runner.horizon)
+        self._spaces = one.forecasts, one.tables, one.forecasts.copy()
         self.reset()
 
     @functools.cached_property
     def models(self) -> GroupModels:
         bare = self._class(**self._settings)
         return GroupModels(type(self.runner)(settings.job_of(bare, bare.model, self.clock)))
+
+    def members_of(self, keys: list[Any]) -> Members:
+        if keys != self._members.keys:
+            self._members = Members(self.fields, self.groupings, keys)
+        return self._members
 
     def reset(self) -> None:
         """Steps have changed, so look at the groups again before the next event's result."""
@@ -82,26 +95,16 @@ class Groups:
         return outlook if outlook.keys else None
 
     def lend(
-        self, outlook: Outlook, keys: Sequence[Any], rows: Ints, lasts: Times, xs: Any, own: Matrix
+        self, outlook: Outlook, keys: Sequence[Any], rows: Ints, lasts: Ints, xs: Any, own: Matrix
     ) -> Matrix:
         """The keys' forecasts, given their `own`."""
         forecasts = own.copy()
         lifts = outlook.borrow(keys, rows, lasts, xs, forecasts)
-        outlook.reconcile(keys, lasts[0], forecasts, lifts)
+        outlook.reconcile(keys, lasts, forecasts, lifts)
         return forecasts
 
     def move(self, forecasts: Matrix, tables: Cube, to: Matrix) -> None:
-        """Give `forecasts` new values, and scale their quantiles with them."""
-        to = to.clip(*self.limits)
-        if tables.size:
-            sizes = np.maximum(abs(forecasts), abs(to)) / 20 + 1e-300
-            ratios = ((abs(to) + sizes) / (abs(forecasts) + sizes))[..., None]
-            moved = to[..., None] + (tables - forecasts[..., None]) * ratios
-            moved = np.where(tables >= 0, np.where(tables, moved.clip(0), 0), moved)
-            whole = (tables == np.rint(tables)).all(axis=(1, 2), keepdims=True)
-            moved = np.where(whole, np.rint(moved), moved).clip(*self.limits)
-            np.copyto(tables, moved, where=(to != forecasts)[..., None])
-        forecasts[:] = to
+        borrowing.move(forecasts, tables, to, *self.limits)
 
     # Events
 
@@ -128,49 +131,38 @@ class Groups:
                 futures[places] if isinstance(futures, np.ndarray) and len(futures) > 1 else futures
             )
             forecasts, tables = out.forecasts[places], out.tables[places]
-            times = lasts[some], styles[some]
-            self._amend([keys[i] for i in some.tolist()], rows[some], times, xs, forecasts, tables)
-            out.forecasts[places], out.tables[places] = forecasts, tables
+            own, last = forecasts.copy(), (lasts.item(some[0]), styles.item(some[0]))
+            if (outlook := self._before(*last, len(some))) and outlook.keys and own.size:
+                outlook.borrow([keys[i] for i in some.tolist()], rows[some], lasts[some], xs, own)
+                self.move(forecasts, tables, own)
+                out.forecasts[places], out.tables[places] = forecasts, tables
 
     def amend_one(self, key: Any, row: int, last: Time, result: dict[str, Any]) -> None:
-        forecasts = np.array([result["forecast"]], float)
-        tables = np.empty((*forecasts.shape, len(self.runner.job.columns.shares)))
-        for name, place in self.runner.places.items():
+        outlook, places = self._before(*last, 1), self.runner.places
+        if not (outlook and outlook.keys and result["forecast"]):
+            return
+        forecasts, tables, lent = self._spaces
+        lent[0] = forecasts[0] = result["forecast"]
+        for name, place in places.items():
             tables[0, :, place] = result[name]
-        lasts, xs = (np.array(last[:1]), np.array(last[1:])), self.runner._xs
-        if self._amend([key], np.array([row]), lasts, xs, forecasts, tables):
-            lists = {name: tables[0, :, place] for name, place in self.runner.places.items()}
-            for name, values in (lists | {"forecast": forecasts[0]}).items():
-                result[name] = [x if x == x else None for x in values.tolist()]
-
-    def _amend(
-        self,
-        keys: Sequence[Any],
-        rows: Ints,
-        lasts: Times,
-        xs: Any,
-        forecasts: Matrix,
-        tables: Cube,
-    ) -> bool:
-        """For keys that have the same last step. They hear only of the steps before it."""
-        outlook = self._before(lasts[0].item(0), lasts[1].item(0), len(keys))
-        if not (outlook and outlook.keys and forecasts.size):
-            return False
-        to = forecasts.copy()
-        outlook.borrow(keys, rows, lasts, xs, to)
-        self.move(forecasts, tables, to)
-        return True
+        outlook.borrow_one(key, row, last[0], self.runner._xs, lent)
+        borrowing.move.unchecked()(forecasts, tables, lent, *self.limits)
+        result["forecast"] = [x if x == x else None for x in forecasts.tolist()[0]]
+        for name, place in places.items():
+            result[name] = [x if x == x else None for x in tables[0, :, place].tolist()]
 
     def _before(self, last: int, style: int, n_events: int) -> Outlook | None:
-        """The groups move on with the first event of a step, or after many stragglers."""
-        outlook, width = self._outlook, int(self.clock.widths(style))
+        """The groups as of the step before `last`.
+
+        They move on with the first event of a step, or after many stragglers.
+        """
+        outlook = self._outlook
         lead = math.inf if outlook is None else outlook.leads(last)
         self._n_behind += n_events * (lead < 1)
-        present = last - width, style
-        if outlook and lead <= 1:
-            if self._n_behind <= max(PATIENCE, len(outlook.keys)):
-                return outlook
-            present = outlook.present
+        if outlook and lead <= 1 and self._n_behind <= max(PATIENCE, len(outlook.keys)):
+            return outlook
+        width = int(self.clock.widths(style))
+        present = outlook.present if outlook and lead <= 1 else (last - width, style)
         source = self.runner if self.source is None else self.source()
         lasts = source.last_steps(source.table.used())[0]
         if lead > 1 and (abs(lasts - last) <= phase.MEMORY * width).sum() < min(len(lasts), 2):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -48,7 +49,8 @@ class Members:
 
     def __init__(self, fields: Sequence[str], groupings: Groupings, keys: Sequence[Any]) -> None:
         self._fields, self._groupings = fields, groupings
-        named = self._name(keys)
+        self.keys, named = keys, self._name(keys)
+        self.place_of = {key: place for place, key in enumerate(keys)}
         self.groups: list[Group] = [group for each in named for group in dict.fromkeys(each)]
         self._numbers = {group: number for number, group in enumerate(self.groups)}
         self.table = self._number(named)
@@ -57,14 +59,20 @@ class Members:
         """A row for each key, as in `table`, with -1 for a group that has no number."""
         return self._number(self._name(keys))
 
+    def places(self, keys: Sequence[Any]) -> Ints:
+        """Of keys among `self.keys`, or -1."""
+        return np.fromiter(map(self.place_of.get, keys, itertools.repeat(-1)), np.int64, len(keys))
+
     def numbers(self, groups: Sequence[Group]) -> Ints:
         return np.array([self._numbers.get(group, -1) for group in groups], np.int64)
 
     def sums(self, values: Any) -> Any:
         """Each group's sum of the keys' `values`. A last row of zeros serves the number -1."""
         sums = np.zeros((len(self.groups) + 1, *values.shape[1:]))
+        flat, size = sums.reshape(-1), sums[0].size
         for column in self.table.T:
-            np.add.at(sums, column, values)
+            cells = (column[:, None] * size + np.arange(size)).ravel()
+            flat += np.bincount(cells, values.ravel(), len(flat))
         return sums
 
     def _name(self, keys: Sequence[Any]) -> list[list[Group]]:

@@ -1,4 +1,4 @@
-"""A model of each group's index. Each is kept for as long as its index only grows."""
+"""A model of each group's index. A change to the index reaches it as a correction."""
 
 from __future__ import annotations
 
@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels.runtime.layout import Ints, Matrix
+from streamts.kernels.panel.timeline import REPLACE
+from streamts.kernels.runtime.layout import Ints, Matrix, Vector
 from streamts.keyed.frames import Frame
 from streamts.keyed.groups.members import Group
 from streamts.keyed.runner import OWN_TIME, Events
@@ -19,34 +20,29 @@ class GroupModels:
     """`runner` takes one value a step, and no features."""
 
     def __init__(self, runner: Any) -> None:
-        self.runner, self._taught = runner, dict[Group, tuple[tuple[int, int], bytes]]()
+        self.runner, self._taught = runner, dict[Group, tuple[tuple[int, int], Vector]]()
 
     def teach(self, groups: Sequence[Group], index: Matrix, positions: Ints, style: int) -> Ints:
         """Make each model one that has learned its row of `index`. Return their rows."""
-        table, before = self.runner.table, self._taught
-        self._taught, firsts = {}, (index == index).argmax(axis=1)  # none, if this is interrupted
-        taught = {}
-        for g, (group, first) in enumerate(zip(groups, firsts.tolist(), strict=True)):
-            start, values = taught[group] = (
-                (positions.item(first), style),
-                index[g, first:].tobytes(),
-            )
-            old = before.get(group)
-            if old and old[0] == start and values.startswith(old[1]):
-                firsts[g] += len(old[1]) // index.itemsize
+        runner, table, before, taught = self.runner, self.runner.table, self._taught, {}
+        self._taught = {}  # none, if this is interrupted
+        due = np.logical_or.accumulate(index == index, axis=1)
+        for g, (group, first) in enumerate(zip(groups, due.argmax(axis=1).tolist(), strict=True)):
+            start, values = taught[group] = (positions.item(first), style), index[g, first:]
+            old_start, old = before.get(group, (None, values))
+            if old_start == start and len(old) <= len(values):
+                due[g, first:][: len(old)] = values[: len(old)].view(int) != old.view(int)
             else:
                 table.forget(group)
         for group in table.rows.keys() - taught.keys():
             table.forget(group)
         table.admit(groups, limited=False)
-        rows = table.find_many(groups)
-        owners, steps = np.nonzero(np.arange(index.shape[1]) >= firsts[:, None])
+        rows, (owners, steps) = table.find_many(groups), np.nonzero(due)
         n, frame = len(steps), Frame({"y": index[owners, steps]})
-        times = positions[steps], np.full(n, style)
-        xs = self.runner.read_table(frame)
-        self.runner.learn_many(
-            Events(np.arange(n), rows[owners], *times, frame.columns["y"], xs), frame
-        )
+        events = np.arange(n), rows[owners], positions[steps], np.full(n, style), frame.columns["y"]
+        runner.learn_many(Events(*events, runner.read_table(frame), np.full(n, REPLACE)), frame)
+        if not runner.keeps_objects:  # this keeps a recent copy, so that corrections are cheap
+            runner.answer(rows, runner.new_results(len(rows), 0))
         self._taught = taught
         return rows
 
