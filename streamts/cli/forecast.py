@@ -121,6 +121,10 @@ def _follow(panel: Panel, args: argparse.Namespace) -> Panel:
             raise misfit(args.state, f"has {flag} {value or 'none'}, unlike --{flag}")
     vars(args).update(fixed, freq=panel.freq)
     args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
+    if args.groups not in (None, "all", "none") and isinstance(panel.key, str):
+        raise misfit(
+            args.state, f"has its key in one piece, {panel.key!r}, so --groups has no parts to name"
+        )
     if args.groups is not None:
         groups = keying.groups_of(args.groups, panel.key_fields)
         panel = panel.clone({"groups": groups}, include_attributes=True)

@@ -76,7 +76,8 @@ def apart(columns: dict[str, Any], grid: Grid) -> dict[str, Any]:
     others = {name: values for name, values in columns.items() if name != "unique_id"}
     if grid.keys is None or not (names := grid.roles.key_parts):
         return others if grid.keys is None else columns
-    parts = {x: split(x) if type(x) is str else x for x in set(columns["unique_id"])}
+    whole = [None] * len(names)  # a state of an earlier release has one field, and None for it
+    parts = {x: split(x) if type(x) is str else x or whole for x in set(columns["unique_id"])}
     fields = {
         name: [parts[key][i] for key in columns["unique_id"]]
         for i, name in enumerate(unused(names, others))

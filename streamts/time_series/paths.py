@@ -7,6 +7,9 @@ the steps. With z a step's normal score and m the mean of those before it,
 
 where r and k give z[h] the correlations with z[h - 1] and with m that the model's errors have had.
 So a random walk, a steady bias and noise that soon fades all add up as they should.
+
+Errors are followed for only a few steps. Further on, any growth in the variance is a random walk of
+its own, so that doubt about a trend is not taken for noise.
 """
 
 from __future__ import annotations
@@ -24,6 +27,7 @@ _SCORES, _SPACING = np.linspace(-3.6, 3.6, 65, retstep=True)
 SHARES = np.array([NormalDist().cdf(score) for score in _SCORES])
 N_PATHS = 2_000  # behind a sum or a crossing
 RECORD = dependence.SHAPE
+_ENDS = np.array([ledger.band_end(band) for band in range(-1, RECORD[0])])
 _LASTING = 0.12  # the share of the first step's variance that lasts, until errors say otherwise
 _PRIOR = 20.0  # errors' worth of belief in that, for a band one step wide
 _SERIES_AT_ONCE = 16
@@ -113,24 +117,31 @@ def steps_of(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]
 
 def _scores(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]:
     """As `steps_of`, for their normal scores. Each is overwritten by the next."""
-    random, (with_last, with_mean) = np.random.default_rng(seed), _correlations(tables, records)
+    random, (near, sizes) = np.random.default_rng(seed), _sizes(tables, records)
+    with_last, with_mean = _correlations(near, records)
+    strides = np.sqrt(np.diff(sizes**2 - near**2, prepend=0).clip(0))
     # One draw from each of n equally likely slices keeps the error of a quantile small.
     slices = (np.arange(n) + random.uniform(1e-6, 1 - 1e-6, n)) / n
     normal = np.fromiter(map(NormalDist().inv_cdf, slices.tolist()), float, n)
-    last, total, term = np.zeros((3, len(tables), n))
+    last, total, walk, term = np.zeros((4, len(tables), n))
     variance = overlap = np.zeros((len(tables), 1))  # of the mean; its covariance with the last
     for h in range(tables.shape[1]):
         r, own = with_last[:, h, None], np.maximum(variance - overlap**2, 1e-9)
         most = 0.99 * np.sqrt((1 - r * r) / own) * (h > 1)
         k = np.clip((with_mean[:, h, None] - r * overlap) / own, -most, most)
+        noise = random.permutation(normal)
         last *= r - k * overlap
         last += np.multiply(k / max(h, 1), total, out=term)
-        last += np.multiply(np.sqrt(1 - r * r - k * k * own), random.permutation(normal), out=term)
+        last += np.multiply(np.sqrt(1 - r * r - k * k * own), noise, out=term)
         total += last
         shared = h * (r * overlap + k * own)
         variance = (h * h * variance + 2 * shared + 1) / (h + 1) ** 2
         overlap = (shared + 1) / (h + 1)
-        yield last
+        if strides[:, h].any():  # another path's noise is as good as a fresh draw
+            walk += np.multiply(strides[:, h, None] / near[:, h, None], np.roll(noise, 1), out=term)
+        yield np.multiply(
+            np.add(last, walk, out=term), near[:, h, None] / sizes[:, h, None], out=term
+        )
 
 
 def _without_unknown_tails(tables: Cube) -> Cube:
@@ -143,33 +154,42 @@ def _without_unknown_tails(tables: Cube) -> Cube:
     return np.where(SHARES[n_unknown] < 0.1, np.take_along_axis(tables, places, -1), np.nan)
 
 
-def _correlations(tables: Cube, records: Cube) -> tuple[Matrix, Matrix]:
+def _sizes(tables: Cube, records: Cube) -> tuple[Matrix, Matrix]:
+    """How the errors grow as far as they were followed, and how they grow all the way.
+
+    Each is over the first that is not zero. One wide step, such as a Saturday, is no growth.
+    """
+    steps, tail = np.arange(1, tables.shape[1] + 1), len(SHARES) // 5
+    widths = np.nan_to_num(tables[..., -1 - tail] - tables[..., tail])
+    sums = np.pad(widths.cumsum(axis=1), [(0, 0), (1, 0)])
+    widths = np.fmax.accumulate((sums[:, steps] - sums[:, steps // 2]) / ((steps + 1) // 2), axis=1)
+    first = np.where(widths > 0, widths, np.inf).min(axis=1, keepdims=True, initial=np.inf)
+    sizes, followed = np.clip(widths / first, 1, 1e6), _ENDS[_last_band(records) + 1]
+    return np.take_along_axis(sizes, np.minimum(followed, steps) - 1, axis=1), sizes
+
+
+def _last_band(records: Cube) -> Ints:
+    return np.maximum((records[..., dependence.COUNT] > 0).sum(axis=1, keepdims=True) - 1, 0)
+
+
+def _correlations(sizes: Matrix, records: Cube) -> tuple[Matrix, Matrix]:
     """Of each step's normal score with the one before, and with the mean of all before.
 
     They start from the widths: all growth in the variance is taken to last, as in a random walk.
     """
-    steps, tail = np.arange(1, tables.shape[1] + 1), len(SHARES) // 5
-    widths = np.nan_to_num(tables[..., -1 - tail] - tables[..., tail])
-    widths = np.fmax.accumulate(widths.cumsum(axis=1) / steps, axis=1)  # a wide day is no growth
-    first = np.where(widths > 0, widths, np.inf).min(axis=1, keepdims=True, initial=np.inf)
-    sizes = np.clip(widths / first, 1, 1e6)  # in units of the first that is not zero
+    steps = np.arange(1, sizes.shape[1] + 1)
     lasting = (sizes**2 - 1 + _LASTING) / sizes
     means = lasting.cumsum(axis=1) / steps
     with_last, with_mean = (np.roll(each, 1, axis=1) / sizes for each in (lasting, means))
 
     # Steps past those that were followed take the last band that has errors.
-    known = np.maximum((records[..., dependence.COUNT] > 0).sum(axis=1, keepdims=True) - 1, 0)
-    ends = np.array([ledger.band_end(band) for band in range(-1, records.shape[1])])
-    bands = np.minimum(np.searchsorted(ends[1:], steps), known)
+    bands = np.minimum(np.searchsorted(_ENDS[1:], steps), _last_band(records))
     count, total, squares, lasts, earlier = np.take_along_axis(
         records, bands[..., None], axis=1
     ).transpose(2, 0, 1)
-    trust = count / (count + _PRIOR * np.sqrt(np.diff(ends)[bands])) * (bands > 0)
+    trust = count / (count + _PRIOR * np.sqrt(np.diff(_ENDS)[bands])) * (bands > 0)
     bias = trust * total**2 / np.maximum(count, 1)  # the quantiles allow for that already
     spread = squares - bias + 1e-12
-
-    # Further on, the change from step to step stays as large as it was in that band.
-    there = np.take_along_axis(sizes, np.minimum(ends[bands + 1], steps) - 1, axis=1)
-    with_last += trust * (1 - (1 - (lasts - bias) / spread) * (there / sizes) ** 2 - with_last)
+    with_last += trust * ((lasts - bias) / spread - with_last)
     with_mean += trust * ((earlier - bias) / spread - with_mean)
     return np.clip(with_last, -0.9, 0.9999) * (steps > 1), with_mean

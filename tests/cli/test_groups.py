@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import streamts as st
 from tests.keyed.test_groups import M, N, make_sales, miss, truth
 
 FLAGS = "--key=store,dept", "--model=seasonal-naive", f"--period={M}", "--levels=none"
@@ -35,6 +36,21 @@ def test_a_state_keeps_its_groups_and_can_be_given_others(command, saved, tmp_pa
     assert run(SALES[-12:], *state, "--groups=dept") == whole
     assert run(SALES[:0], *state) == whole
     assert run(SALES[:0], *state, "--groups=none") == run(SALES, *FLAGS) != whole
+
+
+def test_a_state_with_joined_keys_carries_on(command, saved, tmp_path):
+    """Release 0.2.0 stored a key of several columns as one text."""
+    sales, state = make_sales(), tmp_path / "state"
+    panel = st.Panel(st.SeasonalNaive(M), 1, M, "store+dept")
+    joined = sales["store"].astype(str) + "/" + sales["dept"]
+    panel.learn_many(sales.assign(**{"store+dept": joined})[:-12])
+    st.save(panel, state)
+    night = "forecast", saved(sales[-12:].to_csv(index=False)), "--state", state
+    assert "in one piece" in command(*night, "--groups=dept").error
+    found = command(*night, "--totals").rows
+    whole = command("forecast", saved(sales.to_csv(index=False)), *FLAGS, "--totals").rows
+    assert sorted(found[:-M], key=str) == sorted(whole[:-M], key=str)
+    assert (found[-1]["store"], found[-1]["dept"]) == ("", "")
 
 
 def test_run_takes_several_fields_and_groups(command, saved):

@@ -91,6 +91,18 @@ def test_a_crossing_is_that_of_the_paths(side, threshold):
     assert list(model.forecast_crossing(150, **{side: threshold})) == expected
 
 
+def test_doubt_about_a_trend_is_not_taken_for_noise():
+    """The line reaches 535 after 2,000 more steps, and its noise some 200 sooner."""
+    for seed in range(3):
+        ys, model = (
+            0.01 * np.arange(4500) + autoregression(0, seed, 4500),
+            st.AutoForecaster(horizon=3000),
+        )
+        model.learn_many(ys[:1500])
+        earliest, likely, latest = model.forecast_crossing(3000, above=535)
+        assert earliest < np.argmax(ys[1500:] >= 535) < (latest or 3000) and likely > 1400
+
+
 def test_a_spell_out_of_stock_does_not_widen_later_sums():
     sales = np.random.default_rng(0).poisson(3, (8, 1200)).astype(float)
     sales[:, 200:700] = 0
