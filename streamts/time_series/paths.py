@@ -187,7 +187,7 @@ def _correlations(sizes: Matrix, records: Cube) -> tuple[Matrix, Matrix]:
     count, total, squares, lasts, earlier = np.take_along_axis(
         records, bands[..., None], axis=1
     ).transpose(2, 0, 1)
-    trust = count / (count + _PRIOR * np.sqrt(np.diff(_ENDS)[bands])) * (bands > 0)
+    trust = count**2 / (count**2 + _PRIOR**2 * np.diff(_ENDS)[bands]) * (bands > 0)
     bias = trust * total**2 / np.maximum(count, 1)  # the quantiles allow for that already
     spread = squares - bias + 1e-12
     with_last += trust * ((lasts - bias) / spread - with_last)

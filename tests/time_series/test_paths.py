@@ -29,9 +29,9 @@ def test_a_sum_is_as_wide_as_the_process_makes_it(make, carry):
     models = [learned(make, autoregression(carry, seed)) for seed in range(8)]
     bounds = np.array([m.forecast_quantiles(H, [0.1, 0.9], cumulative=True) for m in models])
     exact = 2 * stats.norm.ppf(0.9) * np.sqrt(np.cumsum(np.cumsum(carry ** np.arange(H)) ** 2))
-    # A model's own error in the level adds to that, the more so the longer the sum.
+    # A model's own error in the level adds to that, and so do AutoForecaster's longer tails.
     ratios = np.diff(bounds)[..., 0].mean(0) / exact
-    assert ratios.min() > 0.75 and ratios.max() < 1.4
+    assert ratios.min() > 0.85 and ratios.max() < (1.32 if make is MODELS["auto"] else 1.1)
 
 
 @pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
