@@ -29,7 +29,8 @@ def seconds(n_stores: int, groups: list[str] | None) -> np.ndarray:
         {name: column[rows] for name, column in sales.items()}
         for rows in (sales["ds"] < N_STEPS, sales["ds"] == N_STEPS, sales["ds"] > N_STEPS)
     )
-    events = [dict(zip(last, row, strict=True)) for row in zip(*last.values(), strict=True)]
+    columns = [column.tolist() for column in last.values()]
+    events = [dict(zip(last, row, strict=True)) for row in zip(*columns, strict=True)]
     panel = st.Panel(model, 1, HORIZON, ["store", "dept"], groups=groups)
     times = [time.process_time()]
     for frame in history, week:
