@@ -1,7 +1,8 @@
 """What groups cost: `python benchmarks/groups.py`.
 
 A Panel learns three years of weekly sales and forecasts a quarter, with groups and without. Then it
-learns one more week and forecasts again, and then takes a week as single events.
+learns five more weeks, with a forecast after each, and then takes five as single events. The time
+of a week is the median of those five.
 """
 
 from __future__ import annotations
@@ -12,12 +13,12 @@ import numpy as np
 
 import streamts as st
 
-N_STEPS, N_DEPTS, HORIZON = 156, 20, 13
+N_STEPS, N_WEEKS, N_DEPTS, HORIZON = 156, 5, 20, 13
 
 
 def make_sales(n_stores: int) -> dict[str, np.ndarray]:
     rng = np.random.default_rng(0)
-    steps, stores, depts = np.indices((N_STEPS + 2, n_stores, N_DEPTS)).reshape(3, -1)
+    steps, stores, depts = np.indices((N_STEPS + 2 * N_WEEKS, n_stores, N_DEPTS)).reshape(3, -1)
     season = np.exp(0.3 * np.sin(2 * np.pi * (steps / 52 + depts / N_DEPTS)))
     y = 100 * season * rng.lognormal(0, 0.2, len(steps))
     return {"store": stores, "dept": depts, "ds": steps, "y": y}
@@ -25,21 +26,20 @@ def make_sales(n_stores: int) -> dict[str, np.ndarray]:
 
 def seconds(n_stores: int, groups: list[str] | None) -> np.ndarray:
     sales, model = make_sales(n_stores), st.AutoForecaster(m=52, horizon=HORIZON)
-    history, week, last = (
-        {name: column[rows] for name, column in sales.items()}
-        for rows in (sales["ds"] < N_STEPS, sales["ds"] == N_STEPS, sales["ds"] > N_STEPS)
-    )
-    columns = [column.tolist() for column in last.values()]
-    events = [dict(zip(last, row, strict=True)) for row in zip(*columns, strict=True)]
-    panel = st.Panel(model, 1, HORIZON, ["store", "dept"], groups=groups)
-    times = [time.process_time()]
-    for frame in history, week:
-        panel.learn_many(frame)
-        panel.forecast_many()
-        times.append(time.process_time())
-    for event in events:
-        panel.process(event)
-    return np.diff([*times, time.process_time()])
+    panel, spent = st.Panel(model, 1, HORIZON, ["store", "dept"], groups=groups), []
+    weeks = np.maximum(sales["ds"] - N_STEPS + 1, 0)  # 0 is the history
+    for week in range(2 * N_WEEKS + 1):
+        frame = {name: column[weeks == week] for name, column in sales.items()}
+        columns = [column.tolist() for column in frame.values()] if week > N_WEEKS else []
+        events = [dict(zip(frame, row, strict=True)) for row in zip(*columns, strict=True)]
+        start = time.process_time()
+        for event in events:
+            panel.process(event)
+        if not events:
+            panel.learn_many(frame)
+            panel.forecast_many()
+        spent.append(time.process_time() - start)
+    return np.array([spent[0], *np.median(np.reshape(spent[1:], (2, N_WEEKS)), axis=1)])
 
 
 if __name__ == "__main__":
@@ -47,5 +47,5 @@ if __name__ == "__main__":
     print("keys   groups  history and forecast  a week and forecast  a week of events")
     for n_stores in 10, 100:
         for groups in None, ["store", "dept"]:
-            spent = (f"{each:18.3f} s" for each in seconds(n_stores, groups))
+            spent = (f"{each:18.4f} s" for each in seconds(n_stores, groups))
             print(f"{n_stores * N_DEPTS:<6} {'yes' if groups else 'no':7}", *spent)
