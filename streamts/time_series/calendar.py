@@ -22,7 +22,7 @@ SHORTEST = HOUR // 4  # shorter steps learn no days unless given holidays, to sa
 
 
 class CalendarEffect(NamedTuple):
-    """What the calendar adds to each step of a day, at the series' recent level."""
+    """What the calendar adds to each step of a day, or to a week, at the series' recent level."""
 
     day: dt.date
     season: float  # the smooth part, which follows the time of year
@@ -95,20 +95,25 @@ class Dates:
             return weeks.layout(inner, times, _feasts(self.holidays), self.holidays)
         if not (self._daily or (self._within_days and (grid.width >= SHORTEST or self.holidays))):
             return inner
-        holidays = np.zeros(0, np.int64)
+        holidays, weekend = np.zeros(0, np.int64), dates.WEEKEND
         if self.holidays is not None:
             holidays = calendar.holidays_of(self.holidays, dates.IDS)[0]
+            weekend = sum(1 << day for day in calendar.weekend_of(self.holidays))
+        learner = days.layout(holidays, weekend, self.holidays or "")
         times = self._when(*calendar.clock_changes(None if grid.local else self._zone))
-        return layer.layout(inner, times, calendar.open_days(grid), holidays, self.holidays or "")
+        return layer.layout(inner, times, calendar.open_days(grid), learner)
 
     def effects(self, fields: Struct, n_days: int) -> list[CalendarEffect]:
         """The effects on the days after the last one that a model has learned."""
+        names = calendar.holidays_of(self.holidays, dates.IDS)[1] if self.holidays else []
+        if fields._layout.kind.name == "weeks":
+            return [_week(fields, ahead, names) for ahead in range(n_days // 7 * fields.started)]
         if fields._layout.kind.name != "calendar":
             raise ValueError(
-                "This model learns no days. Give it freq and start, with steps that divide a day."
+                "This model learns no days. Give it freq and start, with steps that divide a day, "
+                "or with weeks and holidays."
             )
         learned, season, found = fields.days, fields.season, []
-        names = calendar.holidays_of(self.holidays, dates.IDS)[1] if self.holidays else []
         for day in range(int(fields.day) + 1, int(fields.day) + 1 + n_days * fields.started):
             own, season = days.effects(learned, day, season)
             date = EPOCH.date() + dt.timedelta(day)
@@ -133,6 +138,19 @@ def _feasts(place: str) -> Ints:
     return np.union1d(holidays[own[holidays % dates.IDS]], easters)
 
 
+def _week(fields: Struct, ahead: int, names: list[str]) -> CalendarEffect:
+    """The smooth part of a weekly series' year is left to its season."""
+    cell, side = weeks.cell_of(fields, ahead, False)
+    effect, reason = weeks.effect_of(fields, cell, side), None
+    if effect**2 > fields.noise:  # the cell knows its holiday by the day when it was last seen
+        holidays, first = fields.holidays, dates.IDS * int(fields.names.latest[cell])
+        holiday = holidays[np.searchsorted(holidays, first)] % dates.IDS
+        reason = names[holiday] if holiday < len(names) else "Easter"
+    slope, offset = weeks.line(fields, effect)
+    date = EPOCH.date() + dt.timedelta(when.time_of(fields.when, ahead) // layer.DAY)
+    return CalendarEffect(date, 0.0, float((slope - 1.0) * fields.level + offset), reason)
+
+
 def _amount(fields: Struct, effect: float) -> float:
     """What an effect adds to the recent level, with its season taken out."""
     slope, intercept = layer.line(fields, fields.season)
@@ -148,7 +166,7 @@ def _whole_days(days: frequency.Calendar) -> bool:
 
 def _reason(learned: Struct, day: int, date: dt.date, names: list[str]) -> str:
     """The cell that best explains a day."""
-    cells = dates.cells_of(day, learned.holidays)
+    cells = dates.cells_of(day, learned.holidays, learned.weekend)
     if cells[dates.NAME] >= 0:
         return names[cells[dates.NAME]]
     from_easter = dates.FEASTS[cells[dates.EASTER]]

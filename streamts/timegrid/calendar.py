@@ -41,6 +41,13 @@ def labelled_holidays(place: str) -> dict[int, str]:
     return {_day(date): found.get_list(date)[0] for date in sorted(found)}
 
 
+def weekend_of(place: str) -> frozenset[int]:
+    """The days of a country's weekend, as it is now. Monday is 0."""
+    import holidays
+
+    return frozenset(holidays.country_holidays(place.partition("-")[0]).weekend)
+
+
 def check_holidays(place: str) -> None:
     """Refuse an unknown place, and warn of one whose list has ended."""
     last = max(labelled_holidays(place), default=None)

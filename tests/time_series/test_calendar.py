@@ -36,7 +36,7 @@ def panel_forecast(times, y, horizon, freq="D", m=7, **settings):
 def test_cells_agree_with_pandas_and_dateutil():
     none = np.zeros(0, np.int64)
     for day in pd.date_range("1890-01-01", "2110-01-01", freq="17D"):
-        cells = dates.cells_of((day.date() - dt.date(1970, 1, 1)).days, none)
+        cells = dates.cells_of((day.date() - dt.date(1970, 1, 1)).days, none, dates.WEEKEND)
         assert divmod(cells[dates.YEAR_DAY], 31) == (day.month - 1, day.day - 1)
         assert cells[dates.MONTH_DAY] == (30 if day.is_month_end else day.day - 1)
         assert (cells[dates.LAST_WEEKDAY] >= 0) == (day.day + 7 > day.days_in_month)

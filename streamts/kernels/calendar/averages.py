@@ -52,8 +52,8 @@ def learn(averages: Struct, cell: int, value: float) -> None:
         slope = averages.product / averages.square
         miss = foretold * (came - slope * foretold)
         averages.scatter = keep * keep * averages.scatter + miss * miss
-        doubt = averages.scatter / (averages.product**2 + 1e-200) + 2.0 / averages.tried
-        averages.trust = clip(slope, 0.0, MOST) * max(1.0 - averages.run * doubt, 0.0)
+        variance = averages.scatter / (averages.product**2 + 1e-200) + 2.0 / averages.tried
+        averages.trust = clip(slope, 0.0, MOST) * max(1.0 - averages.run * variance, 0.0)
     averages.filled += not averages.counts[cell]
     averages.counts[cell] = min(averages.counts[cell] + 1.0, averages.depth)
     change = (value - averages.means[cell]) / (averages.counts[cell] + SHRINK)

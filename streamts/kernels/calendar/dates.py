@@ -9,7 +9,7 @@ NAMES = 64  # of holidays whose own effects are kept
 IDS = 1024  # more than any place has holidays
 # Days from Easter: Carnival, Holy Week and Easter Monday, Ascension, Whitsun and Corpus Christi
 FEASTS = (-48, -47, -7, -6, -5, -4, -3, -2, -1, 0, 1, 39, 49, 50, 60)
-SUNDAY = 6
+WEEKEND = 0b1100000  # Saturday and Sunday, with a bit for each day of the week
 
 # The tables, and how many cells each has. A day lies in at most one cell of each.
 HOLIDAY, NAME, BESIDE, EASTER, MONTH_DAY, YEAR_DAY, NTH_WEEKDAY, LAST_WEEKDAY, WORKING = range(9)
@@ -60,25 +60,26 @@ def count_to(ascending: Ints, value: int) -> int:
 
 
 @kernel_with()
-def _has_work(first: int, end: int, holidays: Ints) -> bool:
-    """Whether any day from `first`, and before `end`, is a weekday and no holiday."""
+def _has_work(first: int, end: int, holidays: Ints, weekend: int) -> bool:
+    """Whether any day from `first`, and before `end`, is outside the weekend and no holiday."""
     for day in range(first, end):
         free = count_to(holidays, IDS * (day + 1) - 1) > count_to(holidays, IDS * day - 1)
-        if weekday(day) < SUNDAY - 1 and not free:
+        if not (weekend >> weekday(day) & 1 or free):
             return True
     return False
 
 
 @kernel
-def _working_end(day: int, of_month: int, left: int, holidays: Ints) -> int:
+def _working_end(day: int, of_month: int, left: int, holidays: Ints, weekend: int) -> int:
     """0 for the first working day of a month, 1 for the last, and -1 for any other day."""
     first, end = (day - of_month, day) if of_month < left else (day + 1, day + left)
-    is_end = not _has_work(first, end, holidays) and _has_work(day, day + 1, holidays)
-    return int(of_month >= left) if is_end else -1
+    if _has_work(first, end, holidays, weekend):
+        return -1
+    return int(of_month >= left) if _has_work(day, day + 1, holidays, weekend) else -1
 
 
 @kernel_with()
-def cells_of(day: int, holidays: Ints) -> tuple[int, ...]:
+def cells_of(day: int, holidays: Ints, weekend: int) -> tuple[int, ...]:
     """The day's cell in each table, or -1, but under NAME the holiday's id.
 
     `holidays` holds `IDS * day + id`, ascending.
@@ -114,5 +115,5 @@ def cells_of(day: int, holidays: Ints) -> tuple[int, ...]:
         31 * month + of_month,
         (4 * month + of_month // 7) * 7 + of_week if of_month < 28 else -1,
         7 * month + of_week if left <= 7 else -1,
-        _working_end(day, of_month, left, holidays),
+        _working_end(day, of_month, left, holidays, weekend),
     )

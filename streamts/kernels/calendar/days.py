@@ -13,7 +13,7 @@ import math
 
 from streamts.kernels import ring
 from streamts.kernels.calendar import averages, dates, names, peaks
-from streamts.kernels.calendar.dates import HOLIDAY, MONTH_DAY, NAME, SIZES, SUNDAY, YEAR_DAY
+from streamts.kernels.calendar.dates import HOLIDAY, MONTH_DAY, NAME, SIZES, YEAR_DAY
 from streamts.kernels.running import clip, rate_after, sort_into
 from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Ints, Layout, Struct, scratch
@@ -31,10 +31,13 @@ WILD = 10.0  # times the usual size, or the usual change of level: the most that
 LEAK = 0.001  # keeps the season from drifting
 
 
-def layout(holidays: Ints, place: str) -> Layout:
+def layout(holidays: Ints, weekend: int, place: str) -> Layout:
+    """`weekend` has a bit for each of its days, from Monday."""
     return Layout(
         "days",
         holidays=Fixed(holidays),
+        weekend=Fixed(weekend),
+        sunday=Fixed(weekend.bit_length() - 1),  # or whichever day ends the weekend
         seen=int,  # values other than zero
         judged=int,
         size=float,  # the running mean of |y|, without zeros
@@ -96,14 +99,14 @@ def effects(days: Struct, day: int, season: float) -> tuple[float, float]:
 
 @kernel_with()
 def _cells(days: Struct, day: int) -> tuple[int, ...]:
-    cells = dates.cells_of(day, days.holidays)
+    cells = dates.cells_of(day, days.holidays, days.weekend)
     named = cells[HOLIDAY], names.cell_of(days.names, days.holidays, cells[NAME])
     return named + cells[2:]
 
 
 @kernel
 def _to_sunday(days: Struct, day: int) -> float:
-    return days.weekdays[SUNDAY] - days.weekdays[dates.weekday(day)]
+    return days.weekdays[days.sunday] - days.weekdays[dates.weekday(day)]
 
 
 @kernel_with()
@@ -131,7 +134,7 @@ def take(days: Struct, day: int, y: float, own: float) -> None:
         return
     median = days.ordered[count // 2]
     level = median + _trimmed_mean(days, DELAY, median)
-    cells = dates.cells_of(day - DELAY, days.holidays)
+    cells = dates.cells_of(day - DELAY, days.holidays, days.weekend)
     if days.judged >= SETTLING:
         if days.steady:
             _learn_season(days, cells[YEAR_DAY], level - _log(days, days.level))

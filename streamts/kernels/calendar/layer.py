@@ -30,12 +30,13 @@ from streamts.kernels.runtime.layout import (
 
 DAY = 86_400
 WHOLE = 0.9  # the share of its steps that a day needs for its mean to count
+SHORT_GAP = DAY // 12  # over which the last value is carried, for that mean
 MOST = 20.0  # effect
 LEAST_FACTOR = 0.05
 
 
-def layout(inner: Layout, when: Layout, open_days: Ints, holidays: Ints, place: str) -> Layout:
-    """`open_days` are the days that the steps of the first week fall on."""
+def layout(inner: Layout, when: Layout, open_days: Ints, learner: Layout) -> Layout:
+    """`open_days` are the days that the steps of the first week fall on. `learner` is `days`'."""
     return Layout(
         "calendar",
         started=Index(2),
@@ -46,9 +47,11 @@ def layout(inner: Layout, when: Layout, open_days: Ints, holidays: Ints, place: 
         season=float,
         total=float,  # of that day's values
         count=int,
+        last=float,  # the last value
+        stands=int,  # the seconds for which it may still stand for a missing one
         open_days=Fixed(open_days),
         when=when,
-        days=days.layout(holidays, place),
+        days=learner,
         coming=scratch(4),  # a day ahead: its number, its season, its slope and its intercept
     )
 
@@ -94,9 +97,13 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
         layer.when.elapsed += layer.when.width
         if y == y:
             layer.total, layer.count = layer.total + y, layer.count + 1
+            layer.last, layer.stands = y, SHORT_GAP
             layer.zeros += ((y == 0.0) - layer.zeros) * layer.when.width / (100 * DAY)
             slope, intercept = line(layer, layer.own + layer.season)
             y = clip((y - intercept) / slope, -LARGEST if layer.negative else 0.0, LARGEST)
+        elif layer.stands >= layer.when.width:
+            layer.total, layer.count = layer.total + layer.last, layer.count + 1
+            layer.stands -= layer.when.width
     return y
 
 

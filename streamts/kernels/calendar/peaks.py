@@ -18,7 +18,7 @@ from streamts.kernels.running import clip, fill
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
 
-ODDS, SIZE, DOUBT = range(3)  # of an explanation. DOUBT is the variance of SIZE
+ODDS, SIZE, VARIANCE = range(3)  # of an explanation. VARIANCE is that of its SIZE
 
 # For each table, the odds that an outlier seen once will come back in its cell
 PRIORS = (30.0, 30.0, 1.0, 3.0, 0.03, 1.0, 0.05, 0.05, 1.0)
@@ -26,7 +26,7 @@ OUTLIERS = 0.02  # the share of days that stand out for no reason
 WIDE = 8.0  # the scale of an unknown effect, in units of noise
 VARIES = 0.2  # an effect's change from one time to the next, as a share of it
 LARGE = 2.0  # an effect of about tenfold, beyond which a first sighting is more likely a glitch
-SUNDAY_DOUBT = 0.1
+SUNDAY_VARIANCE = 0.1
 RENEWAL = 0.1  # the odds that a cell has taken on a new effect
 SUREST = 1e4
 
@@ -96,7 +96,7 @@ def learn(peaks: Struct, cells: Any, to_sunday: float, residual: float, noise: f
         for form in range(2 if cells[table] >= 0 else 0):
             cell = peaks.cells[peaks.starts[table] + cells[table], form]
             unit = to_sunday if form else 1.0
-            variance = square + (cell[DOUBT] + (VARIES * cell[SIZE]) ** 2) * unit * unit
+            variance = square + (cell[VARIANCE] + (VARIES * cell[SIZE]) ** 2) * unit * unit
             fits[table, form] = _student(residual - cell[SIZE] * unit, variance) + OUTLIERS * wild
             odds = weight(peaks, table, cells[table], form)
             weights, all_fits = weights + odds, all_fits + odds * fits[table, form]
@@ -128,18 +128,21 @@ def _revise(
 ) -> float:
     """Merge two Kalman updates: the effect has stayed, or is new. Return the evidence for both."""
     stayed, scatter = cell[ODDS] * fit, square + (VARIES * cell[SIZE] * unit) ** 2
-    gain = cell[DOUBT] * unit / (scatter + cell[DOUBT] * unit * unit)
+    gain = cell[VARIANCE] * unit / (scatter + cell[VARIANCE] * unit * unit)
     gain *= _plausibility(residual - cell[SIZE] * unit)
     size = cell[SIZE] + gain * (residual - cell[SIZE] * unit)
-    doubt = cell[DOUBT] * (1.0 - gain * unit)
+    kept_variance = cell[VARIANCE] * (1.0 - gain * unit)
     if form:
-        variance = square + SUNDAY_DOUBT * unit * unit
-        renewed, new_doubt = _student(residual - unit, variance), SUNDAY_DOUBT
-        new_size = 1.0 + SUNDAY_DOUBT * unit * (residual - unit) / variance
+        variance = square + SUNDAY_VARIANCE * unit * unit
+        renewed, new_variance = _student(residual - unit, variance), SUNDAY_VARIANCE
+        new_size = 1.0 + SUNDAY_VARIANCE * unit * (residual - unit) / variance
     else:
         renewed, new_size = wild * _plausibility(residual), residual
-        new_doubt = square + (VARIES * residual) ** 2
+        new_variance = square + (VARIES * residual) ** 2
     renewed *= RENEWAL if cell[ODDS] else 1.0
     share = renewed / (stayed + renewed)
-    cell[SIZE], cell[DOUBT] = size + share * (new_size - size), doubt + share * (new_doubt - doubt)
+    cell[SIZE], cell[VARIANCE] = (
+        size + share * (new_size - size),
+        kept_variance + share * (new_variance - kept_variance),
+    )
     return stayed + renewed

@@ -53,14 +53,14 @@ def layout(inner: Layout, when: Layout, holidays: Ints, place: str) -> Layout:
 
 
 @kernel
-def _effect(layer: Struct, cell: int, side: int) -> float:
+def effect_of(layer: Struct, cell: int, side: int) -> float:
     mean = layer.means[cell, side] if cell >= 0 else 0.0
     signal, chance = layer.counts[cell, side] * mean * mean, THRESHOLD * layer.noise
     return mean * (1.0 - chance / signal) if signal > chance else 0.0
 
 
 @kernel_with()
-def _cell_of(layer: Struct, ahead: int, learning: bool) -> tuple[int, int]:
+def cell_of(layer: Struct, ahead: int, learning: bool) -> tuple[int, int]:
     """Of a week's cells, that with the largest effect, or else the first. It is -1 if none."""
     holidays, start = layer.holidays, whens.time_of(layer.when, ahead) // DAY
     best, best_side = -1, 0
@@ -73,13 +73,15 @@ def _cell_of(layer: Struct, ahead: int, learning: bool) -> tuple[int, int]:
                     cell = names.claim(layer.names, holidays[i] // IDS)
                     fill(layer.counts[cell], 0.0)
                 layer.names.latest[cell] = holidays[i] // IDS
-            if best < 0 or abs(_effect(layer, cell, side)) > abs(_effect(layer, best, best_side)):
+            if best < 0 or abs(effect_of(layer, cell, side)) > abs(
+                effect_of(layer, best, best_side)
+            ):
                 best, best_side = cell, side
     return best, best_side
 
 
 @kernel
-def _line(layer: Struct, effect: float) -> tuple[float, float]:
+def line(layer: Struct, effect: float) -> tuple[float, float]:
     return (1.0, effect * layer.size) if layer.negative else (max(1.0 + effect, LEAST_FACTOR), 0.0)
 
 
@@ -89,21 +91,21 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
     if not whens.is_known(layer.when):
         return y
     layer.started = 1
-    cell, side = _cell_of(layer, 0, True)
+    cell, side = cell_of(layer, 0, True)
     layer.when.elapsed += layer.when.width
     if y != y:
         return y
     if layer.size:
         away = (y - layer.level) / layer.size
-        error = away - _effect(layer, cell, side)
+        error = away - effect_of(layer, cell, side)
         if cell >= 0 and layer.count > REAL and abs(error) < WILD:  # or else it is a glitch
             count = layer.counts[cell, side] = min(layer.counts[cell, side] + 1.0, YEARS)
             layer.means[cell, side] += (away - layer.means[cell, side]) / count
-            error = away - _effect(layer, cell, side) if count == 1.0 else error
+            error = away - effect_of(layer, cell, side) if count == 1.0 else error
         layer.noise = mean_square(
             layer.noise, min(error * error, WILD), rate_after(layer.count, FAST)
         )
-    slope, offset = _line(layer, _effect(layer, cell, side))
+    slope, offset = line(layer, effect_of(layer, cell, side))
     rest = tamed = (y - offset) / slope
     if layer.size and abs(rest - layer.level) > CLIP * layer.size:
         tamed = layer.level + (CLIP if rest > layer.level else -CLIP) * layer.size
@@ -116,8 +118,8 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
 
 @adjust.line_ahead.register("weeks")
 def line_ahead(layer: Struct, xs: Matrix, step: int, rest: float) -> tuple[float, float]:
-    cell, side = _cell_of(layer, step, False)
-    return _line(layer, _effect(layer, cell, side) if layer.started else 0.0)
+    cell, side = cell_of(layer, step, False)
+    return line(layer, effect_of(layer, cell, side) if layer.started else 0.0)
 
 
 @verbs.room.register("weeks")

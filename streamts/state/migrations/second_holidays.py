@@ -44,7 +44,7 @@ def date_the_cells(stored: Stored, layout: Layout) -> None:
         if free != {*found}:
             misfits, found = [], {}
             for name, day in seen.items():
-                of_year = dates.cells_of(day, np.zeros(0, np.int64))[dates.YEAR_DAY]
+                of_year = dates.cells_of(day, np.zeros(0, np.int64), dates.WEEKEND)[dates.YEAR_DAY]
                 effect = cells[starts[dates.YEAR_DAY] + of_year, peaks.SIZE]
                 for cell in free if day > start else ():
                     tie = days.TRIM * stored["days.noise"][row] * (cell == hashed[name])
