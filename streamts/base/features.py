@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 import datetime as dt
 import functools
 import math
@@ -9,7 +11,7 @@ import operator
 import reprlib
 import struct
 import warnings
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,19 @@ from streamts.kernels.runtime.layout import Matrix, Vector
 
 MAX_FEATURES = 1_000
 _TIMES = (dt.date, dt.time, dt.timedelta, np.datetime64, np.timedelta64)
+_unasked = contextvars.ContextVar("unasked", default=False)
 
 Names = tuple[Hashable, ...]
+
+
+@contextlib.contextmanager
+def unasked() -> Iterator[None]:
+    """For forecasts that a model makes in order to learn. They warn of no absent feature."""
+    token = _unasked.set(True)
+    try:
+        yield
+    finally:
+        _unasked.reset(token)
 
 
 class Features:
@@ -106,12 +119,10 @@ class Features:
         """As `read_known`, for many rows."""
         return np.ascontiguousarray(self.read_table(X)[0][:, : len(self.names)])
 
-    def read_future(
-        self, xs: Any, horizon: int, sparse: Callable[[], Iterable[Hashable]] = tuple
-    ) -> Matrix:
+    def read_future(self, xs: Any, horizon: int, sparse: Callable[[], Any] = bool) -> Matrix:
         """The known features for each step ahead. Warns, once, of each that `xs` lacks.
 
-        `sparse` gives the names that may be left out.
+        `sparse` says, for each feature, whether it may be left out.
         """
         if xs is None:
             self.warn_absent(self.names if horizon else (), sparse)
@@ -127,16 +138,17 @@ class Features:
                 self.warn_absent(set(self.names) - set(_frame(xs).columns), sparse)
         return table
 
-    def warn_absent(
-        self, names: Iterable[Hashable], sparse: Callable[[], Iterable[Hashable]] = tuple
-    ) -> None:
+    def warn_absent(self, names: Iterable[Hashable], sparse: Callable[[], Any] = bool) -> None:
         absent = [name for name in names if name not in self._warned]
+        if not absent or _unasked.get():
+            return
         self._warned.update(absent)
-        allowed = set(sparse() if absent else ())
-        if absent := [name for name in absent if name not in allowed]:
+        allowed = np.broadcast_to(sparse(), len(self.names))
+        if absent := [name for name in absent if not allowed[self.positions[name]]]:
             warnings.warn(
                 f"xs lacks {', '.join(map(repr, absent))}, which the model has learned from, so "
-                "the forecast takes the usual value. Pass xs with a value for each step ahead.",
+                "the forecast takes the usual value. Pass xs with a value for each step ahead, or "
+                "future to a Panel's forecast_many.",
                 stacklevel=5,
             )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from streamts.base.checks import LARGEST, MAX_HORIZON, check_horizon, check_numb
 from streamts.base.compiled import Compiled, spans
 from streamts.base.features import is_frame, rows_as_dicts
 from streamts.kernels import drivers
+from streamts.kernels.adjust import terms
 from streamts.kernels.robust import envelope, guard
 from streamts.kernels.runtime.layout import Layout, Matrix, Plan, Struct, Vector
 
@@ -104,9 +105,9 @@ class Forecaster(Compiled, time_series.base.Forecaster):
             return self._features.read_future(xs, horizon, self._sparse)
         return _NO_FEATURES
 
-    def _sparse(self) -> Sequence[Hashable]:
-        """The features whose absence the model has learned the meaning of."""
-        return ()
+    def _sparse(self) -> Any:
+        """For each feature, whether the model has learned the meaning of its absence."""
+        return terms.sparse(self._plan.layout, self._state)
 
     def learn_many(self, y: Any, X: Any = None) -> None:
         """Take a step for each value of `y`, as a loop over `learn_one` would.

@@ -21,6 +21,7 @@ import numpy as np
 from streamts.base.checks import check_horizon
 from streamts.base.features import Features
 from streamts.base.forecaster import Forecaster
+from streamts.kernels.adjust import terms
 from streamts.kernels.panel import keyed, timeline, watch
 from streamts.kernels.panel.journal import STALE
 from streamts.kernels.panel.timeline import STATUSES
@@ -90,12 +91,21 @@ class CompiledRunner(BaseRunner):
             check_horizon(self.horizon, xs)
         if self.features:
             self._x[:] = self._features.read_known({k: event.get(k) for k in self.features})
-            self._xs[:] = self._read_future(xs)
+            self._xs[:] = self._read_future(xs, None)
 
-    def _read_future(self, xs: Sequence[Any] | None) -> Matrix:
+    def _read_future(self, xs: Sequence[Any] | None, frame: Frame | None) -> Matrix:
         if isinstance(xs, list) and xs and type(xs[0]) is dict and len(xs[0]) > len(self.features):
             xs = [x and {k: x[k] for k in self.features if k in x} for x in xs]  # whole events
-        return self._features.read_future(xs, self.horizon)
+        return self._features.read_future(xs, self.horizon, lambda: self._sparse_in(frame))
+
+    def _sparse(self) -> Any:
+        """For each feature, whether a key has learned the meaning of its absence."""
+        return terms.sparse(self.table.layout, self.table.states)
+
+    def _sparse_in(self, frame: Frame | None) -> Any:
+        """A new Panel has only the frame to go by, or the event that is staged."""
+        rows = self._x[None] if frame is None else self.read_table(frame)
+        return self._sparse() | (2 * np.isnan(rows).sum(axis=0) > len(rows))
 
     def process(
         self, row: int, position: int, style: int, y: float, result: dict[str, Any]
@@ -124,13 +134,13 @@ class CompiledRunner(BaseRunner):
 
     def read_futures(self, frame: Frame, xs: Sequence[Any] | None) -> Cube:
         if xs is None:
-            return self._features.read_future(None, self.horizon)[None]
+            return self._read_future(None, frame)[None]
         futures = np.empty((frame.size, self.horizon, len(self.features)))
         for i, future in enumerate(xs):
             try:
                 check_horizon(self.horizon, future)
                 if self.features:
-                    futures[i] = self._read_future(future)
+                    futures[i] = self._read_future(future, frame)
             except REFUSALS as error:
                 frame.refuse(i, str(error))
         return futures
@@ -170,7 +180,7 @@ class CompiledRunner(BaseRunner):
 
     def _answer(self, mode: int, events: Events, futures: Cube | None, out: Results) -> None:
         if futures is None:
-            futures = self._features.read_future(None, out.forecasts.shape[1])[None]
+            futures = self._features.read_future(None, out.forecasts.shape[1], self._sparse)[None]
         self._share(
             lambda plan, order: self._run(plan, mode, events._replace(order=order), futures, out),
             events,

@@ -136,9 +136,6 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     def _effects(self) -> Struct:
         return self._fields.inner
 
-    def _sparse(self) -> list[Hashable]:
-        return effects.sparse_names(self._effects, self._features.names)
-
     @property
     def _guard(self) -> Struct:
         return within(self._effects.inner, *LAYERS).inner
@@ -164,7 +161,7 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
         return dict(zip(names, effects.read(self._effects) if names else [], strict=True))
 
     def calendar_effects(self, days: int = 366) -> list[CalendarEffect]:
-        """What the calendar adds on each of the `days` after the last one learned, and why."""
+        """What the calendar adds on each of the next `days`, or in each week of them, and why."""
         return self._dates.effects(self._effects.inner, check_count("days", days, 0, 100 * 366))
 
     def member_weights(self, step: int = 1) -> dict[str, float]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +11,7 @@ from streamts.kernels.adjust import effect, terms
 from streamts.kernels.adjust.regression import TARGETS
 from streamts.kernels.adjust.terms import TERMS
 from streamts.kernels.runtime.layout import Struct, Vector
+from streamts.kernels.runtime.structs import state_of
 
 
 class Effect(NamedTuple):
@@ -45,22 +44,13 @@ class Effect(NamedTuple):
     at_high: float
 
 
-def _is_sparse(layer: Struct) -> Any:
-    """Whether each feature is sent only when it is not zero, as far as can be told."""
-    usual = layer.usual
-    return (usual.sparse > 0) | ((usual.lows == usual.highs) & (usual.absences > 0))
-
-
-def sparse_names(layer: Struct, names: Sequence[Hashable]) -> list[Hashable]:
-    return list(itertools.compress(names, _is_sparse(layer))) if names else []
-
-
 def usual_values(layer: Struct) -> Vector:
     """NaN for a sparse feature."""
     lows, means, highs = layer.usual.lows, layer.usual.means, layer.usual.highs
     is_flag = [terms.is_flag(layer.usual, k) for k in range(len(means))]
     commoner = np.where(2 * means <= lows + highs, lows, highs)
-    return np.where(_is_sparse(layer), np.nan, np.where(is_flag, commoner, means))
+    sparse = terms.sparse(layer._layout, state_of(layer))
+    return np.where(sparse, np.nan, np.where(is_flag, commoner, means))
 
 
 def _hold(layer: Struct, k: int, value: float, row: Vector) -> Vector:

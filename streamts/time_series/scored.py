@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from streamts.base import wrapped
+from streamts.base.features import unasked
 from streamts.kernels.runtime.layout import Matrix
 
 _LEARNED = "copies", "waiting", "last", "begun"
@@ -41,6 +42,7 @@ class ScoredModels:
     def forecast(self, owner: Any, horizon: int, xs: Sequence[Any] | None) -> list[float]:
         return owner._combine(forecasts_of(self.models, horizon, xs))
 
+    @unasked()
     def learn(self, owner: Any, y: float, x: Any) -> None:
         if x is not None and not isinstance(x, Mapping):
             raise TypeError(f"x must be a dict of features, but is {x!r}.")

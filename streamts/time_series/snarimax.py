@@ -125,9 +125,6 @@ class SNARIMAX(GuardedForecaster):
     def _guard(self) -> Struct:
         return self._fields.inner.inner
 
-    def _sparse(self) -> list[Hashable]:
-        return effects.sparse_names(self._fields.inner, self._features.names)
-
     def _check_names(self, names: Names) -> None:
         for name in set(names).intersection(self._lag_names() if names else ()):
             raise lag_name_error(name)

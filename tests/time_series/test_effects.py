@@ -59,7 +59,7 @@ def test_effects_that_multiply_are_read_in_the_users_units():
 def test_an_effect_may_bend():
     temps = np.random.default_rng(2).uniform(0, 40, N)
     model = st.AutoForecaster(24)
-    model.learn_many(load(N) + 3 * abs(temps - 20), temps[:, None])
+    model.learn_many(load(N) + 0.15 * (temps - 20) ** 2, temps[:, None])
     (effect,) = model.feature_effects().values()
     assert (effect.at_low, effect.at_high) == pytest.approx((60, 60), rel=0.1)
 

@@ -56,7 +56,7 @@ def test_scores_members_with_the_features_that_came():
     temps = np.random.default_rng(0).normal(20, 5, 400)
     model = st.Ensemble([st.HoltWinters(0.01), compose.Select("temp") | st.SNARIMAX(0, 0, 0)], 3)
     model.learn_many(10 * temps, [{"temp": temp} for temp in temps])
-    assert model.forecast(3, [{"temp": 30}] * 3) == pytest.approx([300] * 3, abs=2)
+    assert model.forecast(3, [{"temp": 30}] * 3) == pytest.approx([300] * 3, abs=1)
 
 
 def test_refuses_what_is_not_a_forecaster():

@@ -145,6 +145,10 @@ def test_easter_and_thanksgiving_move_with_their_weeks(label, year):
     model = dated(mondays + pd.Timedelta(days=label), clean, "7D", 52, 48, holidays="US")
     assert model.forecast(48) == pytest.approx(clean[-48:], rel=0.12)
     assert model.explain(48).calendar == pytest.approx(clean[-48:] - 100, abs=25)
+    peaks = {week.reason: week for week in model.calendar_effects(7 * 48) if week.effect > 50}
+    assert [week.effect for week in peaks.values()] == pytest.approx([100, 200], rel=0.15)
+    assert [reason.removesuffix(" Day") for reason in peaks] == ["Easter", "Thanksgiving"]
+    assert 0 <= (peaks["Easter"].day - easter(year)).days + 6 <= 6
 
 
 @pytest.mark.parametrize("end", ["first", "last"])
@@ -194,3 +198,84 @@ def test_a_young_series_with_promotions_follows_a_shift():
     clean = np.where(np.arange(74) < 60, 100, 400) * 2.0**promo
     found = forecast(MODELS["auto"](7), clean, rows(promo=promo), 6)
     assert found == pytest.approx(clean[-6:], rel=0.2)
+
+
+@pytest.mark.parametrize(("before", "after"), [(4, 1.5), (1.5, 4), (3, 1)])
+def test_a_lift_that_changes_is_relearned_in_four_promotions(make, before, after):
+    steps = np.arange(552)
+    promo = steps % 14 == 5
+    clean = 100 * np.where(steps < 490, before, after) ** promo
+    assert forecast(make(7), clean, rows(promo=promo), 2) == pytest.approx(clean[-2:], rel=0.15)
+
+
+@pytest.mark.parametrize("zeros", [slice(0, 100), slice(70, 100)], ids=["launch", "no stock"])
+def test_a_run_of_zeros_says_nothing_of_a_promotion(zeros):
+    promo = np.arange(123) % 9 == 5
+    clean = 100 * 2.0**promo
+    clean[zeros] = 0
+    found = forecast(MODELS["auto"](7), clean, rows(promo=promo), 2)
+    assert found == pytest.approx([100, 200], rel=0.12)
+
+
+def test_a_discount_deeper_than_any_before_sells_more(make):
+    price = np.where(np.arange(204) % 9 == 5, np.resize([8.0, 9.0], 204), 10)
+    price[-1] = 6
+    clean = 100 * (price / 10) ** -2
+    assert forecast(make(7), clean, rows(price=price), 2) == pytest.approx(clean[-2:], rel=0.15)
+
+
+@pytest.mark.parametrize("order", [(0, 0, 0), (1, 0, 0)])
+def test_an_effect_that_adds_and_multiplies_alike_does_not_drift(order):
+    for seed in range(5):
+        temps, model = np.random.default_rng(seed).normal(20, 5, (400, 1)), st.SNARIMAX(*order)
+        model.learn_many(10 * temps[:, 0], temps)
+        assert model.forecast(1, [{"x1": 30}]) == pytest.approx([300], abs=0.5)
+
+
+@pytest.mark.parametrize("start", [0, np.pi], ids=["summer", "winter"])
+def test_demand_rises_with_heat_and_cold_whenever_the_series_starts(make, start):
+    temps = 18 + 10 * np.cos(start + np.arange(270) / 58)
+    temps += np.random.default_rng(6).normal(0, 3, 270)
+    temps[-3:] = 10, 18, 26
+    clean = 200 + 0.4 * (temps - 18) ** 2
+    found = forecast(make(7), clean, rows(temp=temps), 3, share=0.01)
+    assert found == pytest.approx(clean[-3:], rel=0.03)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("taught", [0, 40])
+def test_a_panel_takes_an_absent_sparse_feature_without_a_warning(taught):
+    promo = np.where(np.arange(80) % 9 == 4, 1, np.nan)
+    frame = pd.DataFrame({"unique_id": "a", "ds": range(80), "y": 1.0, "promo": promo})
+    panels = [st.Panel(st.SNARIMAX(1, 0, 1), 1, 2, features=["promo"]) for _ in range(2)]
+    for panel in panels if taught else ():
+        panel.learn_many(frame[:taught])
+    panels[0].process(frame.iloc[taught].dropna().to_dict(), xs=[{}, {"promo": 1}])
+    panels[1].process_many(frame[taught:])
+
+
+@pytest.mark.filterwarnings("error")
+def test_learning_from_a_step_that_lacks_a_feature_gives_no_warning():
+    model = st.Ensemble([st.SNARIMAX(1, 0, 1), st.SeasonalNaive()], horizon=2)
+    for t in range(30):
+        model.learn_one(1.0, {"price": t} if t == 20 else {"price": t, "temp": t % 5})
+    with pytest.warns(UserWarning, match="xs lacks 'temp'"):
+        model.forecast(1, [{"price": 1}])
+
+
+def test_working_days_follow_the_weekend_of_the_country():
+    days = pd.date_range("2021-09-01", "2024-09-05")  # August ends on a Friday and a Saturday
+    work = pd.Series(days, days)[~days.dayofweek.isin([4, 5])]
+    clean = 100 + 150.0 * days.isin(work.groupby(work.dt.to_period("M")).last()[:-1])
+    model = dated(days, clean, "D", 7, 14, holidays="SA")
+    assert model.forecast(14) == pytest.approx(clean[-14:], rel=0.15)
+
+
+def test_hours_with_many_short_gaps_still_learn_christmas():
+    hours = pd.date_range("2021-11-01", "2023-12-25 23:00", freq="h")
+    clean = (100 + 30 * np.sin(hours.hour.to_numpy() * np.pi / 12)) * 0.4 ** (
+        (hours.month == 12) & (hours.day == 25)
+    )
+    gaps = np.where(np.arange(len(hours)) % 5, 1, np.nan)
+    model = dated(hours, clean * gaps, "h", 24, 24)
+    assert model.forecast(24) == pytest.approx(clean[-24:], rel=0.25)

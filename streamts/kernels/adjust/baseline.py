@@ -13,11 +13,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamts.kernels import ring
-from streamts.kernels.running import CLIP, FAST, rate_after
+from streamts.kernels.running import CLIP, FAST, SLOW, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, Vector
 
 LEVEL = 10  # steps, at the least
+CHANCE = 8.0  # the weight that a row of no season may earn by chance, times the root of the rows
 LONGEST = 2016  # a longer season is used only if it is the first
 
 
@@ -28,6 +29,7 @@ def layout(n_columns: int, periods: Sequence[int], horizon: int) -> Layout:
     return Layout(
         "baseline",
         lags=Fixed(np.array(lags)),
+        chances=Fixed(np.array([0.0 if lag in seasons else CHANCE for lag in lags])),
         rate=Fixed(1.0 / max(LEVEL, horizon)),
         steps=int,
         count=int,  # rows in the level
@@ -91,11 +93,14 @@ def push(baseline: Struct, row: Vector, rest: float) -> None:
 
 
 @kernel
-def reweigh(baseline: Struct) -> None:
+def reweigh(baseline: Struct, worth: float) -> None:
+    """`worth` is less than 1 where errors persist, which is when a recent row is likely to help."""
     weights, total = baseline.weights, 1.0
+    chance = worth * math.sqrt(rate_after(baseline.count + 1, SLOW))
     for i in range(len(weights)):
         known = baseline.steps > baseline.lags[i] and baseline.loss > 0.0
-        weights[i] = (baseline.losses[i] / baseline.loss + 1e-6) ** -4 if known else 0.0
+        weight = (baseline.losses[i] / baseline.loss + 1e-6) ** -4 if known else 0.0
+        weights[i] = max(weight - chance * baseline.chances[i], 0.0)
         total += weights[i]
     for i in range(len(weights)):
         weights[i] /= total

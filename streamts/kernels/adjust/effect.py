@@ -2,7 +2,7 @@
 
     y = factor * (scale * rest + shift) + amount
 
-`factor` and `amount` are the effects that multiply and that add. When the slopes move, `scale` and
+`factor` is the effect if it multiplies, and `amount` if it adds. When the slopes move, `scale` and
 `shift` make up for it at the features' recent values, so `rest` does not jump. Until a term has a
 slope, `rest` is `y` exactly.
 """
@@ -30,25 +30,30 @@ CLOSED = 0.1  # the factor below which a zero says nothing of the rest
 NOTHING = 1e-3  # the share of the mean that stands for zero, which has no logarithm
 # How far a feature is believed beyond its range, and a factor beyond the highest value. Both grow
 # as less is left unexplained.
-MARGIN, RECORD = 0.25, 0.05
+MARGIN, RECORD = 1.0, 0.5
+
+
+@kernel_with()
+def _between(fit: Struct, target: int, row: Vector, other: Vector) -> float:
+    """How much higher a target is at one row's terms than at another's."""
+    total = 0.0
+    for k in range(len(fit.trusts)):
+        for j in range(TERMS * k, TERMS * (k + 1) if fit.trusts[k] else 0):
+            total += fit.slopes[target, j] * (row[TARGETS + j] - other[TARGETS + j])
+    return total
 
 
 @kernel_with()
 def at(layer: Struct, row: Vector) -> tuple[float, float]:
     """The factor and the amount."""
-    fit, centre, amount, power = layer.fit, layer.centre, 0.0, 0.0
-    for k in range(len(fit.trusts)):
-        for j in range(TERMS * k, TERMS * (k + 1) if fit.trusts[k] else 0):
-            away = row[TARGETS + j] - centre[TARGETS + j]
-            amount += fit.slopes[ADDS, j] * away
-            power += fit.slopes[MULTIPLIES, j] * away
-    factor, amount = 1.0, (1.0 - layer.share) * amount
-    if power and layer.share:  # average the targets' forecasts, not their logarithms
-        factor += layer.share * (clip(math.exp(power), ROUNDING, layer.most) - 1.0)
+    centre, factor = layer.centre, 1.0
+    amount = _between(layer.fit, leader(layer.fit), row, centre)
+    if amount and not layer.fit.adds:
+        factor, amount = clip(math.exp(amount), ROUNDING, layer.most), 0.0
     if layer.zeros and not layer.negative and centre[ADDS] > 0.0:
         whole = factor + amount / centre[ADDS]
         if layer.zeros > adjust.SPARSE or whole < CLOSED:
-            most = (1.0 + MARGIN) * layer.highest / (abs(layer.baseline.level[ADDS]) + TINY)
+            most = (1.0 + RECORD) * layer.highest / (abs(layer.baseline.level[ADDS]) + TINY)
             return clip(whole, 0.0, most), 0.0
     return factor, amount
 
@@ -61,9 +66,25 @@ def line(layer: Struct, row: Vector) -> tuple[float, float]:
 
 
 @kernel
+def observe(layer: Struct, row: Vector, rate: float) -> None:
+    """Update `excess` for a row that is about to join the recent level, at this rate."""
+    power = clip(_between(layer.fit, MULTIPLIES, row, layer.baseline.level), -FAR, FAR)
+    if power or layer.excess:
+        mean = (1.0 - rate) * (1.0 + layer.excess) + rate * math.exp(power)
+        layer.excess = mean * math.exp(-rate * power) - 1.0
+
+
+@kernel
+def recent(layer: Struct) -> tuple[float, float]:
+    """The mean factor and the mean amount of the recent rows."""
+    factor, amount = at(layer, layer.baseline.level)
+    return factor * (1.0 if layer.fit.adds or factor == 1.0 else 1.0 + layer.excess), amount
+
+
+@kernel
 def make_up(layer: Struct, factor: float, amount: float) -> None:
-    """Keep the rest as it was, given the effect that the recent level of the terms had."""
-    new_factor, new_amount = at(layer, layer.baseline.level)
+    """Keep the rest as it was, given what `recent` returned before the slopes moved."""
+    new_factor, new_amount = recent(layer)
     if min(factor, new_factor) > NOTHING:
         layer.growth = (1.0 + layer.growth) * factor / new_factor - 1.0
         layer.shift = (factor * layer.shift + amount - new_amount) / new_factor
@@ -74,7 +95,8 @@ def slope_of(layer: Struct, k: int) -> float:
     """The leader's, for a feature near its mean."""
     slopes, usual = layer.fit.slopes[leader(layer.fit), TERMS * k :], layer.usual
     near = max(usual.means[k], usual.origins[k] / FAR)
-    return slopes[VALUE] + (slopes[terms.LOG] / near if usual.positive[k] else 0.0)
+    bent = slopes[terms.BEND] * (2.0 * (usual.means[k] - usual.origins[k]) - usual.seconds[k])
+    return slopes[VALUE] + bent + (slopes[terms.LOG] / near if usual.positive[k] else 0.0)
 
 
 @kernel

@@ -12,20 +12,19 @@ import numpy as np
 
 from streamts.kernels.adjust import baseline as baselines
 from streamts.kernels.adjust import effect as effects
+from streamts.kernels.adjust import garrote, regression, screening, terms
 from streamts.kernels.adjust import layer as adjust
-from streamts.kernels.adjust import regression, screening, terms
 from streamts.kernels.adjust.effect import CLOSED, MARGIN, RECORD
 from streamts.kernels.adjust.regression import (
     ADDS,
     MEMORY,
     MULTIPLIES,
     TARGETS,
-    TINY,
     YOUNG,
     leader,
 )
 from streamts.kernels.adjust.terms import TERMS, WILD
-from streamts.kernels.robust.runs import AGREEMENT, FAR, REAL, SETTLED
+from streamts.kernels.robust.runs import FAR, REAL, SETTLED
 from streamts.kernels.running import CLIP, FAST, LARGEST, clip, fill, rate_after
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, only_with, rare_kernel
@@ -52,7 +51,7 @@ def layout(
         zeros=float,  # their recent share
         highest=float,  # in size
         most=float,  # the largest factor
-        share=float,  # how far effects multiply, from 0 to 1
+        excess=float,  # the recent mean factor over the factor at the terms' recent mean, less 1
         growth=float,  # the scale, less 1
         shift=float,
         hidden=int,  # steps in a row at which unknown features swamped the rest
@@ -65,7 +64,7 @@ def layout(
         unknown=Fixed(np.full((1, n_features), np.nan)),
         change=scratch(n),
         ahead=scratch(n),
-        doubts=scratch(n_features),  # the variance of each stand-in
+        variances=scratch(n_features),  # the variance of each stand-in
         spreads=scratch(2),  # of the leader at a step ahead: from stand-ins, and as effects vary
     )
 
@@ -106,17 +105,16 @@ def _move_slopes(layer: Struct) -> None:
             fill(fit.widths[TERMS * k : TERMS * (k + 1)], LARGEST)
         if fit.failures[k] > regression.CERTAIN:
             screening.release(layer, k, False)
-    factor, amount = effects.at(layer, level)
+    factor, amount = effects.recent(layer)
     rate = fit.waited / min(fit.count, MEMORY)
     for j in range(len(level)):
         layer.centre[j] += rate * (level[j] - layer.centre[j])
     if layer.negative or (layer.zeros and fit.noises[MULTIPLIES] > 1.0):  # zeros by chance
         fit.odds = regression.CERTAIN
-    regression.solve(fit)
-    layer.share = clip(1.0 - fit.odds / regression.SURE, 0.0, 1.0)
+    garrote.solve(fit)
     layer.most = (1.0 + _leeway(fit, RECORD)) * layer.highest / math.exp(layer.centre[MULTIPLIES])
     effects.make_up(layer, factor, amount)
-    baselines.reweigh(layer.baseline)
+    baselines.reweigh(layer.baseline, regression.worth(fit))
 
 
 @kernel
@@ -139,7 +137,7 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
             _start_late(layer)
     if not layer.started:
         return y
-    doubt = screening.read(layer, y, x)
+    added = screening.read(layer, y, x)
     if baseline.count == 0 or (fit.count < REAL - 1 and screening.is_off_scale(y, row[ADDS])):
         if y == y:
             _start(layer, y)
@@ -163,18 +161,26 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
         fit.parts[k] = effects.part_of(layer, k, row)
         effect += fit.parts[k]
     layer.highest = max(layer.highest, abs(y))
-    layer.zeros += rate_after(fit.count + 2, 1.0 / MEMORY) * ((y == 0.0) - layer.zeros)
-    if regression.learn(fit, change, positive, effect, doubt, max(1.0 - layer.zeros, FAST)):
-        _move_slopes(layer)
-    row[ADDS] += change[ADDS] - adds
-    row[MULTIPLIES] += change[MULTIPLIES] - multiplies
+    running = baseline.level[ADDS] != 0.0  # a series that has stopped says nothing of effects
+    if running:
+        layer.zeros += rate_after(fit.count + 2, 1.0 / MEMORY) * ((y == 0.0) - layer.zeros)
+        if regression.learn(fit, change, positive, effect, added, max(1.0 - layer.zeros, FAST)):
+            _move_slopes(layer)
+    if abs(fit.wild) > 1.0 or not running:  # after a shift, the level starts again from this row
+        if layer.zeros > adjust.SPARSE and not screening.is_any_proven(fit):
+            fill(state_of(fit), 0.0)  # the logarithms of zeros would drown all that follows
+        baseline.count, fit.wild, effect = 0, 0.0, 0.0
+    else:
+        row[ADDS] += change[ADDS] - adds
+        row[MULTIPLIES] += change[MULTIPLIES] - multiplies
+    effects.observe(layer, row, rate_after(baseline.count + 1, baseline.rate))
     factor, amount = effects.at(layer, row)
     if factor < CLOSED and layer.zeros:
         factor = CLOSED if y else math.nan
     slope, offset = factor * (1.0 + layer.growth), factor * layer.shift + amount
-    rest = _steadied(layer, (y - offset) / slope, effect)
+    rest = _steadied(layer, (y - offset) / slope, effect if y else 0.0)  # a zero stays one
     baselines.push(baseline, row, (row[ADDS] - offset) / slope)
-    layer.hidden = layer.hidden + 1 if doubt > CLIP * CLIP * fit.noises[leader(fit)] else 0
+    layer.hidden = layer.hidden + 1 if added > CLIP * CLIP * fit.noises[leader(fit)] else 0
     return math.nan if 0 < layer.hidden < SETTLED else clip(rest, -LARGEST, LARGEST)
 
 
@@ -182,22 +188,22 @@ def take_out(layer: Struct, y: float, x: Vector) -> float:
 @kernel_with()
 def line_ahead(layer: Struct, xs: Matrix, step: int, rest: float) -> tuple[float, float]:
     """It writes the step's terms to `layer.ahead`, and their effect's `layer.spreads`."""
-    fit, usual, row, doubts = layer.fit, layer.usual, layer.ahead, layer.doubts
+    fit, usual, row, variances = layer.fit, layer.usual, layer.ahead, layer.variances
     if step == 0:
-        fill(doubts, 0.0)
+        fill(variances, 0.0)
         for j in range(len(row)):
             row[j] = layer.row[j]
-    margin, doubt, effect = _leeway(fit, MARGIN), 0.0, 0.0
-    for k in range(len(doubts)):
+    margin, added, effect = _leeway(fit, MARGIN), 0.0, 0.0
+    for k in range(len(variances)):
         if fit.trusts[k]:
             value = xs[step, k]
             value = math.nan if usual.ignored[k] and screening.is_wild(layer, k, value) else value
             terms.advance(usual, k, terms.nearest(usual, k, value, margin), row[TARGETS:])
-            carried = terms.persistence(usual, k) ** 2 * doubts[k] if value != value else 0.0
-            doubts[k] = carried + terms.uncertainty(usual, k) if value != value else 0.0
-            doubt += effects.slope_of(layer, k) ** 2 * doubts[k]
+            carried = terms.persistence(usual, k) ** 2 * variances[k] if value != value else 0.0
+            variances[k] = carried + terms.uncertainty(usual, k) if value != value else 0.0
+            added += effects.slope_of(layer, k) ** 2 * variances[k]
             effect += effects.part_of(layer, k, row)
-    layer.spreads[0] = math.sqrt(doubt)
+    layer.spreads[0] = math.sqrt(added)
     layer.spreads[1] = math.sqrt(regression.variation(fit)) * abs(effect)
     slope, offset = effects.line(layer, row)
     ratio = _restate(layer, rest) if leader(fit) and fit.count < FAR * YOUNG else 1.0
@@ -218,9 +224,7 @@ def _restate(layer: Struct, rest: float) -> float:
     gap -= math.log(slope * rest + offset)
     share = baselines.flatness(baseline) * math.sqrt(1.0 - regression.unexplained(fit, MULTIPLIES))
     share /= 1.0 + (fit.count / YOUNG) ** 2
-    # After a shift, recent errors are far above the usual ones, and the level lags behind.
-    calm = AGREEMENT * fit.misfits[MULTIPLIES] / (fit.weight * fit.noises[MULTIPLIES] + TINY)
-    return math.exp(share * min(calm, 1.0) ** 4 * gap)
+    return math.exp(share * gap)
 
 
 def _swing(layer: Struct, y: float, deviations: float) -> float:

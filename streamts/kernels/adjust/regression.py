@@ -1,35 +1,27 @@
 """One robust regression with two targets: the series, and its logarithm.
 
-A term's slope is its least-squares slope `b`, shrunk by how little that stands out from chance:
-
-    slope = b * trust,  trust = max(1 - threshold / t**2, 0),  t = b / its standard error
-
-That is the non-negative garrote. One large effect is believed at first sight, and most useless
-terms have a slope of exactly 0. The sums are kept about the present slopes, which greedy coordinate
-descent moves. The target that has made the rows likelier is the *leader*.
+This module keeps its weighted sums, about the present slopes, and `garrote` moves the slopes. The
+target that has made the rows likelier is the *leader*: effects either all add or all multiply.
 """
 
 from __future__ import annotations
 
 import math
 
-from streamts.kernels.adjust.terms import BEND, TERMS
+from streamts.kernels.adjust.terms import BEND, LOG, TERMS
 from streamts.kernels.robust.runs import AGREEMENT, REAL, SETTLED
 from streamts.kernels.running import CLIP, FAST, LARGEST, ROUNDING, clip, fill, rate_after
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
-from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector, scratch
+from streamts.kernels.runtime.layout import Array, Fixed, Index, Layout, Struct, Vector, scratch
 
 ADDS, MULTIPLIES = 0, 1
 TARGETS = 2  # the columns of a row that come before its terms
 MEMORY = 500  # steps
 TAILS = 4.0  # degrees of freedom of the errors
-SURE, CERTAIN = 6.0, 16.0  # log odds: from which effects only add; at which an effect has stopped
-# Thresholds, over the log of rows times features. OTHER is that of bends and lags.
-MAIN, OTHER = 0.9, 1.3
+CERTAIN = 16.0  # log odds
 YOUNG = 150  # rows
-RIDGE = 0.4  # rows' worth of belief in no effect, while nothing is explained
+SLACK, ALARM = 1.5, 7.0  # of the CUSUM, in standard deviations
 VARIES = 0.1  # the first idea of `varies`
-MOVES = 12  # of slopes, at one time
 TINY = 1e-280
 
 
@@ -40,9 +32,10 @@ def layout(n_features: int, memory: float) -> Layout:
         memory=Fixed(float(memory)),
         count=int,  # rows
         waited=int,  # rows since the slopes last moved
-        wild=int,  # whether the last target was cut back
+        wild=float,  # targets in a row that were cut back, with the sign of their errors
         weight=float,  # of all rows
         odds=float,  # the log odds that effects add
+        adds=Index(2),  # whether they are taken to
         last_error=float,  # in standard deviations
         roughness=float,  # the mean square change in that, less the 2 of independent errors
         varies=float,  # the variance of an effect from one time to the next, over its square
@@ -55,12 +48,14 @@ def layout(n_features: int, memory: float) -> Layout:
         products=Array(n, n),  # and of the terms' products, up to the diagonal
         chances=Array(n),  # the variance of a gradient by chance, for errors of variance 1
         trails=Array(n),  # fading sums of the terms, which that needs where errors persist
+        widths=Array(n),  # of the terms' ranges
         slopes=Array(2, n),
         trusts=Array(n_features),  # the most of its terms'; 0 only if they have no slope
         failures=Array(n_features),  # the log odds that its effect has stopped
+        drifts=Array(n_features),  # a CUSUM of the evidence that its effect has grown, or shrunk
         errors=scratch(2),
         parts=scratch(n_features),  # each feature's effect on the leader, which the caller writes
-        widths=scratch(n),
+        tilts=scratch(2, n),  # the slope of a curve on its feature's value
         keeps=scratch(n),
         thresholds=scratch(n),
     )
@@ -68,7 +63,7 @@ def layout(n_features: int, memory: float) -> Layout:
 
 @kernel
 def leader(fit: Struct) -> int:
-    return int(fit.odds <= 0.5 * SURE)
+    return MULTIPLIES - fit.adds
 
 
 @kernel
@@ -104,10 +99,10 @@ def predict(fit: Struct, row: Vector) -> None:
 
 
 @kernel_with()
-def learn(fit: Struct, row: Vector, y: float, effect: float, doubt: float, density: float) -> bool:
+def learn(fit: Struct, row: Vector, y: float, effect: float, added: float, density: float) -> bool:
     """Learn the row that `predict` has centred, and return whether the slopes are due to move.
 
-    A wild target is cut back in `row`. `effect` is the sum of `fit.parts`, and `doubt` the variance
+    A wild target is cut back in `row`. `effect` is the sum of `fit.parts`, and `added` the variance
     that unknown features add to it. `density` is the share of values that are not zero, which carry
     all the noise.
     """
@@ -116,18 +111,21 @@ def learn(fit: Struct, row: Vector, y: float, effect: float, doubt: float, densi
     surprise, settled = error * error > REAL * REAL * noise, fit.count >= REAL and noise > 0.0
     weight = certain = room = 1.0  # room is the variance of this row's error, over the noise
     if settled:
-        for j in range(len(terms) if surprise or fit.count < SETTLED else 0):
+        if effect:
+            _watch(fit, noise + added + fit.varies * effect * effect)
+        for j in range(len(terms) if surprise or fit.count < YOUNG else 0):
             room += terms[j] * terms[j] / (fit.products[j, j] + TINY)  # its leverage
-        room = min(room + (fit.varies * effect * effect + doubt) / noise, LARGEST)
-        weight, certain = TAILS / (TAILS + error * error / noise / room), noise / (noise + doubt)
-        size = clip(error / math.sqrt(noise + doubt), -CLIP, CLIP)
-        fit.roughness += FAST * ((size - fit.last_error) ** 2 - 2.0 - fit.roughness)
+        room = min(room + (fit.varies * effect * effect + added) / noise, LARGEST)
+        weight, certain = TAILS / (TAILS + error * error / noise / room), noise / (noise + added)
+        size = clip(error / math.sqrt(noise + added), -CLIP, CLIP)
+        rate = rate_after(fit.count + 2, FAST)
+        fit.roughness += rate * ((size - fit.last_error) ** 2 - 2.0 - fit.roughness)
         fit.last_error = size
         if errors[ADDS] != row[ADDS] or errors[MULTIPLIES] != row[MULTIPLIES]:
-            _review(fit, effect, y, noise + doubt)
+            _review(fit, effect, y, noise + added)
 
     # The first errors are those of an untrained fit, so they fade faster than in a mean.
-    rate, wild = rate_after(max(1 + fit.count // REAL, min(fit.count + 1, REAL)), FAST), False
+    rate, wild = rate_after(max(1 + fit.count // REAL, min(fit.count + 1, REAL)), FAST), 0.0
     for target in range(2):
         error, noise = errors[target], fit.noises[target]
         most = CLIP * CLIP * noise / density if settled and noise else math.inf
@@ -136,9 +134,9 @@ def learn(fit: Struct, row: Vector, y: float, effect: float, doubt: float, densi
             errors[target] = math.copysign(math.sqrt(most * room), error)
             row[target] += errors[target] - error
             noise *= AGREEMENT if fit.wild else 1.0  # large errors in a row are the new noise
-            wild |= target == lead
+            wild += math.copysign(target == lead, error)
         fit.noises[target] = noise + rate * (square - noise)
-    fit.wild = wild
+    fit.wild = wild + fit.wild * (wild * fit.wild > 0.0)
     _add(fit, row, weight * certain, weight * math.sqrt(certain))
     for target in range(2):  # the rest of the error belongs to the unknown features
         row[target] -= (1.0 - certain) * errors[target]
@@ -151,22 +149,58 @@ def _echo(fit: Struct) -> float:
     return clip(-0.5 * fit.roughness, 0.0, 0.98)
 
 
+@kernel
+def worth(fit: Struct) -> float:
+    """What a row is worth, in independent rows."""
+    return (1.0 - _echo(fit)) / (1.0 + _echo(fit))
+
+
+@kernel_with()
+def _watch(fit: Struct, variance: float) -> None:
+    """Learn afresh an effect that has been too large, or too small, again and again."""
+    lead, rows = leader(fit), worth(fit)
+    size = clip(fit.errors[lead] / math.sqrt(variance), -CLIP, CLIP)
+    for k, part in enumerate(fit.parts):
+        if part:
+            whole = abs(part)  # its effect over the range, against which this row's is weighed
+            for j in range(TERMS * k, TERMS * (k + 1)):
+                whole = max(whole, abs(fit.slopes[lead, j]) * fit.widths[j])
+            share = part / whole
+            side = math.copysign(1.0, fit.drifts[k] or size * share)
+            evidence = max(abs(fit.drifts[k]) + rows * share * (side * size - SLACK * share), 0.0)
+            fit.drifts[k] = side * evidence
+            if evidence > ALARM:
+                _loosen(fit, k)
+
+
+@rare_kernel
+def _loosen(fit: Struct, k: int) -> None:
+    """Keep so little of a feature's past that the new row is no surprise."""
+    lead, rows = leader(fit), 1.0
+    for j in range(TERMS * k, TERMS * (k + 1)):
+        rows = max(rows, fit.products[j, j] / (fit.widths[j] ** 2 or math.inf))
+    kept = fit.noises[lead] / (fit.noises[lead] + fit.errors[lead] ** 2)
+    fill(fit.keeps, 1.0)
+    fill(fit.keeps[TERMS * k : TERMS * (k + 1)], math.sqrt(kept / rows))
+    _forget(fit)
+    fit.failures[k] = fit.drifts[k] = 0.0
+
+
 @kernel_with()
 def _review(fit: Struct, effect: float, y: float, noise: float) -> None:
     """Judge the leader, each feature, and how much effects vary, by a new row."""
     error, adds, multiplies = fit.errors[leader(fit)], fit.errors[ADDS], fit.errors[MULTIPLIES]
-    rows = (1.0 - _echo(fit)) / (1.0 + _echo(fit))  # errors that persist are one piece of evidence
     ratio = TAILS + multiplies * multiplies / (fit.noises[MULTIPLIES] + TINY)
     ratio /= TAILS + adds * adds / (fit.noises[ADDS] + TINY)
     odds = 0.5 * math.log(
         ratio**5 * fit.noises[MULTIPLIES] * y * y / (fit.noises[ADDS] + TINY) + TINY
     )
     if odds == odds:
-        fit.odds = clip(fit.odds + rows * clip(odds, -TAILS, TAILS), -CERTAIN, CERTAIN)
+        fit.odds = clip(fit.odds + worth(fit) * clip(odds, -TAILS, TAILS), -CERTAIN, CERTAIN)
     for k, part in enumerate(fit.parts):
         mine, without = error * error, (error + part) ** 2  # about the log odds, by Student's t
         odds = (TAILS + 1.0) * (mine - without) / (mine + without + 2.0 * TAILS * noise)
-        fit.failures[k] = max(fit.failures[k] + rows * odds, 0.0)
+        fit.failures[k] = max(fit.failures[k] + worth(fit) * odds, 0.0)
     square = effect * effect
     if square > REAL * REAL * noise:  # a mean of the excess errors, each weighed by its precision
         varies = variation(fit)
@@ -188,7 +222,7 @@ def _add(fit: Struct, row: Vector, weight: float, chance: float) -> None:
     fit.count += 1
     fit.waited += 1
     fit.weight += weight
-    rate, means, terms = weight / (fit.weight + SETTLED), fit.means, row[TARGETS:]
+    rate, means, terms = weight / (fit.weight + REAL), fit.means, row[TARGETS:]
     weight *= 1.0 - rate
     for j in range(len(row)):
         means[j] += rate * row[j]
@@ -209,85 +243,38 @@ def _add(fit: Struct, row: Vector, weight: float, chance: float) -> None:
             products[j] += term * terms[j]
 
 
-@kernel_with()
-def solve(fit: Struct) -> None:
-    """Forget a little, and move the slopes. The caller has written each term's `widths`."""
-    _fade(fit, max(1.0 - fit.waited / fit.memory, 0.5))
-    fit.waited = 0
-    fill(fit.trusts, 0.0)
-    chances = math.log((1.0 + fit.weight) * len(fit.trusts))  # of a false find
-    grown = fit.weight / (fit.weight + YOUNG * min(REAL / len(fit.trusts), 1.0))
-    for target in range(2):
-        # While rows are few, a few features get the benefit of the doubt, more if some matter.
-        main = chances * MAIN * grown * max(unexplained(fit, target), grown)
-        for j in range(len(fit.thresholds)):
-            fit.thresholds[j] = main if j % TERMS < BEND else chances * OTHER
-        for _ in range(MOVES):
-            if not _descend(fit, target):
-                break
-        for j, slope in enumerate(fit.slopes[target]):
-            if slope:
-                trust = _trust(fit, target, j) if target == leader(fit) else 0.0
-                fit.trusts[j // TERMS] = max(fit.trusts[j // TERMS], trust, TINY)
-
-
 @kernel
-def _fade(fit: Struct, keep: float) -> None:
+def fade(fit: Struct) -> None:
     """A term keeps a few rows' worth, so that a rare effect is known until it comes again."""
-    keeps, root = fit.keeps, math.sqrt(keep)
-    fit.weight *= keep
+    keeps, keep = fit.keeps, max(1.0 - fit.waited / fit.memory, 0.5)
+    fit.weight, fit.waited, root = keep * fit.weight, 0, math.sqrt(keep)
     for j in range(len(keeps)):
-        keeps[j] = root if fit.products[j, j] > REAL * fit.widths[j] ** 2 else 1.0
-        fit.chances[j] *= keeps[j] ** 4
+        i = j - j % TERMS if LOG <= j % TERMS <= BEND else j  # a curve must keep its tilt
+        keeps[j] = root if fit.products[i, i] > REAL * fit.widths[i] ** 2 else 1.0
+        fit.chances[j] *= keeps[j] ** 2  # it holds the squares of weights, so it fades twice
     for target in range(2):
         fit.spreads[target] *= keep
         fit.misfits[target] *= keep
-        for j in range(len(keeps)):
-            fit.gradients[target, j] *= keeps[j] * keeps[j]
+    _forget(fit)
+
+
+@kernel_with()
+def _forget(fit: Struct) -> None:
+    """Keep the square of `keeps` of each term's sums."""
+    keeps = fit.keeps
     for i in range(len(keeps)):
+        fit.chances[i] *= keeps[i] * keeps[i]
+        for target in range(2):
+            fit.gradients[target, i] *= keeps[i] * keeps[i]
         products, factor = fit.products[i], keeps[i]
         for j in range((i | (TERMS - 1)) + 1):
             products[j] *= factor * keeps[j]
 
 
-@kernel
-def _pull(fit: Struct, target: int, j: int) -> float:
-    """The gradient, were the term's slope zero."""
-    return fit.gradients[target, j] + fit.products[j, j] * fit.slopes[target, j]
-
-
-@kernel_with()
-def _trust(fit: Struct, target: int, j: int) -> float:
-    t = _pull(fit, target, j) / math.sqrt(abs(fit.chances[j]) + TINY)
-    return max(1.0 - fit.thresholds[j] * scatter(fit, target) / (t * t + TINY), 0.0)
-
-
-@kernel_with()
-def _descend(fit: Struct, target: int) -> bool:
-    """Move the slope that is furthest from where it should be. Return whether any was far."""
-    slopes, gradients, products = fit.slopes[target], fit.gradients[target], fit.products
-    noise, loose = scatter(fit, target), unexplained(fit, target)
-    best, move, most = -1, 0.0, 0.01 * noise
-    for j in range(len(slopes)):
-        if slopes[j] or gradients[j] * gradients[j] > noise * fit.thresholds[j] * fit.chances[j]:
-            ridge = RIDGE * loose * fit.widths[j] ** 2
-            slope = _pull(fit, target, j) / (products[j, j] + ridge + TINY)
-            step = slope * _trust(fit, target, j) - slopes[j]
-            size = step * products[j, j] * step
-            if size > most or (best < 0 and step and step == -slopes[j]):
-                best, move, most = j, step, size
-    if best >= 0:
-        fit.misfits[target] = max(fit.misfits[target] + most - 2.0 * move * gradients[best], 0.0)
-        slopes[best] += move
-        for j in range(len(slopes)):
-            gradients[j] -= move * products[max(best, j), min(best, j)]
-    return best >= 0
-
-
 @rare_kernel
 def release(fit: Struct, k: int) -> None:
     """Forget all that was learned of feature `k`."""
-    fit.trusts[k] = fit.failures[k] = 0.0
+    fit.trusts[k] = fit.failures[k] = fit.drifts[k] = 0.0
     for i in range(TERMS * k, TERMS * (k + 1)):
         fit.chances[i] = fit.trails[i] = fit.means[TARGETS + i] = 0.0
         for target in range(2):

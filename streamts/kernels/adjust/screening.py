@@ -41,7 +41,7 @@ def is_off_scale(value: float, other: float) -> bool:
 def release(layer: Struct, k: int, wholly: bool) -> None:
     """Forget a feature's slopes, and their effect on past rows. `wholly`, forget its values too."""
     baseline = layer.baseline
-    factor, amount = effects.at(layer, baseline.level)
+    factor, amount = effects.recent(layer)
     for j in range(TARGETS + TERMS * k, TARGETS + TERMS * (k + 1)):
         for i in range(len(baseline.past)):
             row = baseline.past[i]
@@ -55,6 +55,14 @@ def release(layer: Struct, k: int, wholly: bool) -> None:
         layer.usual.counts[k] = layer.usual.ages[k] = 0.0
         for j in range(TARGETS + TERMS * k, TARGETS + TERMS * (k + 1)):
             layer.row[j] = layer.centre[j] = baseline.level[j] = 0.0
+
+
+@kernel
+def is_any_proven(fit: Struct) -> bool:
+    most = 0.0
+    for trust in fit.trusts:
+        most = max(most, trust)
+    return most > PROVEN
 
 
 @kernel
@@ -99,7 +107,7 @@ def _judge(layer: Struct, y: float, k: int) -> None:
 @kernel
 def read(layer: Struct, y: float, x: Vector) -> float:
     """Write the step's terms. Return the variance that unknown features add to the leader."""
-    usual, row, doubt = layer.usual, layer.row[TARGETS:], 0.0
+    usual, row, added = layer.usual, layer.row[TARGETS:], 0.0
     for k in range(len(x)):
         layer.x[k] = x[k]
     for k in range(len(x)):
@@ -114,5 +122,5 @@ def read(layer: Struct, y: float, x: Vector) -> float:
         terms.advance(usual, k, value, row)
         if value != value:
             slope = effects.slope_of(layer, k)
-            doubt += slope * slope * terms.uncertainty(usual, k)
-    return doubt
+            added += slope * slope * terms.uncertainty(usual, k)
+    return added

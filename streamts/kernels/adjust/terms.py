@@ -6,17 +6,22 @@ Values are measured from the feature's first, so that zeros in a row of terms me
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import numpy as np
 
 from streamts.kernels.robust.runs import AGREEMENT, FAR, SETTLED
 from streamts.kernels.running import FAST, SLOW, clip, rate_after
 from streamts.kernels.runtime.compiler import kernel
 from streamts.kernels.runtime.layout import Array, Layout, Struct, Vector
 
-# The bend is the distance from the feature's mean. The tail is a fading mean of the lags after 3.
+# The bend is a parabola through the first two values, so a flag has none. Beyond the values seen,
+# it goes straight on. The tail is a fading mean of the lags after 3.
 VALUE, PRESENT, LOG, BEND, LAG_1, LAG_2, LAG_3, TAIL = range(8)
 TERMS = 8
 TAIL_RATE = 0.25
-WILD = AGREEMENT - 1.0  # widths beyond its range, from which a value is in doubt
+VAST = 1e50  # the limit on a bend, whose square must not overflow
+WILD = AGREEMENT - 1.0  # widths beyond its range, from which a value is suspect
 
 
 def layout(n: int) -> Layout:
@@ -25,6 +30,7 @@ def layout(n: int) -> Layout:
         counts=Array(n),  # of its values
         ages=Array(n),  # steps since the first
         origins=Array(n),
+        seconds=Array(n),  # the first value that differed, less the origin
         lows=Array(n),
         highs=Array(n),
         means=Array(n),
@@ -36,6 +42,17 @@ def layout(n: int) -> Layout:
         strays=Array(n),  # wild values that the series has ignored
         ignored=Array(n),  # whether the last wild value was one
     )
+
+
+def sparse(model: Layout, states: Vector) -> Any:
+    """Whether each feature is sent only when it is not zero, in a state or in any row of states."""
+    ends = (name for name in model.fields if name.endswith("usual.sparse"))
+    prefix = next(ends, "").removesuffix("sparse")
+    if not prefix:
+        return False
+    names = "sparse", "lows", "highs", "absences"
+    seen, lows, highs, absences = (model.fields[prefix + name].of(states) for name in names)
+    return np.atleast_2d((seen > 0) | ((lows == highs) & (absences > 0))).any(axis=0)
 
 
 @kernel
@@ -90,6 +107,7 @@ def write_widths(usual: Struct, k: int, out: Vector) -> None:
     for j in range(TERMS * k, TERMS * (k + 1)):
         out[j] = usual.highs[k] - usual.lows[k]
     out[TERMS * k + PRESENT] = 1.0
+    out[TERMS * k + BEND] = min(0.25 * out[TERMS * k + VALUE] ** 2, VAST)
     out[TERMS * k + LOG] = _log(usual, k, usual.highs[k]) - _log(usual, k, usual.lows[k])
 
 
@@ -104,7 +122,9 @@ def advance(usual: Struct, k: int, value: float, terms: Vector) -> None:
     if value != value:
         value = mean + _missed(usual, k) * persistence(usual, k) * (origin + own[VALUE] - mean)
     own[VALUE], own[LOG] = value - origin, _log(usual, k, value)
-    own[BEND] = 0.0 if is_flag(usual, k) else abs(value - mean)
+    beyond = value - clip(value, usual.lows[k], usual.highs[k])
+    bend = own[VALUE] * (own[VALUE] - usual.seconds[k]) - beyond * beyond
+    own[BEND] = clip(bend, -VAST, VAST)
 
 
 @kernel
@@ -115,11 +135,12 @@ def observe(usual: Struct, k: int, value: float, terms: Vector) -> None:
         if not known:
             return
         usual.origins[k] = usual.lows[k] = usual.highs[k] = usual.means[k] = value
-        usual.positive[k] = 1.0
+        usual.positive[k], usual.seconds[k] = 1.0, 0.0
     usual.ages[k] += 1.0
     usual.absences[k] += rate_after(int(usual.ages[k]), FAST) * (1.0 - known - usual.absences[k])
     if known:
         usual.counts[k] += 1.0
+        usual.seconds[k] = usual.seconds[k] or value - usual.origins[k]
         usual.positive[k] *= value > 0.0 or usual.counts[k] > SETTLED
         usual.sparse[k] = usual.absences[k] > 0.5
         usual.lows[k], usual.highs[k] = min(usual.lows[k], value), max(usual.highs[k], value)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from streamts.kernels.adjust import baseline, regression, terms
+from streamts.kernels.adjust import baseline, garrote, regression, terms
 from streamts.kernels.adjust.regression import TINY
 from streamts.kernels.runtime.layout import Layout
 from streamts.state.migrations import first_effects
@@ -23,7 +23,11 @@ ADDING = r"lanes\.\d*[02468]\.noise"  # that of each lane whose effects added
 def _usual(old: Stored) -> Stored:
     kept = "counts", "lows", "highs", "means", "variances", "jitters", "absences", "ignored"
     usual = {name: old[name] for name in kept if name in old}
-    return usual | {"ages": old["counts"], "origins": old["means"]}
+    return usual | {
+        "ages": old["counts"],
+        "origins": old["means"],
+        "seconds": 0 * old["means"] + TINY,
+    }
 
 
 def _by_term(like: Any, **values: Any) -> Any:
@@ -37,29 +41,29 @@ def _by_term(like: Any, **values: Any) -> Any:
 def _terms(usual: Stored, values: Any) -> Any:
     away = values - usual["means"]
     lags = dict.fromkeys(("VALUE", "LAG_1", "LAG_2", "LAG_3", "TAIL"), away)
-    return _by_term(away, PRESENT=usual["counts"] > 0, BEND=abs(away), **lags)
+    return _by_term(away, PRESENT=usual["counts"] > 0, BEND=away**2, **lags)
 
 
 def _believe(usual: Stored, slopes: Any, level: Any, recent: Any, noise: Any, share: Any) -> Stored:
     """The fields of a layer that knows these `slopes`, whose axes are key, target and term."""
     rows = np.minimum(usual["counts"].max(axis=1), PRIOR_ROWS)
     squares = rows[:, None] * usual["variances"]
-    diagonal = _by_term(squares, VALUE=squares, BEND=0.4 * squares)
+    diagonal = _by_term(squares, VALUE=squares, BEND=2 * usual["variances"] * squares)
     size = np.where(level, abs(level), 1.0)
     noises, targets = np.c_[noise, noise / size**2], np.c_[level, np.log(size)]
     misfits, used = rows[:, None] * noises, slopes.any(axis=1)
     return {
         "started": 1.0 * (rows > 0),
-        "share": share,
+        "fit.adds": 1.0 * (share < 0.5),
         "most": np.full(len(rows), 1 / TINY),
         "row": np.c_[targets, _terms(usual, usual["lasts"])],
-        "centre": np.c_[targets, 0 * diagonal],
+        "centre": np.c_[targets, _by_term(squares, BEND=-usual["variances"])],
         "baseline.count": np.minimum(rows, baseline.LEVEL),
         "baseline.rest": level,
         "baseline.level": np.c_[targets, _terms(usual, recent)],
         "fit.count": np.minimum(usual["counts"].max(axis=1), regression.MEMORY),
         "fit.weight": rows,
-        "fit.odds": regression.SURE * (1 - share),
+        "fit.odds": garrote.SURE * (1 - share),
         "fit.noises": noises,
         "fit.misfits": misfits,
         "fit.spreads": misfits + (diagonal[:, None] * slopes**2).sum(axis=2),
@@ -91,8 +95,10 @@ def _from_race(stored: Stored, layout: Layout) -> None:
         both = np.stack([adds + multiplies * mean[:, None], multiplies + adds * per_level], axis=1)
         shares = np.c_[1 - share, share][..., None]
         pairs = np.where(shares > 0.01, race["slopes"] / np.maximum(shares, 0.01), both)
-        slopes = _by_term(pairs[..., ::2], VALUE=pairs[..., ::2], BEND=pairs[..., 1::2])
         usual, recent = take(race, "usual"), race["recent"][..., 0]
+        # A bend was the distance z from the mean, in deviations. That is about 0.4 * (z**2 + 1).
+        bends = 0.4 * pairs[..., 1::2] / np.sqrt(usual["variances"][:, None] + TINY)
+        slopes = _by_term(bends, VALUE=pairs[..., ::2], BEND=bends)
         noise = np.min([values for name, values in race.items() if re.fullmatch(ADDING, name)], 0)
         stored |= _believe(usual, slopes, race["level"], recent, noise, share)
         stored |= {"baseline.rest": old["rest"], "zeros": race["zeros"]}
@@ -105,7 +111,7 @@ def _fill_baseline(stored: Stored, race: Stored, means: Any, slopes: Any) -> Non
     ys = np.where(np.isnan(race["ys"]), race["level"][:, None], race["ys"])
     away = np.nan_to_num(race["xs"] - means[..., None]).transpose(0, 2, 1)
     lags = {f"LAG_{lag}": np.roll(away, -lag, axis=1) for lag in (1, 2, 3)}
-    past = _by_term(away, VALUE=away, PRESENT=1, BEND=abs(away), **lags)
+    past = _by_term(away, VALUE=away, PRESENT=1, BEND=away**2, **lags)
     rests = ys - np.einsum("klf,kf->kl", away, slopes) - stored["shift"][:, None]
     noises = np.stack([race[f"lanes.{i}.noise"] for i in range(0, race["losses"].shape[1], 2)], 1)
     weights = (noises / (noises[:, :1] + TINY) + 1e-6) ** -2
