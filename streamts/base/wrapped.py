@@ -8,6 +8,7 @@ from typing import Any
 from river import compose
 from river.base import unwrap_estimator
 
+from streamts.base.features import unasked
 from streamts.base.forecaster import Forecaster
 from streamts.base.foreign import screened
 
@@ -21,6 +22,7 @@ def check_forecaster(name: str, model: Any) -> Any:
     return model
 
 
+@unasked()
 def check_features(model: Any, x: Any) -> None:
     """Raise now what learning from `x` would raise, as far as that can be told."""
     if isinstance(model, Forecaster) and model._adapter is None:
