@@ -96,6 +96,8 @@ class CompiledRunner(BaseRunner):
     def _read_future(self, xs: Sequence[Any] | None, frame: Frame | None) -> Matrix:
         if isinstance(xs, list) and xs and type(xs[0]) is dict and len(xs[0]) > len(self.features):
             xs = [x and {k: x[k] for k in self.features if k in x} for x in xs]  # whole events
+        if xs is None and frame is None:  # one event without a feature may have misnamed it
+            return self._features.read_future(None, self.horizon, self._sparse)
         return self._features.read_future(xs, self.horizon, lambda: self._sparse_in(frame))
 
     def _sparse(self) -> Any:
