@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamts.tables.grid import Grid, runs
@@ -36,6 +38,7 @@ def completed(grid: Grid, instants: Ints, gaps: Ints, options: Options, *, has_e
     starts, stops = runs(grid.codes, steps)
     is_begun = np.repeat(np.logical_or.reduceat(has_value, starts), stops - starts)
     if (lacks := ~has_value & is_begun & (grid.times <= grid.times[has_value].max())).any():
+        lacks &= ~_is_closed(grid, pace, lacks)
         slots = _slots(grid, pace, has_value)
         slots = np.repeat(starts, stops - starts) if slots is None else slots
         grid.y = np.where(lacks, _between(grid.y, slots), grid.y)
@@ -61,44 +64,73 @@ def _with_absent_readings(
     grid: Grid, instants: Ints, pace: int, are_unknown: bool
 ) -> tuple[Grid, np.ndarray]:
     """Add a blank row for each reading that a meter skipped. Also say which rows were given."""
-    gaps, is_inside = np.diff(instants), np.diff(grid.codes) == 0
+    gaps, is_inside = np.append(np.diff(instants), 0), np.append(np.diff(grid.codes) == 0, False)
     n_steps = np.where(is_inside & (are_unknown | (gaps <= DAY)), np.rint(gaps / pace), 1)
-    n_rows = np.append(n_steps, 1).astype(np.int64).clip(1)
-    coverage = len(grid.y) / n_rows.sum()
-    is_steady = 2 * (is_inside & (np.abs(gaps - pace) < pace / _GRAIN)).sum() > is_inside.sum()
-    if not (is_steady and 0.1 < coverage < 1 and (are_unknown or _is_meter(grid, coverage))):
+    n_rows = n_steps.astype(np.int64).clip(1)
+    n_given, n_times = _per_series(grid, np.ones(len(gaps))), _per_series(grid, n_rows)
+    n_steady = _per_series(grid, is_inside & (np.abs(gaps - pace) < pace / _GRAIN))
+    if are_unknown:
+        may_skip = n_given > 0.1 * n_times
+    else:  # a column whose least value is 1 holds counts, which have no row for 0
+        may_skip = n_given >= _ROUND_THE_CLOCK * np.maximum(n_times, DAY / pace)
+        may_skip &= np.nanmin(grid.y) != 1
+    n_rows[~may_skip | (2 * n_steady < n_given)] = 1
+    if n_rows.max() == 1:
         return grid, np.ones(len(grid.y), bool)
     grid = grid.take(np.repeat(np.arange(len(n_rows)), n_rows))
     later = np.arange(len(grid.y)) - np.repeat(np.cumsum(n_rows) - n_rows, n_rows)
     grid.times, grid.steps = grid.times + later * pace, grid.steps + later * pace
     for values in (grid.y, *grid.features.values()):
         values[later > 0] = np.nan
-    return grid, later == 0
+    is_kept = (later == 0) | (are_unknown or _is_meter(grid, pace, later > 0))
+    return grid.take(is_kept), later[is_kept] == 0
 
 
-def _is_meter(grid: Grid, coverage: float) -> bool:
+def _is_meter(grid: Grid, pace: int, is_absent: np.ndarray) -> np.ndarray:
     """Sales have no row while a shop is closed, or when nothing sold. A meter seldom lacks one."""
-    lowest = np.nanmin(grid.y)
-    if coverage < _ROUND_THE_CLOCK or lowest == 1:
-        return False
-    is_far_from_zero = lowest > 2 * np.nanstd(grid.y) and np.ptp(grid.times) > _FEWEST * DAY
-    if not (is_meter := is_far_from_zero or coverage >= 1 - _FEW):
+    n_absent, n_times = _per_series(grid, is_absent), _per_series(grid, np.ones(len(grid.y)))
+    has_hours = 2 * _per_series(grid, _is_closed(grid, pace, is_absent)) > n_absent
+    n_values = _per_series(grid, ~np.isnan(grid.y)).clip(1)
+    deviations = grid.y - _per_series(grid, np.nan_to_num(grid.y)) / n_values
+    spread = np.sqrt(_per_series(grid, np.nan_to_num(deviations**2)) / n_values)
+    is_far_from_zero = _per_series(grid, grid.y <= 2 * spread) == 0
+    is_meter = (is_far_from_zero & (n_times * pace > _FEWEST * DAY)) | (n_absent <= _FEW * n_times)
+    if (is_unclear := ~is_meter & ~has_hours).any():
         warn(
-            f"{1 - coverage:.0%} of the times have no row, and add nothing to the sums. If a meter "
-            "skipped them, pass --absent missing; otherwise --absent zero."
+            f"{is_absent[is_unclear].mean():.0%} of the times have no row, and add nothing to the "
+            "sums. If a meter skipped them, pass --absent missing; otherwise --absent zero."
         )
-    return bool(is_meter)
+    return is_meter & ~has_hours
 
 
-def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints | None:
-    """A number for each series and time of the week, or else of the day. None if rows are few."""
+def _per_series(grid: Grid, values: np.ndarray) -> np.ndarray:
+    """For each row, the sum over its series."""
+    return np.bincount(grid.codes, values)[grid.codes]
+
+
+def _cycles(grid: Grid, pace: int) -> Iterator[Ints]:
+    """A number for each series and time of the week, and then of the day."""
     grain = max(pace // _GRAIN, 1)
     for cycle in (WEEK, DAY):
         if grid.dated and cycle > pace:
             places = (grid.steps + grain // 2) % cycle // grain
-            slots = np.unique(grid.codes * np.int64(cycle) + places, return_inverse=True)[1]
-            if np.median(np.bincount(slots, has_value)[slots[has_value]]) >= _FEWEST:
-                return slots
+            yield np.unique(grid.codes * np.int64(cycle) + places, return_inverse=True)[1]
+
+
+def _is_closed(grid: Grid, pace: int, lacks: np.ndarray) -> np.ndarray:
+    """Which of these rows recur at a time of the week or the day that never has a value."""
+    is_closed, firsts = np.zeros(len(grid.y), bool), runs(grid.codes, grid.steps)[0]
+    for slots in _cycles(grid, pace):
+        recurs = np.bincount(slots[firsts], lacks[firsts], slots.max() + 1) > 1
+        is_closed |= (recurs & (np.bincount(slots, ~np.isnan(grid.y)) == 0))[slots]
+    return is_closed & lacks
+
+
+def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints | None:
+    """The times of the week, or else of the day. None if they have too few values."""
+    for slots in _cycles(grid, pace):
+        if np.median(np.bincount(slots, has_value)[slots[has_value]]) >= _FEWEST:
+            return slots
     return None
 
 

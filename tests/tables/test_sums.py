@@ -98,3 +98,23 @@ def test_the_hour_that_the_clocks_skip_is_not_missing(read, cell):
     values = [cell if (t.day, t.hour) == (30, 2) else 2 for t in times]
     found = sums(read, values, *DAILY, "--tz=Europe/Berlin", times=times)
     assert found.tolist() == [48] * 5 + [46, 48]
+
+
+def test_a_slow_item_beside_busy_ones_is_no_meter(read):
+    text = table("unique_id,ds,y", "slow,{t},9.5", [t for t in TIMES if t.hour in (0, 9, 23)])
+    text += "".join(table("", key + ",{t},{y}", TIMES, LOAD) for key in "abcdefghijklmnopqrst")
+    past = read(text, *DAILY).past
+    assert past.y[past.codes == past.keys.index("slow")].tolist() == [28.5] * 16
+
+
+@pytest.mark.parametrize(
+    ("is_open", "flags"),
+    [
+        (lambda t: t.hour >= 5 and (t.day, t.hour // 6) != (10, 2), []),  # shut for one afternoon
+        (lambda t: (t.weekday(), t.hour // 6) != (6, 2), []),
+        (lambda t: 9 <= t.hour < (13 if t.weekday() == 5 else 18), ["--absent=missing"]),
+    ],
+)
+def test_a_shop_sells_nothing_while_it_is_closed(read, is_open, flags):
+    found = sums(read, [50 if is_open(t) else None for t in TIMES], *DAILY, *flags)
+    assert found.tolist() == [50 * sum(map(is_open, day)) for day in np.reshape(TIMES, (-1, 24))]
