@@ -119,7 +119,7 @@ def _follow(panel: Panel, args: argparse.Namespace) -> Panel:
     for flag, value in fixed.items():
         if getattr(args, flag) not in (None, value):
             raise misfit(args.state, f"has {flag} {value or 'none'}, unlike --{flag}")
-    vars(args).update(fixed, freq=panel.freq)
+    vars(args).update(fixed, freq=panel.freq, given_absent=args.absent)
     args.tz = args.tz or (None if panel.tz == "UTC" else panel.tz)
     if args.groups not in (None, "all", "none") and isinstance(panel.key, str):
         raise misfit(

@@ -159,10 +159,9 @@ def read_series(args: argparse.Namespace, state: Panel | None = None) -> Series:
         args.time_format = args.time_format or (None if dataset.time else "steps")
 
     options = Options(*(getattr(args, name) for name in Options._fields))
-    if state is not None:
-        options = recall_reading(state, options)
     earlier = resamples = None
     if state is not None:
+        options = recall_reading(state, options, args.given_absent)
         earlier = Roles(state.time, "+".join(state.key_fields), state.target, state.features)
         resamples = bool(state.aggregate)
     with progress("Reading"):

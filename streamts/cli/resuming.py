@@ -53,13 +53,14 @@ def choices(args: argparse.Namespace, periods: list[int], horizon: int) -> dict[
     return model | {"reading": {flag: getattr(args, flag) for flag in (*_READING, "absent")}}
 
 
-def recall_reading(panel: Panel, options: Options) -> Options:
+def recall_reading(panel: Panel, options: Options, given_absent: str | None) -> Options:
     """Read as earlier runs were told to, since a few new rows may not show a marker like -999."""
     panel.bookmark = {} if panel.bookmark is None else panel.bookmark
     if not isinstance(panel.bookmark, dict):  # a program's own
         return options
     flags = panel.bookmark.setdefault("reading", {"absent": options.absent})
     flags |= {flag: getattr(options, flag) or flags.get(flag) for flag in _READING}
+    flags["absent"] = given_absent or flags["absent"]  # `options` has the panel's, given or not
     is_default = options.repeats == "sum" and options.absent == "zero" and not flags["absent"]
     return options._replace(**flags | {"absent": None if is_default else options.absent})
 
@@ -128,6 +129,7 @@ def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
     import numpy as np
 
     from streamts.keyed import journals
+    from streamts.tables.grid import runs
 
     if panel.aggregate:
         return _without_idle_blanks(panel, past)
@@ -137,7 +139,8 @@ def whole_steps(panel: Panel, past: Grid, repeats: str | None) -> Grid:
     is_known = (stored == stored) & (past.y == past.y)
     is_same = np.isclose(stored, past.y, rtol=1e-12, atol=0.0)
     if not past.roles.time:  # its rows are numbered from 0, so new ones would replace the first
-        if (ages >= 0).any() and 2 * is_same.sum() <= is_known.sum():
+        ends_early = (ages[runs(past.codes)[1] - 1] > 0).any()  # all that an empty journal shows
+        if 2 * is_same.sum() <= is_known.sum() if is_known.any() else ends_early:
             raise CommandError(
                 "The table has no time column, and its rows are not those that the state began "
                 "with. Give all of the rows each time, or start afresh with a time column."

@@ -143,3 +143,21 @@ def test_a_day_register_has_no_forecast_by_night_after_a_file_of_one_day(command
     assert command("forecast", saved("".join([header, *rows[:-24]])), *flags, *state).rows
     resumed = command("forecast", saved("".join([header, *rows[-24:]])), *state)
     assert resumed.rows == command("forecast", saved(registers()), *flags).rows
+
+
+def test_absent_zero_stops_the_estimates_on_a_later_night(command, saved, state):
+    def night(hours, *flags):
+        text = table(row="{t},{y}", times=hours, values=[2] * len(hours))
+        return command("forecast", saved(text), *flags, *state)
+
+    assert night(HOURS[:72], *NAIVE, "--freq=D", "--repeats=sum").rows
+    assert night(HOURS[72:80] + HOURS[81:96]).column("forecast", float) == [48]
+    assert night(HOURS[96:100] + HOURS[101:120], "--absent=zero").column("forecast", float) == [46]
+
+
+def test_a_whole_table_with_no_time_needs_no_stored_value_to_match(command, saved, state):
+    panel = st.Panel(st.time_series.SeasonalNaive(), freq=1, horizon=1, history=1)
+    panel.learn_many({"unique_id": [0] * 3, "ds": [0, 1, 2], "y": [5.0, 6.0, 7.0]})
+    st.save(panel, state[1])
+    assert "all of the rows" in command("forecast", saved("y\n9\n3\n"), *state).error
+    assert command("forecast", saved("y\n5\n6\nNA\n9\n"), *state).column("forecast", float) == [9]
