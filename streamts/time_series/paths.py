@@ -105,10 +105,9 @@ def steps_of(tables: Cube, records: Cube, n: int, seed: int) -> Iterator[Matrix]
     A series' paths depend neither on the other series nor on how many steps follow.
     """
     tables, rows = _without_unknown_tails(tables), np.arange(len(tables))[:, None] * len(SHARES)
-    for quantiles, scores in zip(
-        tables.swapaxes(0, 1), _scores(tables, records, n, seed), strict=True
-    ):
-        at = np.clip((scores - _SCORES[0]) / _SPACING, 0, len(SHARES) - 1.001)
+    drawn = _scores(tables, records, max(n, N_PATHS), seed)  # all steps share one set of draws
+    for quantiles, scores in zip(tables.swapaxes(0, 1), drawn, strict=True):
+        at = np.clip((scores[:, :n] - _SCORES[0]) / _SPACING, 0, len(SHARES) - 1.001)
         below, flat, whole = at.astype(int), quantiles.ravel(), _are_whole(quantiles)
         low, high = flat[rows + below], flat[rows + below + 1]
         values = low + (at - below) * (high - low)

@@ -91,6 +91,14 @@ def test_a_crossing_is_that_of_the_paths(side, threshold):
     assert list(model.forecast_crossing(150, **{side: threshold})) == expected
 
 
+def test_a_path_drawn_alone_is_as_rough_as_one_of_many():
+    model = learned(MODELS["conformal"], autoregression(0, 0))
+    alone = [model.forecast_paths(H, 1, seed=seed)[0] for seed in range(50)]
+    many = model.forecast_paths(H, 2000)
+    assert np.diff(alone).std() == pytest.approx(np.diff(many).std(), rel=0.2)
+    assert np.sum(alone, 1).std() == pytest.approx(np.sum(many, 1).std(), rel=0.4)
+
+
 def test_doubt_about_a_trend_is_not_taken_for_noise():
     """The line reaches 535 after 2,000 more steps, and its noise some 200 sooner."""
     for seed in range(3):
