@@ -65,7 +65,7 @@ def ask(panel: Keys, horizon: int, future: Any, start: Any, wanted: Sums) -> Req
         warnings.warn(
             f"{len(closed):,} of {len(rows):,} series seem to have ended, such as "
             f"{keys[closed[0]]!r}, so they are 0 in the totals. To keep one, give it a row for "
-            "the latest step, with the value left empty.",
+            "the next step, with the value left empty. In Python, that row goes in future.",
             stacklevel=4,
         )
     return Request(keys, rows, starts, lasts, futures, horizon, wanted, closed)
@@ -184,8 +184,10 @@ def _spreads(
         runner, rows = groups.models.runner, outlook.rows
         out = runner.new_results(len(rows), request.horizon)
         _own(runner, rows, runner.starts(rows, groups.clock, start)[0], None, out, request.wanted)
-        table, shares = outlook.members.table.ravel(), outlook.evidence.shares.ravel()
-        sizes = np.bincount(table, shares)[:, None, None]
+        adding = np.delete(outlook.members.places(request.keys), request.closed)
+        counts = np.isin(np.arange(len(outlook.keys)), adding)[:, None]
+        table, shares = outlook.members.table, outlook.evidence.shares * counts
+        sizes = np.bincount(table.ravel(), shares.ravel())[:, None, None]
         found = (out.tables - out.forecasts[..., None]) * sizes
         spreads[members.numbers(outlook.members.groups)] = found
     return spreads[:-1]

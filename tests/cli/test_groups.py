@@ -53,6 +53,13 @@ def test_a_state_with_joined_keys_carries_on(command, saved, tmp_path):
     assert (found[-1]["store"], found[-1]["dept"]) == ("", "")
 
 
+def test_an_empty_row_for_the_next_step_keeps_a_silent_series_in_the_total(command, saved):
+    rows = [f"{key},{t},1\n" for key, n in (("a", 30), ("b", 20)) for t in range(n)]
+    text, flags = "unique_id,ds,y\n" + "".join(rows), (*FLAGS[1:], "--totals", "--start=file")
+    for more, total in ("", 1), ("b,30,\n", 2):
+        assert float(command("forecast", saved(text + more), *flags).rows[-1]["forecast"]) == total
+
+
 def test_run_takes_several_fields_and_groups(command, saved):
     path = saved(SALES.to_json(orient="records", lines=True), "events.jsonl")
     found = command("run", path, *FLAGS, "--freq=1", f"--horizon={M}", "--groups=dept")

@@ -192,6 +192,17 @@ def test_a_key_that_has_ended_leaves_the_totals():
     assert panel.forecast_many(future=reopening, totals=True)["forecast"].iloc[-1] == 4
 
 
+def test_keys_that_have_ended_do_not_widen_the_total():
+    keys, steps = np.indices((20, 120)).reshape(2, -1)
+    y = np.random.default_rng(0).normal(100, 5, len(keys))
+    frame = pd.DataFrame({"store": keys, "dept": "toys", "ds": steps, "y": y})
+    with pytest.warns(UserWarning, match="10 of 20 series"):
+        found = make_panel(frame[(keys < 10) | (steps < 60)]).forecast_many(totals=True)
+    expected = make_panel(frame[keys < 10]).forecast_many(totals=True)
+    widths = [x[x["store"].isna()].eval("q_90 - q_10").mean() for x in (found, expected)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.15)
+
+
 def test_a_young_key_borrows_a_season_of_over_a_thousand_steps():
     keys, steps = np.indices((3, 2500)).reshape(2, -1)
     frame = pd.DataFrame({"unique_id": keys, "ds": steps, "y": 2 + np.sin(steps * np.pi / 550)})
