@@ -524,9 +524,9 @@ class Panel(Keys):
 
         `totals` adds rows for each group and for the whole, with nulls in the fields that they
         span. Each is the sum of its keys, which then all start after the panel's latest step. A key
-        that has had no row for over four steps, and for longer than ever before, is taken to have
-        closed: it is 0, with a warning. With `cumulative`, each row has the forecast and the
-        quantiles of the sum up to its step.
+        that has had no row for over four steps, and for longer than any gap in its `history`, is
+        taken to have closed: it is 0, with a warning. With `cumulative`, each row has the forecast
+        and the quantiles of the sum up to its step.
         """
         horizon = settings.check_horizon(self, self.horizon if horizon is None else horizon)
         kind, wanted = self._kind(backend), forecasting.Sums(totals, cumulative)
