@@ -15,7 +15,7 @@ from streamts.timegrid.frequency import DAY, WEEK, Ints
 
 _FEW = 0.05  # the share of a series' rows that may be estimated, though they may have been zeros
 _ROUND_THE_CLOCK = 0.75  # the share of times with a row, below which a series has opening hours
-_FEWEST = 4  # values at a time of the week or the day, for it to show what is usual then
+_FEWEST = 4  # days, or values at a time of the day, that show what is usual
 _GRAIN = 16  # parts of the gap between readings, within which two times are alike
 
 
@@ -39,9 +39,7 @@ def completed(grid: Grid, instants: Ints, gaps: Ints, options: Options, *, has_e
     is_begun = np.repeat(np.logical_or.reduceat(has_value, starts), stops - starts)
     if (lacks := ~has_value & is_begun & (grid.times <= grid.times[has_value].max())).any():
         lacks &= ~_is_closed(grid, pace, lacks)
-        slots = _slots(grid, pace, has_value)
-        slots = np.repeat(starts, stops - starts) if slots is None else slots
-        grid.y = np.where(lacks, _between(grid.y, slots), grid.y)
+        grid.y = np.where(lacks, _estimates(grid, pace, starts, stops), grid.y)
         lacks &= ~np.isnan(grid.y)
     n_cells = np.bincount(grid.codes, lacks & is_given)
     if has_empty and not options.empty and (n_cells > 1 + _FEW * np.bincount(grid.codes)).any():
@@ -126,25 +124,34 @@ def _is_closed(grid: Grid, pace: int, lacks: np.ndarray) -> np.ndarray:
     return is_closed & lacks
 
 
-def _slots(grid: Grid, pace: int, has_value: np.ndarray) -> Ints | None:
-    """The times of the week, or else of the day. None if they have too few values."""
-    for slots in _cycles(grid, pace):
-        if np.median(np.bincount(slots, has_value)[slots[has_value]]) >= _FEWEST:
-            return slots
-    return None
+def _estimates(grid: Grid, pace: int, starts: Ints, stops: Ints) -> Floats:
+    """The last value at each row's time of the week, or else of the day, or else its step's mean.
+
+    None draws on a later step, which an evaluation must not see.
+    """
+    has_value, cycles = ~np.isnan(grid.y), list(_cycles(grid, pace))[::-1]
+    counts = np.add.reduceat(has_value, starts, dtype=int)
+    means = np.add.reduceat(np.nan_to_num(grid.y), starts) / counts.clip(1)
+    estimates = np.repeat(means, stops - starts)
+    if cycles:
+        n_alike = np.bincount(cycles[0], has_value)[cycles[0]]
+        if np.median(n_alike[has_value]) >= _FEWEST:  # so a row at an odd time is no reading
+            estimates[n_alike == 0] = np.nan
+    for slots in cycles:
+        earlier = _last_in_slot(grid.y, slots)
+        estimates = np.where(np.isnan(earlier), estimates, earlier)
+    return estimates
 
 
-def _between(y: Floats, slots: Ints) -> Floats:
-    """The mean of the values before and after each row in its slot. NaN if the slot has none.
+def _last_in_slot(y: Floats, slots: Ints) -> Floats:
+    """The last value up to each row in its slot, or NaN if there is none yet.
 
-    >>> _between(np.array([1, np.nan, np.nan, np.nan, 3]), np.array([0, 1, 0, 1, 0]))[1:3]
-    array([nan,  2.])
+    >>> _last_in_slot(np.array([1, np.nan, np.nan, np.nan, 3]), np.array([0, 1, 0, 1, 0]))[1:3]
+    array([nan,  1.])
     """
     order = np.argsort(slots, kind="stable")
-    y, slots, rows = y[order], slots[order], np.arange(len(y))
-    before = np.maximum.accumulate(np.where(np.isnan(y), 0, rows))
-    after = np.minimum.accumulate(np.where(np.isnan(y), rows[-1], rows)[::-1])[::-1]
-    a, b = (np.where(slots[side] == slots, y[side], np.nan) for side in (before, after))
-    means = np.empty(len(y))
-    means[order] = (np.fmin(a, b) + np.fmax(a, b)) / 2
-    return means
+    y, slots = y[order], slots[order]
+    before = np.maximum.accumulate(np.where(np.isnan(y), 0, np.arange(len(y))))
+    found = np.empty(len(y))
+    found[order] = np.where(slots[before] == slots, y[before], np.nan)
+    return found

@@ -35,6 +35,12 @@ def test_they_may_be_zeros(read, capsys, cell, flag):
     assert sums(read, values, *DAILY, flag, "zero")[3] == 17 * 0.25
 
 
+def test_an_estimate_draws_on_no_later_step(read):
+    values = ["NA" if i % 50 == 7 else y for i, y in enumerate(LOAD)]
+    grown = [y * 9 if i >= 9 * 24 and y != "NA" else y for i, y in enumerate(values)]
+    assert sums(read, grown, *DAILY)[:9].tolist() == sums(read, values, *DAILY)[:9].tolist()
+
+
 def test_a_quarter_of_the_cells_are_errors(read):
     values = [100, 100, 100, "#DIV/0!"] * 9
     flags = "--freq=W", "--repeats=sum", "--missing=#DIV/0!"
