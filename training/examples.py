@@ -118,6 +118,8 @@ def of_series(random: np.random.Generator) -> Examples:
     origins = [*random.integers(first, last + 1, int(0.55 * min(last, 4000) ** 0.55) + 1)]
     for change in series.changes[-3:]:  # the steps after a change are few, and matter
         origins += [*(change + np.exp(random.uniform(0, 4.2, 2)).astype(int))]
+    for restart in series.restarts:  # so are those just before a quiet spell ends
+        origins += [*(restart + 2 - np.exp(random.uniform(0, 3.7, 3)).astype(int))]
     # A series that has not yet varied has nothing to teach.
     varied = np.fmax.accumulate(ys) > np.fmin.accumulate(ys)
     varied[0] = ys[0] != 0

@@ -21,7 +21,7 @@ STRONGEST_PULL = 2.2
 SINKING = 0.01
 RESTRAINT = 5e-5
 MEAN_REACH = 4.0  # deviations up to which the mean's error counts as a square
-WIDEST = 1.5  # units that a deviation counts for, at most
+WIDEST = 1.5  # units that a deviation counts for at most, where past seasons agree
 
 
 def initial(hidden: int, random: np.random.Generator) -> list[Any]:
@@ -142,7 +142,8 @@ def losses(layers: list[Any], examples: ex.Examples) -> dict[str, Any]:
     pinball = 2 * jnp.maximum(SHARES * errors, (SHARES - 1) * errors)
 
     settled = jax.lax.stop_gradient(quantiles)
-    deviation = jnp.minimum((settled[..., -1] - settled[..., 0]) / 6 + 0.02, WIDEST)
+    widest = WIDEST + 0.5 * steps[..., candidates.LONG_SPREAD]
+    deviation = jnp.minimum((settled[..., -1] - settled[..., 0]) / 6 + 0.02, widest)
     # A band eases in from the one before, which is the row above only if that has the same origin.
     first = bands[:, ex.END] == 1
     follows = first | (bands[:, ex.END] // 2 == jnp.roll(bands[:, ex.END], 1))

@@ -6,6 +6,7 @@ is *observed*. To teach the combiner a new kind of series, add a few lines to on
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +24,13 @@ class Cadence(NamedTuple):
     shortest: int
     longest: int
     share: float
+    kind: str = ""  # of every such series, if they have only one
 
 
 CADENCES = [
     Cadence((24, 168), 48, 400, 6000, 3.5),
-    Cadence((288, 2016), 768, 4000, 20000, 0.15),
-    Cadence((7, 365), 384, 370, 1500, 0.5),
+    Cadence((288, 2016), 768, 4000, 20000, 0.35),
+    Cadence((7, 365), 384, 370, 1500, 1),
     Cadence((48, 336), 48, 1200, 5000, 1.2),
     Cadence((96, 672), 24, 1500, 5000, 0.3),
     Cadence((288,), 24, 800, 4500, 1.2),
@@ -38,6 +40,7 @@ CADENCES = [
     Cadence((365,), 12, 800, 3500, 0.4),
     Cadence((52,), 24, 60, 1500, 2.8),
     Cadence((12,), 24, 24, 400, 9),
+    Cadence((12,), 12, 12, 70, 8, "counts"),
     Cadence((4,), 12, 14, 130, 5),
     Cadence((), 12, 150, 3500, 2.5),
     Cadence((), 12, 10, 100, 5),
@@ -53,7 +56,7 @@ KINDS = {
     "counts": 19,
     "store": 6,
     "growth": 5,
-    "textbook": 4,
+    "textbook": 12,
 }
 
 
@@ -64,6 +67,7 @@ class Series(NamedTuple):
     horizon: int
     changes: list[int]  # steps at which something happened
     mishaps: list[int]  # those that an earlier forecast is not asked to allow for
+    restarts: Sequence[int] = ()  # steps at which work is due to begin again
 
 
 class Simulator:
@@ -74,8 +78,8 @@ class Simulator:
         cadence = CADENCES[_pick(random, [cadence.share for cadence in CADENCES])]
         kinds = KINDS | {"counts": 60} if cadence.periods == (7,) else KINDS
         if cadence.periods and cadence.periods[-1] % 168 == 0:
-            kinds = kinds | {"workload": 18}
-        self.kind = list(kinds)[_pick(random, list(kinds.values()))]
+            kinds = kinds | {"workload": 18 if cadence.periods[0] < 96 else 70}
+        self.kind = cadence.kind or list(kinds)[_pick(random, list(kinds.values()))]
         self.periods, self.horizon = cadence.periods, cadence.horizon
         length = int(self.size(cadence.shortest, cadence.longest))
         if self.kind == "store":
@@ -91,6 +95,7 @@ class Simulator:
         self.brief = length < 420 and max(self.periods, default=1) < 24
         self.changes: list[int] = []
         self.mishaps: list[int] = []
+        self.restarts: list[int] = []
         self.yearly = cadence.periods in ((12,), (4,), (52,)) or (
             self.brief and not cadence.periods
         )
@@ -173,7 +178,7 @@ class Simulator:
     def noise(self) -> Vector:
         random = self.random
         shocks = random.standard_t(self.size(2.5, 60), self.n)
-        if not self.brief and self.chance(0.06):
+        if not self.brief and self.chance(0.1):
             return self.textbook()
         if self.chance(0.15):  # skewed
             skew = self.size(0.3, 1.2)
@@ -221,6 +226,13 @@ class Simulator:
             )
         return np.array(x[-self.n :])
 
+    def weather(self, day: int) -> Vector:
+        """Spells of some days, which move both the level and the swing of each day."""
+        spells = self.wander(day * self.size(0.3, 4), self.wander(day * self.size(0.1, 1)))
+        spells /= spells.std()
+        swing = self.season(day) * np.exp(spells * self.size(0.02, 0.3))
+        return swing + spells * self.size(0.05, 1.5)
+
     def signal(self) -> Vector:
         x = self.noise() * (self.size(1e-4, 0.1) if self.chance(0.05) else 1)  # or next to none
         period = self.periods[0] if self.periods else 0
@@ -230,6 +242,8 @@ class Simulator:
             period = int(self.size(3, 400)) * self.chance(0.45)
         if period and self.chance(0.85):
             x += self.season(period) * self.size(0.25, 25)
+        if period in (24, 48, 96, 288) and self.chance(0.12):
+            return self.weather(period) + x / x.std() * self.size(0.003, 0.4)
         if self.chance(0.7 if self.yearly else 0.22):
             x += self.trend()
         if not self.brief and self.chance(0.25):  # something with inertia, such as a temperature
@@ -276,7 +290,7 @@ class Simulator:
         slow = orders or usual < 3
         if self.chance((0.9 if self.yearly else 0.5) if slow else 0.3):
             life = np.maximum(self.t / self.n - random.uniform(-0.3, 0.4), 0)
-            life *= random.uniform(1, 9 if slow and self.yearly else 6)
+            life *= self.size(0.3, 8) if slow and self.yearly else random.uniform(1, 6)
             rate *= np.exp((life.mean() - life) * (1 if self.yearly or self.chance(0.25) else -0.6))
         if self.periods and not self.yearly and self.chance(0.2):  # closed at night, or on Sundays
             phase = (self.t / self.periods[0] + random.random()) % 1
@@ -315,6 +329,9 @@ class Simulator:
         y = y / y.max() + self.size(0.003, 0.5) * self.chance(0.4)
         y *= np.exp(self.profile(day, clock) * self.size(0.02, 0.8) + x * self.size(0.01, 0.4))
         y *= np.exp(self.wander(day * self.size(0.05, 3)) * self.size(0.03, 0.7))
+        y *= np.exp(self.wander(week * self.size(0.2, 5)) * self.size(0.01, 0.5))
+        mondays = np.flatnonzero(np.diff(along[: -self.horizon]) < -0.5)
+        self.restarts = mondays[2:][-8:].tolist()
         if self.chance(0.5):  # it is reported only now and then
             y = y[np.maximum.accumulate(self.t * (random.random(self.n) < self.size(2 / day, 3)))]
         return np.round(y * self.size(3, 1000)) if self.chance(0.6) else y
@@ -360,14 +377,20 @@ class Simulator:
             self.changes.append(start + length)
             if length > 8:  # by then, nobody can tell it from an ending
                 self.surprise(start + length)
-        if self.chance(0.15 if self.kind == "counts" and self.yearly else 0.04):  # an ending
+        if self.chance(0.15 if self.yearly else 0.04):  # an ending
             y[:, self.surprise() :] = 0
+            self.changes.append(self.changes[-1] + 10)
         for _ in range(random.integers(1, 3) * self.chance(0.25)):  # glitches
             start, length = self.surprise(), 1 if self.chance(0.8) else int(self.size(2, 25))
             wrong = usual * self.size(2, 1e4 if self.chance(0.5) else 10)
             y[0, start : start + length] = wrong * random.choice([-1, 0, 0, 0, 1, 1])
         for _ in range(random.integers(1, 3) * self.chance(0.2)):  # lost, and written as zero
             y[0, self.surprise()] = 0
+        for _ in range(random.integers(1, 3) * self.chance(0.3)):  # counted in part, or twice
+            y[0, self.surprise()] *= (
+                self.size(0.003, 0.7) if self.chance(0.6) else self.size(1.4, 4)
+            )
+            y[0] = np.round(y[0]) if self.kind == "counts" else y[0]
         for _ in range(random.integers(1, 6) * self.chance(0.05)):  # gaps
             start = self.surprise()
             y[:, start : start + int(self.size(1, 60))] = np.nan
@@ -376,7 +399,9 @@ class Simulator:
     def draw(self) -> Series:
         if self.kind == "textbook":
             values = self.textbook() + self.size(0.1, 100)
-            if self.periods and self.chance(0.5):
+            if self.chance(0.25):  # as steady, but skewed
+                values = np.exp((values - values.mean()) / values.std() * self.size(0.3, 1.3))
+            elif self.periods and self.chance(0.5):
                 values += self.profile(self.periods[0], self.t) * self.size(0.3, 20)
             return Series(values, values, self.periods, self.horizon, [], [])
         measured = self.measure(self.disturb(self.signal()))
@@ -386,7 +411,9 @@ class Simulator:
         told = self.periods
         if told and self.n > 150 and self.chance(0.25):
             told = told[: self.random.integers(len(told))]
-        return Series(values, expected, told, self.horizon, self.changes, self.mishaps)
+        return Series(
+            values, expected, told, self.horizon, self.changes, self.mishaps, self.restarts
+        )
 
 
 def _pick(random: np.random.Generator, weights: list[float]) -> int:
