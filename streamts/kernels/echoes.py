@@ -16,6 +16,7 @@ from streamts.kernels.runtime.simd import lowest_bit
 UNRELATED = 1.5  # the distance of a lag that has not been tried, in units
 PRIOR = 3.0  # comparisons' worth of belief in that
 FARTHEST = 8.0  # units that one comparison can count for
+LEEWAY = 0.02  # units, for dips that have merged
 BLOCK = 64  # lags that are searched at once, with a bit for each
 
 
@@ -58,8 +59,13 @@ def _fold(distances: Vector, j: int, distance: float, rate: float) -> None:
 def rank(echoes: Struct, seen: int) -> None:
     """Find the best lags: the deepest dips in the distance."""
     distances, best, nearest = echoes.distances, echoes.best, echoes.nearest
+    # Each of the last best lags lies in a dip, so the search need not go above them. If two dips
+    # have merged, a place may stay empty, and then the next search has no bar.
+    bar = -FARTHEST
     for i in range(len(best)):
-        best[i], nearest[i] = 0.0, FARTHEST
+        bar = max(bar, distances[best_lag(echoes, i) - 1] + LEEWAY if best[i] else FARTHEST)
+    for i in range(len(best)):
+        best[i], nearest[i] = 0.0, bar
     last, n = len(best) - 1, min(seen, len(distances)) - 2
     for start in range(0, n, BLOCK):
         dips = _dips(distances[start:], min(n - start, BLOCK), np.float32(nearest[last]))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streamts import RLSRegressor
+from streamts.kernels.arima import stability
 from streamts.kernels.pool import paths
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import entry
@@ -17,9 +18,9 @@ from streamts.time_series.orders import Lags
 @entry
 def step(plan: Plan, state: Vector, y: float, xs: Matrix, own: Vector, pools: Vector) -> None:
     core, x = view(plan, state), own[:0]
-    verbs.absorb(core, y, x, verbs.expect(core, x)[0], 0.0, True)
+    verbs.absorb(core, y, x, verbs.expect(core, x), True)
     verbs.project(core, xs, own)
-    paths.of_arima(core, pools)
+    paths.of_arima(core, stability.excess(core), pools)
 
 
 @pytest.mark.parametrize("horizon", [1, 30])

@@ -192,7 +192,20 @@ def test_a_forecast_on_sunday_night_knows_of_monday():
         assert np.all(np.abs(model.forecast(576) - usual) <= 6 + 0.25 * usual)
         low, high = np.transpose(model.forecast_quantiles(576, [0.1, 0.9]))
         inside.append((low <= ys) & (ys <= high))
-    assert 0.65 <= np.mean(np.array(inside)[:, 288:]) <= 0.95  # on Tuesday
+    for steps in slice(96), slice(96, 288), slice(288, None):  # until 8:00, Monday, Tuesday
+        assert 0.65 <= np.mean(np.array(inside)[:, steps]) <= 0.95
+
+
+@pytest.mark.parametrize("count", [0.03, 30])
+def test_one_partial_count_is_not_taken_for_a_collapse(count):
+    days = np.random.default_rng(0).normal(100, 5, (8, 300))
+    medians = [learned([*ys, count], 7, 7).forecast_quantiles(1, [0.5]) for ys in days]
+    assert np.mean(medians) > 50
+
+
+def test_intervals_narrow_when_the_noise_falls_for_good():
+    ys = 100 + np.random.default_rng(0).normal(size=1500) * np.repeat([10, 10, 0.01], 500)
+    assert np.diff(learned(ys).forecast_quantiles(1, [0.05, 0.95])) < 3 * 3.29 * 0.01
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -82,6 +82,14 @@ def test_a_burst_of_garbage_is_not_learned(make):
 
 
 @each(GUARDED)
+def test_two_values_that_agree_are_followed(make):
+    ys = np.random.default_rng(0).normal(100, 2.5, 500)
+    model = make(m=1)
+    model.learn_many([*ys, 160, 161])
+    assert model.forecast(1)[0] == pytest.approx(160, abs=10)
+
+
+@each(GUARDED)
 def test_two_wild_values_do_not_move_the_forecast(make):
     model = make(m=24)
     model.learn_many([*load(500), 1e6, 1e6])

@@ -74,16 +74,16 @@ def _change(core: Struct, curved: bool) -> float:
 
 
 @verbs.expect.register("arima")
-def expect(core: Struct, x: Vector) -> tuple[float, float]:
+def expect(core: Struct, x: Vector) -> float:
     history = core.history
     exogenous.prepare(core, x, 0)
     if history.count < history.needed:
-        return hist.last_level(history), 0.0
-    return hist.undifference(history, _predict(core, x), x, 0), 0.0
+        return hist.last_level(history)
+    return hist.undifference(history, _predict(core, x), x, 0)
 
 
 @verbs.absorb.register("arima")
-def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+def absorb(core: Struct, y: float, x: Vector, expected: float, real: bool) -> None:
     history = core.history
     error = y - expected if real and abs(y - expected) > ROUNDING * abs(y) else 0.0
     change = hist.difference(history, history.levels.values, history.levels.newest, y)
@@ -95,7 +95,7 @@ def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, rea
             target = change - core.centre
             review(core.learner, core, change)
             residual = verbs.update(
-                core.learner, core.row, target, target - error, doubt + _hidden_noise(core)
+                core.learner, core.row, target, target - error, _hidden_noise(core)
             )
             centre = core.centre
             _track(core, change, abs(y - hist.last_level(history)), error)
@@ -179,7 +179,7 @@ def follow(core: Struct, xs: Matrix, out: Vector, curved: bool) -> float:
             out[step] = hist.last_level(history)
         return 0.0
     unusual = 0.0
-    stability.damp(core)
+    stability.damp(core, stability.excess(core))
     for step in range(len(out)):
         hist.look_up(history, out, step, core.centre, core.row)
         for i in range(len(core.damping)):

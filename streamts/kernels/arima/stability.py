@@ -7,7 +7,7 @@ at each step. Scaling the weight of lag i by r^(-2i) reflects that root to 1 / r
 
 from __future__ import annotations
 
-from streamts.kernels.running import CLIP, fill
+from streamts.kernels.running import CLIP
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, rare_kernel
 from streamts.kernels.runtime.layout import Struct
@@ -16,30 +16,30 @@ HALVINGS = 14  # of the interval that holds 1 / r
 
 
 @kernel
-def damp(core: Struct) -> None:
-    """Write to `core.damping` the factor that each lag's weight takes in a forecast."""
+def excess(core: Struct) -> float:
+    """1 - 1 / r if a root r is to be reflected, and else 0."""
     lags, changes, p, total = core.history.ar_lags, core.history.changes, 0, 0.0
     while p < len(lags) and lags[p] == p + 1:
         total += abs(verbs.slope(core.learner, p))
         p += 1
-    fill(core.damping, 1.0)
-    if total > 1.0:
-        change = changes.values[changes.newest] - core.centre
-        foreseen = change * change > CLIP * CLIP * core.storm
-        if not (foreseen or _is_stationary(core, p, 1.0)):
-            _reflect(core, p)
-
-
-@rare_kernel
-def _reflect(core: Struct, p: int) -> None:
+    change = changes.values[changes.newest] - core.centre
+    foreseen = change * change > CLIP * CLIP * core.storm
+    if not total > 1.0 or foreseen or _is_stationary(core, p, 1.0):
+        return 0.0
     inverse, step = 0.0, 1.0
     for _ in range(HALVINGS):
         step *= 0.5
         inverse += step if _is_stationary(core, p, inverse + step) else 0.0
-    factor = 1.0
-    for i in range(p):
-        factor *= inverse * inverse
-        core.damping[i] = factor
+    return 1.0 - inverse
+
+
+@kernel
+def damp(core: Struct, excess: float) -> None:
+    """Write to `core.damping` the factor that each lag's weight takes in a forecast."""
+    factor, lags = 1.0, core.history.ar_lags
+    for i in range(len(lags)):
+        factor *= (1.0 - excess) * (1.0 - excess)
+        core.damping[i] = factor if lags[i] == i + 1 else 1.0
 
 
 @rare_kernel
@@ -53,8 +53,9 @@ def _is_stationary(core: Struct, p: int, scale: float) -> bool:
         partial = weights[order]
         if not abs(partial) < 1.0:
             return False
+        gain = 1.0 / (1.0 - partial * partial)
         for i in range((order + 1) // 2):
             near, far = weights[i], weights[order - 1 - i]
-            weights[i] = (near + partial * far) / (1.0 - partial * partial)
-            weights[order - 1 - i] = (far + partial * near) / (1.0 - partial * partial)
+            weights[i] = (near + partial * far) * gain
+            weights[order - 1 - i] = (far + partial * near) * gain
     return True

@@ -46,6 +46,7 @@ def layout() -> Layout:
         flat=scratch(FLAT),
         recent=scratch(len(recent.SHARES)),  # quantiles of the latest values
         slopes=scratch(4),  # from `RECENT_SLOPE` on
+        ratios=scratch(2),  # of the recent values to the short season, and to the long one
         lags=scratch(len(hist.ECHO_RATES), hist.N_BEST),  # of each echo
         offsets=scratch(len(hist.ECHO_RATES), hist.N_BEST),
     )
@@ -77,6 +78,7 @@ def prepare(shared: Struct, history: Struct, pool: float) -> None:
     flat[RECENT_MEDIAN] = shared.recent[recent.SIDE]
     for i in range(len(history.means)):
         flat[FAST_MEAN + i] = history.means[i]
+    shared.ratios[0], shared.ratios[1] = _ratio(history.short), _ratio(history.long)
 
     block = period if period > 1 else 3
     longest = period * max((reach - 1) // (hist.SEASONS * period), 1)
@@ -154,7 +156,9 @@ def _ratio(departures: Struct) -> float:
 
 
 @kernel
-def _fill_short(history: Struct, step: int, three: Any, seven: Any, row: Vector) -> None:
+def _fill_short(
+    shared: Struct, history: Struct, step: int, three: Any, seven: Any, row: Vector
+) -> None:
     (values, n), short, departures = seven, hist.short_period(history), history.short
     usual = hist.trimmed_mean(values, n)
     row[LAST_SEASON] = hist.last_season(history, short, step)
@@ -164,12 +168,14 @@ def _fill_short(history: Struct, step: int, three: Any, seven: Any, row: Vector)
     row[SEASON_PLUS_LAST] = usual + departures.last
     row[SEASON_PLUS_RECENT] = usual + departures.recent
     row[SEASON_PLUS_LEVEL] = usual + departures.lasting
-    row[SEASON_TIMES_LEVEL] = usual * _ratio(departures)
+    row[SEASON_TIMES_LEVEL] = usual * shared.ratios[0]
     row[SEASON_SPREAD] = values[n - 1 - n // 4] - values[n // 4]
 
 
 @kernel
-def _fill_long(history: Struct, step: int, five: Any, eight: Any, before: Any, row: Vector) -> None:
+def _fill_long(
+    shared: Struct, history: Struct, step: int, five: Any, eight: Any, before: Any, row: Vector
+) -> None:
     """`before` holds the long seasons before the last short one."""
     short, long, departures = hist.short_period(history), hist.long_period(history), history.long
     usual = hist.trimmed_mean(five[0], five[1])
@@ -177,7 +183,7 @@ def _fill_long(history: Struct, step: int, five: Any, eight: Any, before: Any, r
     row[MEDIAN_OF_5_LONG] = hist.median(five[0], five[1])
     row[SMOOTH_LONG] = _smoothed_long(history, short, long, step)
     row[LONG_PLUS_LAST], row[LONG_PLUS_RECENT] = usual + departures.last, usual + departures.recent
-    row[LONG_TIMES_LEVEL] = usual * _ratio(departures)
+    row[LONG_TIMES_LEVEL] = usual * shared.ratios[1]
     row[BOTH_SEASONS] = row[LAST_SEASON] + usual - hist.trimmed_mean(before[0], before[1])
 
     values, n = eight
@@ -242,11 +248,13 @@ def fill(
     five = hist.more_seasons(history, short, step, 5, three)
     six = hist.more_seasons(history, short, step, 6, five)
     seven = hist.more_seasons(history, short, step, 7, six)
-    _fill_short(history, step, three, seven, row)
+    _fill_short(shared, history, step, three, seven, row)
     if long != short:
         five = seven = hist.seasons(history, long, step, 5)
         six = hist.seasons(history, long, long + 1 - hist.same_phase(short, step), 6)
-    _fill_long(history, step, five, hist.more_seasons(history, long, step, 8, seven), six, row)
+    _fill_long(
+        shared, history, step, five, hist.more_seasons(history, long, step, 8, seven), six, row
+    )
     _fill_echoes(shared, history, step, row)
     _fill_slopes(shared, short, step, row)
     row[PEAK] = _peak(history, step, limit, row)

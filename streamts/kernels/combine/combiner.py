@@ -218,8 +218,12 @@ def _tabulate(
     quantiles, floor, ceiling = combiner.quantiles, _lowest(combiner), combiner.ceiling
     noise = math.log(0.1 + 0.9 * bands.noise_at(combiner, 0, step))
     stretch = math.exp(combiner.calibrator.power * noise)
-    for i in range(len(quantiles)):
-        quantiles[i] *= stretch
+    # After a spell with no errors, only past seasons can say how sure the level to come is.
+    spread = min(row[candidates.LONG_SPREAD], abs(median)) if rec.is_quiet(combiner.record) else 0.0
+    for i, logit in enumerate(combiner.calibrator.logits):
+        quantiles[i] = math.copysign(
+            max(stretch * abs(quantiles[i]), 0.5 * spread * abs(logit)), logit
+        )
     mixing.allow_for_peak(quantiles, row[candidates.PEAK])
     for i in range(len(quantiles)):
         quantiles[i] += median

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from typing import Any
+
+import numpy as np
 
 from streamts.kernels import echoes
 from streamts.kernels.combine import history as hist
@@ -10,7 +13,7 @@ from streamts.kernels.combine import record as rec
 from streamts.kernels.combine.candidates import MEDIAN_LONG, N
 from streamts.kernels.combine.recent import SIDE
 from streamts.kernels.ledger.ledger import band_end
-from streamts.kernels.runtime.compiler import kernel_with
+from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Matrix, Struct, Vector
 from streamts.kernels.runtime.structs import item
 
@@ -19,21 +22,28 @@ from streamts.kernels.runtime.structs import item
 KINDS = 6
 BAND = KINDS * N
 SERIES = BAND + 27
-SIZE = SERIES + 34
-LARGEST = 12.0
+SIZE = SERIES + 35
+LARGEST = 255.0  # which is squashed to 12
+ONE, FOUR = np.float32(1.0), np.float32(4.0)  # single precision takes half the time
 
 
 @kernel_with("alwaysinline", fastmath=True)
 def _squash(x: float) -> float:
     """Much like a signed log(1 + |x|), but it vectorises."""
-    return math.copysign(min(4.0 * math.sqrt(math.sqrt(1.0 + abs(x))) - 4.0, LARGEST), x)
+    size = np.float32(abs(x) if abs(x) < LARGEST else LARGEST)
+    return math.copysign(float(FOUR * np.sqrt(np.sqrt(ONE + size)) - FOUR), x)
 
 
 @kernel_with("alwaysinline", fastmath=True)
-def _versus(a: float, b: float) -> float:
+def _contrast(a: Any, b: Any) -> Any:
     """Much like log(a / b), but it vectorises, and stays between -4 and 4."""
-    a, b = math.sqrt(a + hist.TINY), math.sqrt(b + hist.TINY)
-    return 4.0 * (a - b) / (a + b)
+    a, b = np.sqrt(a), np.sqrt(b)
+    return FOUR * (a - b) / (a + b)
+
+
+@kernel
+def _versus(a: float, b: float) -> float:
+    return _contrast(a + hist.TINY, b + hist.TINY)
 
 
 @kernel_with(fastmath=True)
@@ -69,6 +79,7 @@ def of_series(combiner: Struct, out: Vector) -> None:
         2.0 * combiner.negative,
         2.0 * combiner.fractional,
         5.0 * record.carry,
+        30.0 * record.clustering,
         first.bias * 3.0,
         4.0 * combiner.inner.held,
         (latest[SIDE - 4] - latest[SIDE]) / unit,
@@ -101,14 +112,16 @@ def of_candidates(band: Struct, rows: Matrix, unit: float, out: Vector) -> None:
     scale = 1.0 / (unit * len(rows))
     for k in range(2 * N):
         out[k] = _squash(out[k] * scale)
+    least = np.float32(0.01)
     for i in range(3):
         losses, part = band.losses[i], out[(2 + i) * N :]
-        pool = abs(losses[0]) + 0.01
+        pool, weight = abs(losses[0]) + least, np.float32(3.0 - 0.75 * i)
         for k in range(N):
-            part[k] = (3.0 - 0.75 * i) * _versus(abs(losses[k]) + 0.01, pool)
-    losses = band.losses[rec.SLOW_LOSS]
+            part[k] = weight * _contrast(abs(losses[k]) + least, pool)
+    losses, part = band.losses[rec.SLOW_LOSS], out[5 * N :]
+    pool = abs(losses[0]) + least
     for k in range(N):
-        out[5 * N + k] = 6.0 * band.pulls[k] / (abs(losses[k]) + abs(losses[0]) + 0.01)
+        part[k] = 6.0 * (band.pulls[k] / (abs(losses[k]) + pool))
 
 
 @kernel_with("optsize", fastmath=True)

@@ -27,6 +27,7 @@ WILD = 20.0  # mean errors
 APART = 24  # steps between two large errors that make them a habit, and not one event
 HABIT_MEMORY = 0.999
 FAST, MEDIUM, SLOW = 0.15, 0.02, 0.002
+QUIETEST = 0.1  # of the slow scale: a spell with no errors, such as a weekend, does not last
 PHASES = 24
 RANKS = ((0.05, -2.06), (0.25, -0.85), (0.5, 0.0), (0.75, 0.85), (0.95, 2.06))
 SLOW_LOSS, FAST_LOSS, SQUARED_LOSS = range(3)
@@ -71,6 +72,7 @@ def layout(horizon: int, periods: tuple[int, ...]) -> Layout:
         rough=float,  # the median of the last few changes
         habit=float,  # the largest one-step error that has come twice
         carry=float,  # how often one-step errors in a row agree in sign
+        clustering=float,  # how far the size of the last few foretells that of the next
         peaks=Array(3),  # the largest error in this block of steps, the last one, and before
         errors=Array(3),  # the last one-step errors
         bands=many([_band_layout(b) for b in range(len(bands))]),
@@ -89,6 +91,12 @@ def limit(record: Struct, scale: float) -> float:
 @kernel
 def unit(record: Struct, scale: float) -> float:
     return max(scale, 0.2 * record.rough, 2e-3 * record.habit, hist.TINY)
+
+
+@kernel
+def is_quiet(record: Struct) -> bool:
+    first = item(record.bands, 0)
+    return bool(first.scale <= QUIETEST * first.slow_scale)
 
 
 @kernel
@@ -134,6 +142,11 @@ def settle(record: Struct, history: Struct, y: float) -> float:
 
     most = limit(record, first.scale) or math.inf
     errors[0], errors[1], errors[2] = error, errors[0], errors[1]
+    if y == y and first.count > FEWEST_ERRORS:
+        usual = unit(record, first.scale)
+        together = (min(abs(error) / usual, WILD) - 1.0) * (first.fast_scale / usual - 1.0)
+        rate = max(SLOW, 1.0 / (first.count + 1.0 / MEDIUM))
+        record.clustering += rate * (clip(together, -1.0, 1.0) - record.clustering)
     ledger.tick(record.ledger)
     for b in range(record.bands.size):
         at = ledger.settle(record.ledger, b)
@@ -154,6 +167,7 @@ def _score(record: Struct, band: Struct, at: int, y: float, part: int) -> None:
     band.fast_scale += max(FAST, young) * (size - band.fast_scale)
     band.scale += max(MEDIUM, young) * (size - band.scale)
     band.slow_scale += max(SLOW, young) * (size - band.slow_scale)
+    band.scale = max(band.scale, QUIETEST * band.slow_scale)
     band.size += max(MEDIUM, young) * (abs(pool) - band.size)
 
     scale, slow = 1.0 / unit(record, band.scale), max(SLOW, young)

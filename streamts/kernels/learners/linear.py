@@ -100,18 +100,18 @@ def _shift(model: Struct, amount: float) -> None:
 @kernel_with()
 def _step(model: Struct, x: Vector, y: float, weight: float, recurring: float) -> None:
     stats, learner = model.moments, model.learner
-    prediction, doubt = _deviation(model, x), 0.0
+    prediction, extra_noise = _deviation(model, x), 0.0
     for i in range(1, len(model.row)):
         if x[i - 1] != x[i - 1]:
-            doubt += learner.weights[i] ** 2 * stats.variances[i]
+            extra_noise += learner.weights[i] ** 2 * stats.variances[i]
         elif moments.is_stray(model.row[i], stats.variances[i]):
-            doubt = math.inf
+            extra_noise = math.inf
     if stats.counts[0] == 0.0:
         model.level = y
-    elif doubt < math.inf:
+    elif extra_noise < math.inf:
         if _watch_level(model, y, model.level + prediction):
             prediction = _deviation(model, x)
-        rls.correct(learner, model.row, y - model.level, prediction, doubt, weight, recurring)
+        rls.correct(learner, model.row, y - model.level, prediction, extra_noise, weight, recurring)
         # The constant's weight goes into the level at once, since its input drifts.
         model.level += learner.weights[0] * model.row[0]
         learner.weights[0] = 0.0

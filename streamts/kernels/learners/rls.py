@@ -71,8 +71,8 @@ def slope(rls: Struct, i: int) -> float:
 
 
 @verbs.update.register("rls")
-def update(rls: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
-    return correct(rls, row, target, prediction, doubt, 1.0, 0.0)
+def update(rls: Struct, row: Vector, target: float, prediction: float, extra_noise: float) -> float:
+    return correct(rls, row, target, prediction, extra_noise, 1.0, 0.0)
 
 
 @kernel
@@ -81,7 +81,7 @@ def correct(
     row: Vector,
     target: float,
     prediction: float,
-    doubt: float,
+    extra_noise: float,
     weight: float,
     recurring: float,
 ) -> float:
@@ -96,7 +96,7 @@ def correct(
         _follow_scales(rls, row, rate)
 
     error = target - prediction
-    noise = (kalman.weigh(rls.noise, error, recurring) + doubt) / weight
+    noise = (kalman.weigh(rls.noise, error, recurring) + extra_noise) / weight
     spread = kalman.spread(rls.covariance, row, rls.gain)
     if not (0.0 <= spread < math.inf and abs(error) < math.inf):
         _restart(rls)  # rounding has broken the covariance

@@ -23,7 +23,7 @@ from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import Array, Fixed, Layout, Struct, Vector
 
 GRID = (0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
-STEP, FINE_STEP = 0.1, 0.012
+STEP, FINE_STEP = 0.1, 0.02
 POWER_STEP = 0.02
 SLOWING = 0.4  # errors h steps ahead come in runs, so steps shrink by h to this power
 EAGER = 150  # errors during which the steps are larger

@@ -30,14 +30,14 @@ def _add_past(
 
 
 @kernel_with("optsize")
-def of_arima(core: Struct, out: Vector) -> None:
+def of_arima(core: Struct, excess: float, out: Vector) -> None:
     history, weights, centre = core.history, core.learner.weights, core.centre
     lags, errors, seen = history.ar_lags, history.errors, history.count - history.needed
     if seen < 0:
         fill(out, hist.last_level(history))
         return
     fill(out, weights[len(weights) - 1] * core.mean_step if core.constant else 0.0)
-    stability.damp(core)
+    stability.damp(core, excess)
     damped = core.damping
     for i in range(len(lags)):
         damped[i] *= weights[i]

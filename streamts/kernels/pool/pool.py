@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from streamts.kernels.arima import stability
 from streamts.kernels.ledger import ledger
 from streamts.kernels.pool import paths, weighting
 from streamts.kernels.robust import bounds
@@ -18,6 +19,7 @@ from streamts.kernels.running import fill
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with, rare_kernel
 from streamts.kernels.runtime.layout import (
+    Array,
     Fixed,
     Ints,
     Layout,
@@ -38,6 +40,7 @@ def group_layout(arimas: Sequence[Layout], smoothers: Sequence[Layout], period: 
         "group",
         size=Fixed(len(arimas) + len(smoothers)),
         bounds=bounds.layout(period),
+        excesses=Array(len(arimas)),  # see `stability`; worked out once for all of a step's paths
         arimas=many(arimas),
         smoothers=many(smoothers),
         expected=scratch(len(arimas) + len(smoothers)),
@@ -82,25 +85,25 @@ def active(pool: Struct) -> int:
 
 @verbs.expect.register("pool")
 @kernel_with()
-def expect(pool: Struct, x: Vector) -> tuple[float, float]:
+def expect(pool: Struct, x: Vector) -> float:
     first = 0
     for w in range(2):
         group = item(pool.groups, w)
         expected, n_arimas = group.expected, group.arimas.size
         for i in range(n_arimas):
-            expected[i] = verbs.expect(item(group.arimas, i), x)[0]
+            expected[i] = verbs.expect(item(group.arimas, i), x)
         for i in range(group.smoothers.size):
-            expected[n_arimas + i] = verbs.expect(item(group.smoothers, i), x)[0]
+            expected[n_arimas + i] = verbs.expect(item(group.smoothers, i), x)
         for i in range(group.size):
             value = bounds.clamp(group.bounds, expected[i], 1, 0.0, group.bounds.low)
             pool.first[first + i] = _from_scale(pool, w, value)
         first += group.size
-    return weighting.average(pool.weighting, 0, pool.first, active(pool)), 0.0
+    return weighting.average(pool.weighting, 0, pool.first, active(pool))
 
 
 @verbs.absorb.register("pool")
 @kernel_with()
-def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+def absorb(pool: Struct, y: float, x: Vector, expected: float, real: bool) -> None:
     if real:
         pool.negative = NEGATIVE_MEMORY if y < 0.0 else max(pool.negative - 1, 0)
         if pool.count:
@@ -115,9 +118,10 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
         if real or group.bounds.count == 0:
             bounds.observe(group.bounds, value)
         for i in range(n_arimas):
-            verbs.absorb(item(group.arimas, i), value, x, group.expected[i], 0.0, real)
+            verbs.absorb(item(group.arimas, i), value, x, group.expected[i], real)
+            group.excesses[i] = stability.excess(item(group.arimas, i))
         for i in range(group.smoothers.size):
-            verbs.absorb(item(group.smoothers, i), value, x, 0.0, 0.0, real)
+            verbs.absorb(item(group.smoothers, i), value, x, 0.0, real)
     pool.last = y
     pool.count += 1
     _issue_forecasts(pool)
@@ -126,7 +130,7 @@ def absorb(pool: Struct, y: float, x: Vector, expected: float, doubt: float, rea
 @kernel_with()
 def _member_path(group: Struct, i: int, xs: Matrix, path: Vector) -> None:
     if i < group.arimas.size:
-        paths.of_arima(item(group.arimas, i), path)
+        paths.of_arima(item(group.arimas, i), group.excesses[i], path)
     else:
         verbs.project(item(group.smoothers, i - group.arimas.size), xs, path)
 

@@ -56,12 +56,12 @@ def learn(guard: Struct, y: float, x: Vector) -> None:
 
 @kernel
 def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
-    expected, doubt = verbs.expect(guard.core, x)
+    expected = verbs.expect(guard.core, x)
     real = y == y
     if real and screening:
         error = y - expected
-        if guard.held or error * error > _squared_limit(guard, doubt):
-            real, expected = _judge(guard, y, x, expected, doubt)
+        if guard.held or error * error > _squared_limit(guard):
+            real, expected = _judge(guard, y, x, expected)
 
     if real:
         if guard.bounds.count == 0:
@@ -77,14 +77,14 @@ def _step(guard: Struct, y: float, x: Vector, screening: int) -> None:
         y = _stand_in(guard, y, expected)
     if not abs(expected) < math.inf:
         expected = y
-    verbs.absorb(guard.core, y, x, expected, doubt, real)
+    verbs.absorb(guard.core, y, x, expected, real)
     guard.steps += 1
 
 
 @kernel
-def _squared_limit(guard: Struct, doubt: float) -> float:
+def _squared_limit(guard: Struct) -> float:
     scale = max(guard.scale, guard.recent)
-    return FAR * FAR * (scale * scale * (1 + guard.gap) + doubt)
+    return FAR * FAR * scale * scale * (1 + guard.gap)
 
 
 @kernel
@@ -113,7 +113,7 @@ def _stand_in(guard: Struct, y: float, expected: float) -> float:
 
 
 @rare_kernel
-def _judge(guard: Struct, y: float, x: Vector, expected: float, doubt: float) -> tuple[bool, float]:
+def _judge(guard: Struct, y: float, x: Vector, expected: float) -> tuple[bool, float]:
     """Take a value that has a large error, or follows one.
 
     Return whether the core is to learn it, and what the core expects by now.
@@ -121,7 +121,7 @@ def _judge(guard: Struct, y: float, x: Vector, expected: float, doubt: float) ->
     run, step = guard.run, y - guard.last
     stand_in = bounds.clamp(guard.bounds, expected, guard.gap + 1, 0.0, guard.last)
     error, earlier = y - stand_in, run.value - run.expected
-    limit = max(math.sqrt(_squared_limit(guard, doubt)), ROUNDING * abs(y))
+    limit = max(math.sqrt(_squared_limit(guard)), ROUNDING * abs(y))
     period = 0
     if not runs.continues(run, error):
         guard.n_glitches += run.length if run.length >= runs.REAL else 0  # it was never learned
@@ -145,7 +145,7 @@ def _judge(guard: Struct, y: float, x: Vector, expected: float, doubt: float) ->
         if _hold(guard, y, stand_in, limit):
             return False, expected
         _end_run(guard)
-    return True, verbs.expect(guard.core, x)[0]
+    return True, verbs.expect(guard.core, x)
 
 
 @kernel
@@ -170,8 +170,10 @@ def _hold(guard: Struct, y: float, stand_in: float, limit: float) -> bool:
         guard.scale = max(factor * guard.scale, runs.noise(run))
         return False
 
-    # Forecasts follow sooner if runs of this size have lasted more often than not.
-    if length >= runs.REAL or abs(y - stand_in) < 2.0 * guard.lasting:
+    # On real series, most runs of two go on, so forecasts follow one unless its size is absurd.
+    # They follow a single value if runs of its size have lasted more often than not.
+    believable = max(FAR * limit * (length - 1), 2.0 * guard.lasting)
+    if length >= runs.REAL or abs(y - stand_in) < believable:
         guard.following = 1
     return True
 

@@ -38,13 +38,13 @@ def room(forecaster: Struct) -> float:
 
 
 @generic
-def expect(core: Struct, x: Vector) -> tuple[float, float]:
-    """Return the next step's forecast, and the variance that unknown features add to it."""
+def expect(core: Struct, x: Vector) -> float:
+    """Return the next step's forecast."""
     raise NotImplementedError
 
 
 @generic
-def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+def absorb(core: Struct, y: float, x: Vector, expected: float, real: bool) -> None:
     """Take the step that `expect` was just asked about. A stand-in `y` is not `real`."""
 
 
@@ -83,10 +83,12 @@ def bend(learner: Struct, row: Vector) -> float:
 
 
 @generic
-def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
+def update(
+    learner: Struct, row: Vector, target: float, prediction: float, extra_noise: float
+) -> float:
     """Learn a row whose `prediction` is known, and return the residual after the update.
 
-    `doubt` is extra noise variance in this row's target.
+    `extra_noise` is a variance that this row's target has beyond the usual.
     """
     raise NotImplementedError
 

@@ -73,14 +73,14 @@ def _next_base(core: Struct) -> float:
 
 
 @verbs.expect.register("smoother")
-def expect(core: Struct, x: Vector) -> tuple[float, float]:
+def expect(core: Struct, x: Vector) -> float:
     if core.count < len(core.season):
-        return core.last, 0.0
-    return _seasoned(core, _next_base(core), core.phase) + core.carry * core.residual, 0.0
+        return core.last
+    return _seasoned(core, _next_base(core), core.phase) + core.carry * core.residual
 
 
 @verbs.absorb.register("smoother")
-def absorb(core: Struct, y: float, x: Vector, expected: float, doubt: float, real: bool) -> None:
+def absorb(core: Struct, y: float, x: Vector, expected: float, real: bool) -> None:
     # l <- l + d b + alpha e,  b <- d b + alpha beta e,  s <- s + gamma e,  with e the error
     season, phase, period = core.season, np.uint64(core.phase), len(core.season)
     if 0 < period <= core.count:

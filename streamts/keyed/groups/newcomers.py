@@ -52,14 +52,15 @@ def forecast(
     ratios = (ys[:, -RECENT:] / np.where(fitted, fitted, math.nan)).ravel()
     ratios, spreads = ratios[ratios == ratios], np.full((len(keys), len(shares)), math.nan)
     if len(ratios) >= FEWEST and len(shares):
-        doubts, ratios = _doubts(outlook, loans, factors, levels), np.quantile(ratios, _SLICES)
-        for doubt in np.unique(doubts):
-            errors = np.exp(math.sqrt(doubt) * _SCORES - doubt / 2)
-            spreads[doubts == doubt] = np.quantile(np.outer(ratios, errors), shares)
+        variances = _variances(outlook, loans, factors, levels)
+        ratios = np.quantile(ratios, _SLICES)
+        for variance in np.unique(variances):
+            errors = np.exp(math.sqrt(variance) * _SCORES - variance / 2)
+            spreads[variances == variance] = np.quantile(np.outer(ratios, errors), shares)
     return means, np.sort(means[..., None] * spreads[:, None])
 
 
-def _doubts(outlook: Outlook, loans: Loans, factors: Vector, levels: Vector) -> Vector:
+def _variances(outlook: Outlook, loans: Loans, factors: Vector, levels: Vector) -> Vector:
     """The variance of each new key's log level, beyond that by which known keys miss their fit.
 
     They had a say in that fit, and nothing is known of the factor of a group that is new.
@@ -70,11 +71,11 @@ def _doubts(outlook: Outlook, loans: Loans, factors: Vector, levels: Vector) -> 
     n, used = max(len(misses), 1), [np.unique(column) for column in table.T]
     fitted = min(1 + sum(len(each) - 1 for each in used), n)
     squares = (misses**2).sum()
-    doubt = (squares + UNSEEN_SPREAD**2) / (n - fitted + 1) * (1 + fitted / n) - squares / n
+    variance = (squares + UNSEEN_SPREAD**2) / (n - fitted + 1) * (1 + fitted / n) - squares / n
     logs = [np.log(factors[each][factors[each] > 0]) for each in used]
     sizes = np.array([max(len(x), 1) for x in logs])
     between = np.array([x @ x + UNSEEN_SPREAD**2 for x in logs]) / sizes * (1 + 2 / sizes)
-    return np.minimum(doubt + (loans.members[:, 1:] < 0) @ between[1:], WIDEST**2)
+    return np.minimum(variance + (loans.members[:, 1:] < 0) @ between[1:], WIDEST**2)
 
 
 def _shapes(outlook: Outlook, loans: Loans, columns: Ints, past: Ints) -> Matrix:

@@ -73,11 +73,13 @@ def bend(learner: Struct, row: Vector) -> float:
 
 
 @verbs.update.register("anfis_learner")
-def update(learner: Struct, row: Vector, target: float, prediction: float, doubt: float) -> float:
+def update(
+    learner: Struct, row: Vector, target: float, prediction: float, extra_noise: float
+) -> float:
     plain, origin = verbs.predict(learner.baseline, row), _steady(learner, row)
     if learner.baseline.noise.count >= UNSETTLED:
-        online.learn(learner.fuzzy, learner.row, target + origin, plain + origin, doubt, 1.0)
-    return verbs.update(learner.baseline, row, target, plain, doubt)
+        online.learn(learner.fuzzy, learner.row, target + origin, plain + origin, extra_noise, 1.0)
+    return verbs.update(learner.baseline, row, target, plain, extra_noise)
 
 
 @verbs.slope.register("anfis_learner")

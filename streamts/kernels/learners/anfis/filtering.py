@@ -116,14 +116,14 @@ def leverage(fit: Struct) -> float:
 
 @kernel
 def correct(
-    fit: Struct, error: float, doubt: float, weight: float, recurring: float, growth: float
+    fit: Struct, error: float, extra_noise: float, weight: float, recurring: float, growth: float
 ) -> float:
     """After `miss` gave `error`, learn the row, and return its leverage.
 
     `kalman.weigh` says what `recurring` is. A filter that breaks is left with no rules.
     """
     scale = fit.rules.scales[0]
-    variance = kalman.weigh(fit.noise, error / scale, recurring / scale) + doubt
+    variance = kalman.weigh(fit.noise, error / scale, recurring / scale) + extra_noise
     return _correct(fit.rules, fit.covariance, fit.noise, fit.pace, variance / weight, growth)
 
 

@@ -82,7 +82,7 @@ def recall_flags(model: Struct, absences: Struct) -> None:
 
 @kernel_with()
 def learn(
-    model: Struct, x: Vector, y: float, linear: float, doubt: float, weight: float
+    model: Struct, x: Vector, y: float, linear: float, extra_noise: float, weight: float
 ) -> tuple[bool, float]:
     """Learn a row. Return whether a feature had a glitch, and the row's leverage on the rules.
 
@@ -105,8 +105,10 @@ def learn(
         rebuilding.watch(model, standard)
         if not glitch:
             blend.observe(model.blend, y - linear, y - linear - error)
-            doubt = unknown + doubt / rules.scales[0] ** 2
-            leverage = filtering.correct(model, error, doubt, weight, model.recurring, model.growth)
+            extra_noise = unknown + extra_noise / rules.scales[0] ** 2
+            leverage = filtering.correct(
+                model, error, extra_noise, weight, model.recurring, model.growth
+            )
             novel |= rules.n_rules == 0  # the filter has broken
     model.strayed = model.alone > 0 and (far or novel)
     if rules.n_classes and rules.n_rules:  # a novel value matters only if it came with a surprise
