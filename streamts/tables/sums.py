@@ -130,17 +130,23 @@ def _estimates(grid: Grid, pace: int, starts: Ints, stops: Ints) -> Floats:
     None draws on a later step, which an evaluation must not see.
     """
     has_value, cycles = ~np.isnan(grid.y), list(_cycles(grid, pace))[::-1]
-    counts = np.add.reduceat(has_value, starts, dtype=int)
-    means = np.add.reduceat(np.nan_to_num(grid.y), starts) / counts.clip(1)
-    estimates = np.repeat(means, stops - starts)
+    estimates = _means(grid.y, starts, stops)
+    at_times = _means(grid.y, *runs(grid.codes, grid.times))  # rows of one time have no order
     if cycles:
         n_alike = np.bincount(cycles[0], has_value)[cycles[0]]
         if np.median(n_alike[has_value]) >= _FEWEST:  # so a row at an odd time is no reading
             estimates[n_alike == 0] = np.nan
     for slots in cycles:
-        earlier = _last_in_slot(grid.y, slots)
+        earlier = _last_in_slot(at_times, slots)
         estimates = np.where(np.isnan(earlier), estimates, earlier)
     return estimates
+
+
+def _means(y: Floats, starts: Ints, stops: Ints) -> Floats:
+    """For each row, the mean of its run's values, or NaN if it has none."""
+    counts = np.add.reduceat(~np.isnan(y), starts, dtype=int)
+    sums = np.add.reduceat(np.nan_to_num(y), starts)
+    return np.repeat(sums / np.where(counts, counts, np.nan), stops - starts)
 
 
 def _last_in_slot(y: Floats, slots: Ints) -> Floats:
