@@ -336,3 +336,15 @@ def test_a_hole_in_a_seasons_first_jump_does_not_hide_it(hole):
     ys[hole] = np.nan
     model.learn_many(ys)
     assert model.forecast(2) == pytest.approx([500, 510], abs=10)
+
+
+def test_jumps_that_keep_coming_are_part_of_the_series():
+    """A tank drains by 1 a step, and is topped up by 30 about every 30 steps."""
+    random = np.random.default_rng(0)
+    refills = np.diff(np.floor(random.exponential(1 / 30, 2000).cumsum()), prepend=0)
+    ys = 1000 + np.cumsum(30 * refills - random.normal(1, 0.1, 2000))
+    guarded, plain = (
+        st.evaluate.backtest(st.AutoForecaster(horizon=12, guard=guard), ys, 12)[300:-12, -1]
+        for guard in (True, False)
+    )
+    assert np.mean((guarded - ys[312:]) ** 2) < 1.1 * np.mean((plain - ys[312:]) ** 2)

@@ -14,6 +14,7 @@ from streamts.kernels.combine.network import BATCH
 from streamts.kernels.ledger import calibration, dependence, ledger
 from streamts.kernels.ledger.ledger import band_end
 from streamts.kernels.robust import runs
+from streamts.kernels.robust.guard import is_usual
 from streamts.kernels.running import clip
 from streamts.kernels.runtime import verbs
 from streamts.kernels.runtime.compiler import kernel, kernel_with
@@ -36,7 +37,7 @@ def layout(
         negative=int,  # whether any value has been
         fractional=int,  # whether any has not been a whole number
         gap=int,
-        wary=int,  # steps for which the pool answers alone, since the guard held back a run
+        wary=int,  # steps for which the pool answers alone, after the guard held an unusual run
         head_start=int,  # steps until the combiner has caught up with a pool that learned alone
         history=hist.layout(periods),
         record=rec.layout(horizon, periods),
@@ -70,13 +71,14 @@ def learn(combiner: Struct, y: float, x: Vector) -> None:
     verbs.learn(guard, y, x[:0])
     if history.count == 0 and y != y:
         return
-    # Of a run that the guard holds back, only the first value goes on the record.
-    tamed = rec.settle(record, history, y if history.count and guard.held <= 1 else math.nan)
+    # Of an unusual run that the guard holds back, only the first value goes on the record.
+    unusual = guard.held > 1 and not is_usual(guard)
+    tamed = rec.settle(record, history, y if history.count and not unusual else math.nan)
     tamed = tamed if history.count else y
-    combiner.wary = rec.ROUGH if guard.held > 1 else max(combiner.wary - 1, 0)
+    combiner.wary = rec.ROUGH if unusual else max(combiner.wary - 1, 0)
     if guard.scale < SHRUNK * noise:
         rec.shrink(record, guard.scale / noise)
-    if guard.held == runs.SETTLED - 1:  # a shift, which would shame every earlier forecast
+    if unusual and guard.held == runs.SETTLED - 1:  # a shift would shame every earlier forecast
         ledger.discard(record.ledger)
     calibration.observe(combiner.calibrator, y, _lowest(combiner), combiner.ceiling)
     dependence.observe(combiner.dependence, y)

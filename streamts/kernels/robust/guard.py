@@ -171,11 +171,15 @@ def _hold(guard: Struct, y: float, stand_in: float, limit: float) -> bool:
         return False
 
     # On real series, most runs of two go on, so forecasts follow one unless its size is absurd.
-    # They follow a single value if runs of its size have lasted more often than not.
-    believable = max(FAR * limit * (length - 1), 2.0 * guard.lasting)
-    if length >= runs.REAL or abs(y - stand_in) < believable:
+    if length >= runs.REAL or abs(y - stand_in) < FAR * limit * (length - 1) or is_usual(guard):
         guard.following = 1
     return True
+
+
+@kernel
+def is_usual(guard: Struct) -> bool:
+    """Whether runs of this one's size have lasted more often than not."""
+    return bool(abs(guard.run.value - guard.run.expected) < 2.0 * guard.lasting)
 
 
 @kernel
