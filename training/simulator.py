@@ -30,11 +30,12 @@ class Cadence(NamedTuple):
 CADENCES = [
     Cadence((24, 168), 48, 400, 6000, 3.5),
     Cadence((288, 2016), 768, 4000, 20000, 0.35),
-    Cadence((7, 365), 384, 370, 1500, 1),
+    Cadence((7, 365), 384, 370, 1500, 2),
     Cadence((48, 336), 48, 1200, 5000, 1.2),
     Cadence((96, 672), 24, 1500, 5000, 0.3),
     Cadence((288,), 24, 800, 4500, 1.2),
     Cadence((24,), 48, 200, 1500, 2.5),
+    Cadence((24,), 24, 40, 200, 2, "exact"),
     Cadence((7,), 24, 40, 1800, 4.5),
     Cadence((5,), 12, 40, 800, 0.4),
     Cadence((365,), 12, 800, 3500, 0.4),
@@ -56,7 +57,9 @@ KINDS = {
     "counts": 19,
     "store": 6,
     "growth": 5,
-    "textbook": 12,
+    "textbook": 16,
+    "steady sales": 8,
+    "exact": 3,
 }
 
 
@@ -242,7 +245,7 @@ class Simulator:
             period = int(self.size(3, 400)) * self.chance(0.45)
         if period and self.chance(0.85):
             x += self.season(period) * self.size(0.25, 25)
-        if period in (24, 48, 96, 288) and self.chance(0.12):
+        if period in (24, 48, 96, 288) and self.chance(0.22):
             return self.weather(period) + x / x.std() * self.size(0.003, 0.4)
         if self.chance(0.7 if self.yearly else 0.22):
             x += self.trend()
@@ -285,7 +288,7 @@ class Simulator:
         rate = np.exp(np.clip(x, -4, 4) * self.size(0.03, 1.3))
         if self.chance(0.8 if self.yearly else 0.5):  # what is in demand comes and goes
             rate *= np.exp(self.wander(self.size(10, 400)) * random.uniform(0.1, 1.4))
-        orders, usual = self.chance(0.3), self.size(0.08, 200)
+        orders, usual = self.chance(0.3), self.size(0.03, 200)
         # An item's life. What sells slowly over years is mostly on its way out.
         slow = orders or usual < 3
         if self.chance((0.9 if self.yearly else 0.5) if slow else 0.3):
@@ -299,7 +302,7 @@ class Simulator:
             rate *= self.wander(self.size(10, 1000)) > random.uniform(-1.5, 0.5)
         if orders:  # they come now and then, each of some size
             rate, scatter = (
-                np.minimum(rate * self.size(0.03, 0.8), 1),
+                np.minimum(rate * self.size(0.01, 0.8), 1),
                 random.uniform(0, 1.6 if self.yearly else 2),
             )
             size = self.size(0.3, 30)
@@ -308,6 +311,24 @@ class Simulator:
         rate *= usual
         shape = self.size(0.2, 60) if self.chance(0.6) else 1e6
         return np.array([random.poisson(rate * random.gamma(shape, 1 / shape, self.n)), rate])
+
+    def steady_sales(self) -> Vector:
+        """Orders that come at one rate throughout, and under them the expected sales."""
+        rate, size = self.size(0.004, 20), self.size(0.3, 30) * self.chance(0.6)
+        orders = self.random.poisson(rate, self.n)
+        sales = orders + self.random.poisson(size * orders)
+        return np.array([sales, np.full(self.n, rate * (1 + size))])
+
+    def exact(self) -> Vector:
+        """A schedule or a ramp that repeats with next to no noise, and lacks a few values."""
+        random, period = self.random, self.periods[0] if self.periods else int(self.size(2, 30))
+        clock = self.t + random.integers(period) * self.chance(0.5)
+        y = clock % period / period if self.chance(0.4) else self.profile(period, clock)
+        y = y * random.choice([-1, 1]) + self.t / period * random.normal(0, 0.3) * self.chance(0.25)
+        y += random.normal(0, self.size(1e-4, 0.03), self.n) * self.chance(0.5)
+        y += self.size(0.1, 10) * self.chance(0.8) - y.min()
+        y[random.integers(1, self.n, random.integers(5))] = np.nan
+        return np.round(y * self.size(100, 1e4)) if self.chance(0.4) else y
 
     def store(self) -> Vector:
         """Something that fills steadily, and is now and then emptied a little."""
@@ -397,6 +418,11 @@ class Simulator:
         return y
 
     def draw(self) -> Series:
+        if self.kind == "steady sales":
+            return Series(*self.steady_sales(), self.periods, self.horizon, [], [])
+        if self.kind == "exact":
+            values = self.exact()
+            return Series(values, values, self.periods, self.horizon, [], [])
         if self.kind == "textbook":
             values = self.textbook() + self.size(0.1, 100)
             if self.chance(0.25):  # as steady, but skewed

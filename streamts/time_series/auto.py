@@ -113,7 +113,8 @@ class AutoForecaster(GuardedForecaster, QuantileForecaster):
     def _build_layout(self, n_features: int) -> Layout:
         own = (-math.inf, math.inf) if n_features else self._limits
         inner = self._dates.keep_phase(self._combiner_layout(own), self._seasons)
-        inner = self._dates.learn_days(inner)  # inside, so that it sees no peak that a flag has
+        # The calendar is inside the features, so that it sees no peak that a flag has.
+        inner = self._dates.learn_days(inner, self._seasons)
         inner = effects_kernel.layout(inner, n_features, self._periods, self.horizon)
         marks = envelope.marks_layout(self._periods, MARGIN, self._limits)
         return envelope.layout(inner, marks)

@@ -87,7 +87,7 @@ class Dates:
             table = calendar.clock_changes(None)
         return clock.layout(inner, self._when(*table), cycle)
 
-    def learn_days(self, inner: Layout) -> Layout:
+    def learn_days(self, inner: Layout, seasons: Sequence[int]) -> Layout:
         """Wrap `inner` where its steps divide a day, or are weeks with holidays."""
         grid = self._frequency
         if self._weekly and self.holidays:
@@ -99,9 +99,12 @@ class Dates:
         if self.holidays is not None:
             holidays = calendar.holidays_of(self.holidays, dates.IDS)[0]
             weekend = sum(1 << day for day in calendar.weekend_of(self.holidays))
-        learner = days.layout(holidays, weekend, self.holidays or "")
+        open_days = calendar.open_days(grid)
+        week = len(open_days) * DAY // grid.width  # in steps
+        yearly = any(round(season / week) == 52 for season in seasons)
+        learner = days.layout(holidays, weekend, self.holidays or "", yearly)
         times = self._when(*calendar.clock_changes(None if grid.local else self._zone))
-        return layer.layout(inner, times, calendar.open_days(grid), learner)
+        return layer.layout(inner, times, open_days, learner)
 
     def effects(self, fields: Struct, n_days: int) -> list[CalendarEffect]:
         """The effects on the days after the last one that a model has learned."""

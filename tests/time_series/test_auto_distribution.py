@@ -236,7 +236,7 @@ def test_the_second_year_of_days_has_the_first_ones_shape():
     usual = (100 - 35 * np.cos(2 * np.pi * days / 365.25)) * np.where(days % 7 >= 5, 0.6, 1)
     ys = usual * np.random.default_rng(0).normal(1, 0.03, len(days))
     model = learned(ys[:440], (7, 365), 270, freq="D", start="2023-01-02")
-    assert model.forecast(270) == pytest.approx(usual[440:], rel=0.25)
+    assert model.forecast(270) == pytest.approx(usual[440:], rel=0.2)
 
 
 def test_intervals_on_bell_shaped_noise_are_as_wide_as_they_should_be():

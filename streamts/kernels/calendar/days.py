@@ -29,14 +29,20 @@ TRIM = 2.5  # in units of noise
 NEAR = 3  # days on each side that share a week's bump
 WILD = 10.0  # times the usual size, or the usual change of level: the most that one day counts for
 LEAK = 0.001  # keeps the season from drifting
+TAKEOVER = 3 * 365  # days
 
 
-def layout(holidays: Ints, weekend: int, place: str) -> Layout:
-    """`weekend` has a bit for each of its days, from Monday."""
+def layout(holidays: Ints, weekend: int, place: str, yearly: bool) -> Layout:
+    """`weekend` has a bit for each of its days, from Monday.
+
+    A `yearly` forecaster copies last year, with the part of the season that was then left in the
+    series. That part would count twice, so the calendar takes the season over slowly.
+    """
     return Layout(
         "days",
         holidays=Fixed(holidays),
         weekend=Fixed(weekend),
+        takeover=Fixed(TAKEOVER if yearly else 1),
         sunday=Fixed(weekend.bit_length() - 1),  # or whichever day ends the weekend
         seen=int,  # values other than zero
         judged=int,
@@ -94,7 +100,8 @@ def effects(days: Struct, day: int, season: float) -> tuple[float, float]:
     own += averages.effect(days.month_days, cells[MONTH_DAY])
     own += averages.effect(days.year_days, cells[YEAR_DAY])
     own += averages.effect(days.year_weeks, cells[YEAR_DAY])
-    return own, (1.0 - LEAK) * season + averages.effect(days.slopes, cells[YEAR_DAY])
+    slope = averages.effect(days.slopes, cells[YEAR_DAY]) * min(days.judged / days.takeover, 1.0)
+    return own, (1.0 - LEAK) * season + slope
 
 
 @kernel_with()
