@@ -78,6 +78,8 @@ def learn(combiner: Struct, y: float, x: Vector) -> None:
     combiner.wary = rec.ROUGH if unusual else max(combiner.wary - 1, 0)
     if guard.scale < SHRUNK * noise:
         rec.shrink(record, guard.scale / noise)
+        tamed = y if y == y else tamed
+        hist.shrink(history, tamed, guard.scale / noise)
     if unusual and guard.held == runs.SETTLED - 1:  # a shift would shame every earlier forecast
         ledger.discard(record.ledger)
     calibration.observe(combiner.calibrator, y, _lowest(combiner), combiner.ceiling)

@@ -142,6 +142,12 @@ def last_season(history: Struct, period: int, step: int) -> float:
     return back(history.values, lag if lag <= history.kept else 1)
 
 
+@kernel
+def within_range(history: Struct, expected: float, y: float) -> float:
+    """What was `expected` of `y` may stem from a glitch, which running means are slow to forget."""
+    return clip(expected, min(history.low, y), max(history.high, y))
+
+
 @kernel_with()
 def observe(history: Struct, y: float, tamed: float) -> None:
     """Take a step. Running means take `tamed`, which is `y` unless that is wild."""
@@ -188,6 +194,28 @@ def observe(history: Struct, y: float, tamed: float) -> None:
         _find_periods(history, count)
 
 
+@kernel_with("optsize")
+def shrink(history: Struct, y: float, factor: float) -> None:
+    """The series has shrunk to about `y`, or began with a glitch. Draw its running means in."""
+    for i in range(len(history.means)):
+        history.means[i] = y + factor * (history.means[i] - y)
+    history.level = y + factor * (history.level - y)
+    history.nonzero_mean = y + factor * (history.nonzero_mean - y)
+    history.low, history.high = y + factor * (history.low - y), y + factor * (history.high - y)
+    history.spread *= factor
+    _shrink_departures(history.short, factor)
+    _shrink_departures(history.long, factor)
+
+
+@kernel
+def _shrink_departures(departures: Struct, factor: float) -> None:
+    departures.recent, departures.lasting = factor * departures.recent, factor * departures.lasting
+    departures.size, departures.usual_size = (
+        factor * departures.size,
+        factor * departures.usual_size,
+    )
+
+
 @kernel
 def _track_zeros(history: Struct, y: float, tamed: float) -> None:
     if y == 0.0:
@@ -220,7 +248,7 @@ def level_at(history: Struct, lag: int) -> float:
 @kernel_with()
 def _depart(history: Struct, departures: Struct, period: int, n_seasons: int, y: float) -> None:
     values, n = seasons(history, period, 1, n_seasons)
-    usual = trimmed_mean(values, n)
+    usual = within_range(history, trimmed_mean(values, n), y)
     departures.last = y - usual
     departures.recent += MEAN_RATES[FAST] * (y - usual - departures.recent)
     rate = rate_after(history.count, max(min(2.0 / period, LEVEL_RATE), MEAN_RATES[SLOW]))

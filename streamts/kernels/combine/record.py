@@ -153,7 +153,11 @@ def settle(record: Struct, history: Struct, y: float) -> float:
         if at != ledger.NONE and y == y:
             _score(record, item(record.bands, b), at, y, phase(history, 1))
     record.carry += MEDIUM * (np.sign(errors[0] * errors[1]) - record.carry)
-    return y if y == y and abs(error) <= most else expected + clip(error, -most, most)
+    if y != y:
+        return expected
+    if abs(error) <= most:
+        return y
+    return hist.within_range(history, expected + clip(error, -most, most), y)
 
 
 @kernel_with(fastmath=True)
@@ -168,7 +172,7 @@ def _score(record: Struct, band: Struct, at: int, y: float, part: int) -> None:
     band.scale += max(MEDIUM, young) * (size - band.scale)
     band.slow_scale += max(SLOW, young) * (size - band.slow_scale)
     band.scale = max(band.scale, QUIETEST * band.slow_scale)
-    band.size += max(MEDIUM, young) * (abs(pool) - band.size)
+    band.size += max(MEDIUM, young) * (min(abs(pool), abs(y) + most) - band.size)
 
     scale, slow = 1.0 / unit(record, band.scale), max(SLOW, young)
     sign = np.sign(error)
