@@ -17,7 +17,7 @@ from streamts.base.checks import (
 from streamts.base.features import Names, rows_as_dicts
 from streamts.base.forecaster import Forecaster
 from streamts.kernels.intervals import conformal, intervals
-from streamts.kernels.ledger import calibration, dependence
+from streamts.kernels.ledger import calibration
 from streamts.kernels.runtime.layout import Layout, Matrix, Vector
 from streamts.kernels.runtime.structs import state_of
 from streamts.time_series.naive import SeasonalNaive
@@ -114,7 +114,7 @@ class Conformal(QuantileForecaster):
 
     def _build_layout(self, n_features: int) -> Layout:
         period, has_base = min(self._periods), len(self._asked) > 0
-        scores = intervals.layout(self._scored, self._grid, self._limits, period, has_base)
+        scores = intervals.layout(self.horizon, self._grid, self._limits, period, has_base)
         if self._template is None:
             return Layout("delegated", intervals=scores)
         model = self._template._layout(n_features)
@@ -133,7 +133,7 @@ class Conformal(QuantileForecaster):
 
     @property
     def _scored(self) -> int:
-        return max(self.horizon, dependence.FEWEST)  # enough to tell how errors grow over a gap
+        return intervals.reach(self.horizon)
 
     def _ask(self, model: Any, horizon: int, xs: Any) -> tuple[Vector, Matrix]:
         """The forecast and the quantiles of a model that runs in Python."""

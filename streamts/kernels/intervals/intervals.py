@@ -20,12 +20,18 @@ from streamts.kernels.runtime.compiler import kernel, kernel_with
 from streamts.kernels.runtime.layout import Fixed, Layout, Matrix, Struct, Vector, scratch
 
 
+def reach(horizon: int) -> int:
+    """The furthest lead that is scored: enough to tell how errors grow over a gap."""
+    return max(horizon, dependence.FEWEST)
+
+
 def layout(
     horizon: int, shares: Vector, limits: tuple[float, float], period: int, has_base: bool
 ) -> Layout:
-    """`horizon` is at least 4, and `shares` come from `calibration.grid`."""
+    """Leads that double are calibrated, and `horizon`. `shares` come from `calibration.grid`."""
     normal = NormalDist(sigma=math.sqrt(math.pi / 2))  # its mean absolute value is 1
-    doubling = np.unique([*(2 ** np.arange(horizon.bit_length())), horizon]).tolist()
+    scored = reach(horizon)
+    leads = np.unique([*(2 ** np.arange(scored.bit_length())), horizon]).tolist()
     return Layout(
         "intervals",
         normal=Fixed(np.array([normal.inv_cdf(share) for share in shares])),
@@ -33,9 +39,9 @@ def layout(
         marks=envelope.marks_layout((1,), 0.0, limits),  # for the support: errors give the range
         gap=float,  # missing steps since the last value
         behind=int,  # steps that the model has learned, and that are not yet scored
-        spread=spread.layout(1, 1) if has_base else spread.layout(horizon, period),
-        dependence=dependence.layout(horizon),
-        calibrator=calibration.layout(ledger.single_leads(doubling), shares, period, not has_base),
+        spread=spread.layout(1, 1) if has_base else spread.layout(scored, period),
+        dependence=dependence.layout(scored),
+        calibrator=calibration.layout(ledger.single_leads(leads), shares, period, not has_base),
     )
 
 

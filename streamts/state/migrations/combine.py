@@ -92,6 +92,13 @@ def _note_gap(stored: Stored, layout: Layout) -> None:
         ]
 
 
+def _add_third_lead(stored: Stored, layout: Layout) -> None:
+    """A horizon of 3 lay halfway between the leads 2 and 4."""
+    if stored["counts"].shape[1:] < layout.fields["counts"].shape:
+        for name in "counts", "parameters":
+            stored[name] = np.insert(stored[name], 2, stored[name][:, 1:].mean(axis=1), axis=1)
+
+
 def _mark_ensemble(stored: Stored, layout: Layout) -> None:
     stored |= {f"marks.{name}": stored[f"bounds.{name}"] for name in ("count", "low", "high")}
     stored["marks.last"], stored["marks.total.fallen"] = (
@@ -111,6 +118,6 @@ MIGRATIONS: list[Migration] = [
     (3, "pool", _cut_down_pool),
     (3, "weighting", *_TO_LEDGER),
     (3, "intervals", rename("tails", "calibrator")),
-    (3, "calibrator", *_TO_LEDGER),
+    (3, "calibrator", _add_third_lead, *_TO_LEDGER),
     (3, "spread", _note_gap, *_TO_LEDGER),
 ]
