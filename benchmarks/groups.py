@@ -1,4 +1,4 @@
-"""What groups cost: `python benchmarks/groups.py`.
+"""What groups cost.
 
 A Panel learns three years of weekly sales and forecasts a quarter, with groups and without. Then it
 learns five more weeks, with a forecast after each, and then takes five as single events. The time
@@ -8,10 +8,12 @@ of a week is the median of those five.
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 
 import numpy as np
 
 import streamts as st
+from benchmarks.harness import Row, at_most, duration
 
 N_STEPS, N_WEEKS, N_DEPTS, HORIZON = 156, 5, 20, 13
 
@@ -42,10 +44,14 @@ def seconds(n_stores: int, groups: list[str] | None) -> np.ndarray:
     return np.array([spent[0], *np.median(np.reshape(spent[1:], (2, N_WEEKS)), axis=1)])
 
 
-if __name__ == "__main__":
+def run() -> Iterator[Row]:
     seconds(1, ["dept"])  # compiles
-    print("keys   groups  history and forecast  a week and forecast  a week of events")
+    jobs = "the history and a forecast", "a week and a forecast", "a week of events"
     for n_stores in 10, 100:
-        for groups in None, ["store", "dept"]:
-            spent = (f"{each:18.4f} s" for each in seconds(n_stores, groups))
-            print(f"{n_stores * N_DEPTS:<6} {'yes' if groups else 'no':7}", *spent)
+        times = zip(
+            jobs, seconds(n_stores, None), seconds(n_stores, ["store", "dept"]), strict=True
+        )
+        for job, plain, grouped in times:
+            measure = f"{n_stores * N_DEPTS:,} keys with groups over those without: {job}"
+            row = at_most(measure, grouped / plain, 1.5, duration(plain), "x")
+            yield row._replace(ours=duration(grouped))
