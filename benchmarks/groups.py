@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 import streamts as st
-from benchmarks.harness import Row, at_most, duration
+from benchmarks.harness import Row, slowdown
 
 N_STEPS, N_WEEKS, N_DEPTS, HORIZON = 156, 5, 20, 13
 
@@ -53,5 +53,4 @@ def run() -> Iterator[Row]:
         )
         for job, plain, grouped in times:
             measure = f"{n_stores * N_DEPTS:,} keys with groups over those without: {job}"
-            row = at_most(measure, grouped / plain, 1.5, duration(plain), "x")
-            yield row._replace(ours=duration(grouped))
+            yield slowdown(measure, grouped, plain, 1.5)

@@ -56,6 +56,11 @@ def speedup(measure: str, ours: float, peer: float, target: float | None = None)
     return Row(measure, duration(ours), duration(peer), f"{ratio:.1f}x", *goal)
 
 
+def slowdown(measure: str, ours: float, peer: float, target: float) -> Row:
+    """A row for two times in seconds, where ours may be `target` times as long."""
+    return at_most(measure, ours / peer, target, duration(peer), "x")._replace(ours=duration(ours))
+
+
 def at_most(measure: str, value: float, target: float, peer: str = "", unit: str = "") -> Row:
     """A row for an error, a size or a cost."""
     return Row(measure, "", peer, f"{value:.4g}{unit}", f"≤ {target:g}{unit}", value <= target)

@@ -13,7 +13,7 @@ import numpy as np
 from river import linear_model, optim, preprocessing, time_series
 
 import streamts as st
-from benchmarks.harness import Row, at_most, duration, race, speedup, timed
+from benchmarks.harness import Row, at_most, race, slowdown, speedup, timed
 
 ORDERS = [
     (1, 0, 0),
@@ -140,8 +140,7 @@ def pipeline_row() -> Row:
         *(lambda p=p: [p.forecast(12, xs[:12]) for _ in range(500)] for p in pipelines)
     )
     measure = "A pipeline's `forecast(12)` with 5 features, over one whose model does nothing"
-    row = at_most(measure, ours / idle, 1.25, duration(idle / 500), "x")
-    return row._replace(ours=duration(ours / 500))
+    return slowdown(measure, ours / 500, idle / 500, 1.25)
 
 
 def first_forecast(setup: str, cache: str) -> float:
@@ -176,14 +175,8 @@ def start_rows() -> Iterator[Row]:
             repeats=3,
         )
     for run, seconds, target in [("first", first, 12), ("later", later, 1.7)]:
-        row = at_most(
-            f"The README's forecast over importing River, {run} run",
-            seconds / river,
-            target,
-            duration(river),
-            "x",
-        )
-        yield row._replace(ours=duration(seconds))
+        measure = f"The README's forecast over importing River, {run} run"
+        yield slowdown(measure, seconds, river, target)
 
 
 def run() -> Iterator[Row]:
